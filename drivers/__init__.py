@@ -1,0 +1,1 @@
+"""Back ends for real benches, one file each. None has met real hardware yet."""

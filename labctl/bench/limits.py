@@ -1,0 +1,97 @@
+"""Checks a step against a set-up. The front checks the whole plan, and the worker each step."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from labctl.core.drives import Carrier, Levels
+from labctl.core.errors import InputError, LimitError
+from labctl.core.events import READING_UNITS
+from labctl.core.steps import Action, Ask, LoadPart, Measure, Play, Set, Wait
+from labctl.core.units import format_quantity
+
+from .roles import Role
+from .setups import Setup
+
+LONGEST_WAIT = 86_400.0
+SHORTEST_SYMBOL_SAMPLES = 10
+# The demodulator needs room between DC, the carrier and its image.
+_CARRIER_CYCLES_PER_SAMPLE = (1 / 2000, 1 / 4)
+
+_SETTERS: dict[str, tuple[Role, ...]] = {
+    "bias": ("bias",),
+    "pressure": ("pressure_controller", "pressure_gauge"),
+    "temperature": ("temperature_controller",),
+    "angle": ("stage",),
+}
+
+
+def check_limit(quantity: str, value: float, setup: Setup) -> None:
+    """Raise LimitError unless this drive, bias, pressure, temperature or angle is allowed."""
+    limits = setup.limits
+    low, high = {
+        "drive": (-limits.drive, limits.drive),
+        "bias": (-limits.bias, limits.bias),
+        "pressure": limits.pressure,
+        "temperature": limits.temperature,
+        "angle": (-math.tau, math.tau),
+    }[quantity]
+    if not low <= value <= high:
+        unit = READING_UNITS[quantity]
+        raise LimitError(
+            f"{format_quantity(value, unit, digits=12)} is beyond the set-up's {quantity} "
+            f"limit of {format_quantity(low if value < low else high, unit)}"
+        )
+
+
+def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
+    """Raise InputError unless this bench can do the action within the set-up's limits."""
+    needed: list[Role] = []
+    match action:
+        case Set():
+            for quantity, value in action.targets().items():
+                check_limit(quantity, value, setup)
+                needed += _SETTERS[quantity]
+        case Wait(seconds):
+            _check_range("a wait", seconds, 0, LONGEST_WAIT, "s")
+        case Ask(str()):
+            pass
+        case LoadPart(index):
+            _check_range("a part's index", index, 0, math.inf, "")
+            needed = ["handler"]
+        case Play(Carrier() | Levels() as drive):
+            _check_drive(drive, setup)
+            needed = ["daq"]
+        case Measure(frequency, amplitude, dwell):
+            check_limit("drive", amplitude, setup)
+            _check_range("the generator's frequency", frequency, 1, 100e6, "Hz")
+            _check_range("a dwell", dwell, 1e-4, LONGEST_WAIT, "s")
+            needed = ["generator", "lock_in"]
+        case _:
+            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
+    if missing := [role for role in needed if role not in roles]:
+        raise InputError(f"the plan needs {' and '.join(missing)}, which the bench file lacks")
+
+
+def _check_drive(drive: Carrier | Levels, setup: Setup) -> None:
+    check_limit("drive", drive.peak, setup)
+    rate = setup.sample_rate
+    if isinstance(drive, Carrier):
+        low, high = _CARRIER_CYCLES_PER_SAMPLE
+        _check_range("the carrier's frequency", drive.frequency, low * rate, high * rate, "Hz")
+    elif len(drive.volts) > setup.outputs:
+        raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {setup.outputs}")
+    shortest = float(np.diff(drive.ends, prepend=0).min())
+    floor = SHORTEST_SYMBOL_SAMPLES / rate
+    if shortest < floor * (1 - 1e-6):
+        _check_range("a symbol", shortest, floor, math.inf, "s")
+
+
+def _check_range(what: str, value: float, low: float, high: float, unit: str) -> None:
+    if not low <= value <= high:
+        side, bound = ("most", high) if value > high else ("least", low)
+        raise InputError(
+            f"{what} must be at {side} {format_quantity(bound, unit)}, "
+            f"not {format_quantity(value, unit)}"
+        )

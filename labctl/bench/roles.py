@@ -1,0 +1,122 @@
+"""What the engine asks of each kind of instrument. Values are SI, and volts are peak volts."""
+
+from typing import Literal, Protocol, runtime_checkable
+
+from labctl.core.arrays import Counts, Floats
+from labctl.core.recorded import Part
+
+Role = Literal[
+    "daq",
+    "bias",
+    "generator",
+    "lock_in",
+    "pressure_gauge",
+    "pressure_controller",
+    "temperature_controller",
+    "stage",
+    "handler",
+]
+
+
+@runtime_checkable
+class Instrument(Protocol):
+    by_hand: bool
+    """Each call costs the operator a prompt, so the engine neither polls nor ramps."""
+
+    def identity(self) -> str: ...
+
+    def settings(self) -> dict[str, object]:
+        """A snapshot for the run file."""
+
+    def make_safe(self) -> None:
+        """Switch off or hold still. Never waits for the operator."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Daq(Instrument, Protocol):
+    """Outputs and inputs on one clock. `make_safe` drops the queue and writes 0 V."""
+
+    def configure(self, rate: float, outputs: int) -> None:
+        """Prepare a stream at exactly this rate, or raise. No output moves."""
+
+    def scaling(self) -> tuple[float, ...]:
+        """Volts as a polynomial in the raw count, constant term first."""
+
+    def write(self, samples: Floats) -> None:
+        """Queue volts, a row for each output."""
+
+    def start(self) -> None: ...
+
+    def read(self, count: int) -> Counts:
+        """Wait for the next samples, a row for each input. Raises GapError after a break."""
+
+
+@runtime_checkable
+class BiasSource(Instrument, Protocol):
+    def voltage(self) -> float: ...
+
+    def set_voltage(self, volts: float) -> None:
+        """Go there at once, with the output on. The engine does the ramping."""
+
+
+@runtime_checkable
+class FunctionGenerator(Instrument, Protocol):
+    def set_sine(self, frequency: float, amplitude: float) -> None:
+        """Play this sine, with the output on and without a jump in phase."""
+
+
+@runtime_checkable
+class LockIn(Instrument, Protocol):
+    def set_settling_time(self, seconds: float) -> None:
+        """Choose a filter that settles to 0.1% within this time."""
+
+    def response(self) -> complex:
+        """The input at the generator's frequency, with phase 0 at the generator's phase."""
+
+
+@runtime_checkable
+class PressureGauge(Instrument, Protocol):
+    def pressure(self) -> float: ...
+
+
+@runtime_checkable
+class PressureController(Instrument, Protocol):
+    def set_pressure(self, pascals: float) -> None: ...
+
+
+@runtime_checkable
+class TemperatureController(Instrument, Protocol):
+    def temperature(self) -> float: ...
+
+    def set_temperature(self, kelvin: float) -> None: ...
+
+
+@runtime_checkable
+class RotationStage(Instrument, Protocol):
+    """At an angle a, the device feels an acceleration of g sin(a)."""
+
+    def angle(self) -> float: ...
+
+    def set_angle(self, radians: float) -> None:
+        """Start the move."""
+
+
+@runtime_checkable
+class PartHandler(Instrument, Protocol):
+    def load(self, index: int) -> Part:
+        """Return once that part of the lot is in the socket."""
+
+
+PROTOCOLS: dict[Role, type] = {
+    "daq": Daq,
+    "bias": BiasSource,
+    "generator": FunctionGenerator,
+    "lock_in": LockIn,
+    "pressure_gauge": PressureGauge,
+    "pressure_controller": PressureController,
+    "temperature_controller": TemperatureController,
+    "stage": RotationStage,
+    "handler": PartHandler,
+}

@@ -1,0 +1,47 @@
+"""Runs a command, and turns whatever goes wrong into one message and an exit status."""
+
+import io
+import json
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from labctl.core.errors import InputError, explain
+
+from .commands import labctl
+from .outcome import Outcome
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    outcome = Outcome()
+    code = _invoke(arguments, outcome)
+    if "--json" in arguments and "--help" not in arguments:
+        click.echo(json.dumps(vars(outcome)))
+    sys.exit(code)
+
+
+def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
+    try:
+        labctl.main(arguments, "labctl", standalone_mode=False, obj=outcome)
+    except click.Abort:
+        outcome.status = "interrupted"
+        click.echo("Interrupted.", err=True)
+        return 130
+    except click.ClickException as error:
+        outcome.error = error.format_message()
+        error.show()
+        return error.exit_code
+    except Exception as error:
+        if os.environ.get("LABCTL_TRACEBACK"):
+            traceback.print_exc()
+        outcome.error = explain(error)
+        click.echo(f"Error: {outcome.error}", err=True)
+        return 2 if isinstance(error, InputError) else 1
+    return 0

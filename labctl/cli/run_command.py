@@ -1,0 +1,75 @@
+"""`labctl run`: each experiment's options are made from its declared parameters."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .outcome import Outcome
+
+if TYPE_CHECKING:
+    from labctl.core.declared import FieldSpec
+    from labctl.engine import Experiment
+
+
+class _Experiments(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from labctl.engine import experiment_names
+
+        return experiment_names()
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        from labctl.engine import find_experiment
+
+        return _command(cmd_name, find_experiment(cmd_name))
+
+
+run = _Experiments(
+    "run",
+    help="Run an experiment, by its name or from a Python file.",
+    subcommand_metavar="EXPERIMENT [--PARAMETER VALUE]...",
+)
+
+
+def _command(name: str, experiment: type["Experiment"]) -> click.Command:
+    from labctl.engine import RunOptions
+
+    def callback(bench: str | None, json: bool, **given: Any) -> None:
+        from .console import Console
+        from .text import print_outcome
+
+        outcome = click.get_current_context().ensure_object(Outcome)
+        settings = {key: value for key, value in given.items() if value is not None}
+        with Console(bench, outcome) as console:
+            finished = console.run(experiment, settings)
+        if not json:
+            print_outcome(finished)
+
+    options = [
+        *map(_option, experiment.specs()),
+        click.Option(["--bench"], metavar="FILE", help="The bench file. Default: simulated."),
+        *map(_option, RunOptions.specs()),
+        click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units."),
+    ]
+    return click.Command(
+        name,
+        callback=callback,
+        params=list(options),
+        help=experiment.description(),
+        short_help=experiment.summary(),
+        epilog="Values take units, such as 189.5kHz or '5 mbar'. A bare number is in SI units.",
+        context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
+    )
+
+
+def _option(spec: "FieldSpec") -> click.Option:
+    """Values stay text here. The declaration reads and checks them, as it does for every view."""
+    names = [f"--{spec.name.replace('_', '-')}", spec.name]
+    if spec.kind is bool:
+        return click.Option(
+            names, is_flag=False, flag_value="true", metavar="[true|false]", help=spec.help
+        )
+    default = f" Default: {spec.default_text}." if spec.default_text else ""
+    kinds = {int: "N", float: "NUMBER", Path: "PATH"}
+    metavar = "|".join(spec.choices) or spec.unit or kinds.get(spec.kind, "TEXT")
+    return click.Option(names, metavar=metavar, help=spec.help + default)

@@ -1,0 +1,74 @@
+"""Prints runs and lists for people to read."""
+
+from collections.abc import Mapping
+
+import click
+
+from labctl.bench import backends
+from labctl.core.errors import LabctlError
+from labctl.core.results import readable
+from labctl.core.units import format_quantity
+from labctl.engine import experiment_names, find_experiment
+from labctl.storage import Run
+
+
+def print_outcome(run: Run) -> None:
+    origin = " (simulated data)" if run.simulated else ""
+    results = readable(run.results, run.result_units)
+    _section(f"{run.experiment} {run.status}{origin}", {**results, "file": str(run.path)})
+
+
+def print_run(run: Run) -> None:
+    about = {
+        "status": run.status,
+        "error": run.error,
+        "data": "simulated" if run.simulated else "",
+        "set-up": run.setup,
+        "sample": run.sample,
+        "note": run.note,
+        "started": run.started,
+        "seed": str(run.seed),
+        "software": run.software,
+    }
+    _section(run.experiment, {name: text for name, text in about.items() if text})
+    parameters = {}
+    for name, value in run.parameters.items():
+        if isinstance(value, float):
+            value = format_quantity(value, run.parameter_units[name], digits=12)
+        parameters[name] = "default" if value is None else str(value)
+    _section("Parameters", parameters)
+    _section("Results", readable(run.results, run.result_units))
+    _section("Instruments", {role: found["identity"] for role, found in run.instruments.items()})
+    streams = {
+        name: f"{stream.rows:,} rows: {', '.join(stream.units)}"
+        for name, stream in run.streams.items()
+        if stream.rows
+    }
+    _section("Streams", streams)
+
+
+def print_journal(run: Run) -> None:
+    click.secho("Journal", bold=True)
+    for entry in run.journal():
+        time, _, kind = entry.pop("time"), entry.pop("wall"), entry.pop("kind")
+        details = entry.get("text") or ", ".join(f"{key} {value}" for key, value in entry.items())
+        click.echo(f"{time:12.4f} s  {kind:10} {details}")
+
+
+def print_catalogue() -> None:
+    summaries = {}
+    for name in experiment_names():
+        try:
+            summaries[name] = find_experiment(name).summary()
+        except LabctlError as error:
+            summaries[name] = str(error)
+    _section("Experiments", summaries)
+    _section("Back ends", {role: ", ".join(names) for role, names in backends().items()})
+
+
+def _section(title: str, lines: Mapping[str, str]) -> None:
+    if lines:
+        click.secho(title, bold=True)
+        width = max(map(len, lines))
+        for name, text in lines.items():
+            click.echo(f"  {name:{width}}  " + text.replace("\n", "\n" + " " * (width + 4)))

@@ -1,0 +1,123 @@
+"""Fields declared once, with a unit and a help text, for forms, options and files to read."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from itertools import groupby
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from .errors import InputError
+from .units import Unit, format_quantity
+
+
+@dataclass(frozen=True)
+class FieldSpec:
+    """What a view needs to know about one field."""
+
+    name: str
+    kind: Any
+    unit: str
+    limit: str | None
+    choices: tuple[str, ...]
+    required: bool
+    default: Any
+    help: str
+
+    @property
+    def default_text(self) -> str:
+        """The default as a user would type it."""
+        if self.default is None:
+            return ""
+        if self.kind is float:
+            return format_quantity(self.default, self.unit, digits=12)
+        return str(self.default)
+
+
+class Declared(BaseModel):
+    """Frozen fields that refuse unknown names, NaN and infinity. A docstring is a field's help."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], within: str = "") -> Self:
+        """Validate `values`, or raise one InputError that names each bad field of `within`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise refusal(error, cls, within) from None
+
+    @classmethod
+    def specs(cls) -> tuple[FieldSpec, ...]:
+        return _specs(cls)
+
+
+def refusal(error: ValidationError, model: type[BaseModel], within: str = "") -> InputError:
+    """Turn pydantic's report into one short reason for each field."""
+    reasons = {}
+    for details in error.errors():
+        # A union's tag often repeats the name before it, as in setups.beam.beam.q.
+        names = [name for name, _ in groupby(map(str, (within, *details["loc"]))) if name]
+        reasons[".".join(names).removesuffix(".[key]")] = _reason(details, model)
+    return InputError(reasons.pop("", ""), reasons)
+
+
+def _reason(error: ErrorDetails, model: type[BaseModel]) -> str:
+    match error["type"]:
+        case "missing":
+            return "is required"
+        case "extra_forbidden":
+            close = get_close_matches(str(error["loc"][-1]), model.model_fields, 1)
+            hint = f" (did you mean {close[0]}?)" if close and len(error["loc"]) == 1 else ""
+            return f"is not a known name{hint}"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case _ if error["msg"].startswith("Input "):
+            return f"{error['msg'].removeprefix('Input ')} (got {error['input']!r:.60})"
+    return error["msg"]
+
+
+@cache
+def _specs(model: type[Declared]) -> tuple[FieldSpec, ...]:
+    specs = []
+    for name, field in model.model_fields.items():
+        parts = [*_unwrap(field.annotation), *field.metadata]
+        kind = parts[0]
+        unit = next((part for part in parts if isinstance(part, Unit)), Unit(""))
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
+        specs.append(
+            FieldSpec(
+                name=name,
+                kind=str if choices else kind,
+                unit=unit.symbol,
+                limit=unit.limit,
+                choices=tuple(map(str, choices)),
+                required=field.is_required(),
+                default=None if field.is_required() else field.default,
+                help=" ".join((field.description or "").split()),
+            )
+        )
+    return tuple(specs)
+
+
+def _unwrap(annotation: Any) -> Iterator[Any]:
+    """The bare type under `Annotated` and `| None`, then its markers."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _unwrap(arguments[0])
+        yield from arguments[1:]
+    elif origin in (Union, UnionType):
+        yield from _unwrap(next(option for option in arguments if option is not NoneType))
+    else:
+        yield annotation

@@ -1,0 +1,71 @@
+"""What the DAQ plays, described as data. Amplitudes are peak volts at the device."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Floats
+from .errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class _Symbols:
+    """Values held one after another, the last axis of `volts` running over the symbols."""
+
+    volts: Floats
+    ends: Floats
+
+    def __init__(self, volts: Floats, durations: ArrayLike) -> None:
+        count = volts.shape[-1]
+        seconds = np.asarray(durations, dtype=float)
+        if count == 0 or seconds.shape not in ((), (count,)):
+            raise InputError("a drive needs at least one symbol, and one duration for all or each")
+        if not (np.isfinite(volts).all() and np.isfinite(seconds).all() and (seconds > 0).all()):
+            raise InputError("a drive needs finite voltages and positive, finite durations")
+        ends = np.cumsum(seconds) if seconds.ndim else seconds * np.arange(1, count + 1)
+        object.__setattr__(self, "volts", volts)
+        object.__setattr__(self, "ends", ends)
+
+    @property
+    def duration(self) -> float:
+        return float(self.ends[-1])
+
+    @cached_property
+    def peak(self) -> float:
+        return float(np.abs(self.volts).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Carrier(_Symbols):
+    """A sine whose amplitude steps from symbol to symbol, without a jump in phase."""
+
+    frequency: float
+
+    def __init__(self, frequency: float, amplitudes: ArrayLike, durations: ArrayLike) -> None:
+        super().__init__(np.array(amplitudes, dtype=float).ravel(), durations)
+        object.__setattr__(self, "frequency", float(frequency))
+
+
+class Levels(_Symbols):
+    """Steady voltages, a row for each output. The response is recorded without demodulation."""
+
+    def __init__(self, volts: ArrayLike, durations: ArrayLike) -> None:
+        rows = np.array(volts, dtype=float, ndmin=2)
+        if rows.ndim > 2:
+            raise InputError("levels need a row for each output and a column for each symbol")
+        super().__init__(rows, durations)
+
+
+Drive = Carrier | Levels
+
+
+def tone(frequency: float, amplitude: float, duration: float) -> Carrier:
+    """A steady sine."""
+    return Carrier(frequency, [amplitude], duration)
+
+
+def burst(frequency: float, amplitude: float, on: float, off: float) -> Carrier:
+    """A steady sine, then silence during which the response is still recorded."""
+    return Carrier(frequency, [amplitude, 0.0], [on, off])

@@ -1,0 +1,36 @@
+"""The errors that users see. Each has a message that names its cause."""
+
+from collections.abc import Mapping
+
+
+class LabctlError(Exception):
+    """Something went wrong that one sentence explains."""
+
+
+class InputError(LabctlError):
+    """A parameter, plan or file was refused before any output moved."""
+
+    def __init__(self, message: str = "", fields: Mapping[str, str] | None = None) -> None:
+        self.fields = dict(fields or {})
+        super().__init__(message or "; ".join(f"{k}: {why}" for k, why in self.fields.items()))
+
+
+class LimitError(InputError):
+    """A value lies outside the set-up's limits."""
+
+
+class InstrumentError(LabctlError):
+    """An instrument failed, or did not reach what was asked of it."""
+
+
+class GapError(InstrumentError):
+    """The stream of samples broke."""
+
+
+class Stopped(LabctlError):
+    """The run was stopped on purpose."""
+
+
+def explain(error: BaseException) -> str:
+    """One line for the user, whatever was raised."""
+    return str(error) if isinstance(error, LabctlError) else f"{type(error).__name__}: {error}"

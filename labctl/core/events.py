@@ -1,0 +1,95 @@
+"""The one stream of events that every view listens to."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from .arrays import Columns
+from .results import Result
+
+Status = Literal["running", "finished", "aborted", "failed", "interrupted"]
+
+
+@dataclass(frozen=True)
+class Connected:
+    """The bench is open. Maps each role to its instrument's identity."""
+
+    identities: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Readings:
+    """New values, in SI units, of some of drive, bias, pressure, temperature and angle."""
+
+    values: dict[str, float]
+
+
+READING_UNITS = {"drive": "V", "bias": "V", "pressure": "Pa", "temperature": "K", "angle": "rad"}
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A line for the log. A warning also goes into the run's results."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The run waits for the operator: for a confirmation, or for a typed reply."""
+
+    text: str
+    wants_reply: bool = False
+
+
+@dataclass(frozen=True)
+class Started:
+    """The plan passed its check and the run file exists."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Block:
+    """New rows of a stream, exactly as they are logged."""
+
+    stream: str
+    columns: Columns
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How many units are analysed, and an estimate of the wall-clock time left."""
+
+    done: int
+    total: int
+    seconds_left: float | None
+
+
+@dataclass(frozen=True)
+class Paused:
+    """The run has come to rest with the drive at zero, or has left that rest."""
+
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Live:
+    """The result so far."""
+
+    result: Result
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The run is over and its file is closed. `path` is None if it never started."""
+
+    status: Status
+    path: Path | None
+    error: BaseException | None = None
+    results: dict[str, object] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)
+
+
+Event = Connected | Readings | Notice | Prompt | Started | Block | Progress | Paused | Live | Ended

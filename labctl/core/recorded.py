@@ -1,0 +1,107 @@
+"""What the bench records: its streams, and their rows gathered into units for an analysis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Columns
+
+
+class Column(NamedTuple):
+    dtype: str
+    unit: str = ""
+
+
+Schema = dict[str, Column]
+TEXT_BYTES = 64
+
+_WHEN = {"unit": Column("i4"), "time": Column("f8", "s")}
+_QUADRATURES = {"x": Column("f4", "V"), "y": Column("f4", "V")}
+
+STREAMS: dict[str, Schema] = {
+    "envelope": _WHEN | _QUADRATURES,
+    "nodes": _WHEN | {"drive": Column("f4", "V")} | _QUADRATURES,
+    "signal": _WHEN | {"volts": Column("f4", "V")},
+    "plays": _WHEN
+    | {
+        "duration": Column("f8", "s"),
+        "frequency": Column("f8", "Hz"),
+        "peak": Column("f8", "V"),
+        "first_sample": Column("i8"),
+        "clipped": Column("i8"),
+    },
+    "raw": {"counts": Column("i2")},
+}
+
+
+def concatenate(blocks: Sequence[Columns]) -> Columns:
+    """Join blocks of one stream."""
+    if len(blocks) == 1:
+        return blocks[0]
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part in the socket. `reference` holds its known values, and is for scoring only."""
+
+    identifier: str
+    reference: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Volts against seconds from the start of the unit's first drive."""
+
+    time: NDArray[np.float64]
+    values: NDArray[Any]
+
+    def between(self, start: float, stop: float) -> "Trace":
+        first, last = np.searchsorted(self.time, (start, stop))
+        return Trace(self.time[first:last], self.values[first:last])
+
+    def after(self, start: float) -> "Trace":
+        return self.between(start, np.inf)
+
+
+@dataclass(frozen=True)
+class RecordedUnit:
+    """Everything recorded for one point, image or part."""
+
+    number: int
+    streams: Mapping[str, Columns]
+    part: Part | None = None
+
+    @property
+    def envelope(self) -> Trace:
+        """The demodulated response: complex peak volts, with phase 0 at the drive's phase."""
+        rows = self._rows("envelope")
+        return self._trace(rows, rows["x"] + 1j * rows["y"])
+
+    @property
+    def nodes(self) -> Trace:
+        """The envelope at the end of each symbol."""
+        rows = self._rows("nodes")
+        return self._trace(rows, rows["x"] + 1j * rows["y"])
+
+    @property
+    def signal(self) -> Trace:
+        """Every input sample taken while Levels played."""
+        rows = self._rows("signal")
+        return self._trace(rows, rows["volts"])
+
+    @property
+    def clipped(self) -> bool:
+        """Whether the input reached the end of its range."""
+        return bool(self._rows("plays")["clipped"].any())
+
+    def _rows(self, stream: str) -> Columns:
+        return self.streams.get(stream) or {
+            name: np.empty(0, column.dtype) for name, column in STREAMS[stream].items()
+        }
+
+    def _trace(self, rows: Columns, values: NDArray[Any]) -> Trace:
+        return Trace(rows["time"] - self._rows("plays")["time"][:1], values)

@@ -1,0 +1,76 @@
+"""What an analysis yields: results, which replace each other, and rows, which add up."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, get_origin
+
+from pydantic import ConfigDict
+
+from .declared import Declared
+from .plots import Plot
+from .units import format_estimate, format_quantity
+
+_REPORTED_KINDS = (float, int, bool, str, list, dict)
+
+
+class Result(Declared):
+    """The outcome so far. The last one that an analysis yields is the run's result.
+
+    Numbers, text, lists and dicts are reported, and `NAME_error` is the standard error of `NAME`.
+    Other fields, such as arrays, are there for `plots`, which is called only when a view draws.
+    """
+
+    model_config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=True)
+
+    def plots(self) -> Sequence[Plot]:
+        return ()
+
+    def values(self) -> dict[str, Any]:
+        """The reported fields, with None in place of NaN."""
+        return {name: _finite(getattr(self, name)) for name in self.units()}
+
+    @classmethod
+    def units(cls) -> dict[str, str]:
+        """The unit of each reported field."""
+        return {
+            spec.name: spec.unit
+            for spec in cls.specs()
+            if (get_origin(spec.kind) or spec.kind) in _REPORTED_KINDS
+        }
+
+
+class Row(Declared):
+    """One line of a table of numbers and short texts, logged as `/data/<table>`."""
+
+    model_config = ConfigDict(allow_inf_nan=True)
+    table: ClassVar[str]
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def readable(values: Mapping[str, Any], units: Mapping[str, str]) -> dict[str, str]:
+    """Each result as text, with its unit and its error. Empty ones are left out."""
+    lines = {}
+    for name, value in values.items():
+        is_error = name.endswith("_error") and name.removesuffix("_error") in values
+        if not is_error and value not in (None, [], {}):
+            lines[name] = _text(value, values.get(f"{name}_error"), units.get(name, ""))
+    return lines
+
+
+def _text(value: Any, error: float | None, unit: str) -> str:
+    if isinstance(value, list):
+        return "\n".join(_text(item, None, unit) for item in value)
+    if isinstance(value, dict):
+        return "\n".join(f"{key}: {_text(item, None, unit)}" for key, item in value.items())
+    if not isinstance(value, float):
+        return str(value)
+    if error:
+        return format_estimate(value, error, unit)
+    return format_quantity(value, unit, digits=7 if unit == "Hz" else 4)

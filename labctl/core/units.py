@@ -1,0 +1,134 @@
+"""SI floats inside, units at the edges: reading `189.5kHz` and writing it back."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import GetCoreSchemaHandler
+from pydantic_core import CoreSchema, core_schema
+
+if TYPE_CHECKING:
+    from pint import UnitRegistry
+
+# Pint evaluates whole expressions, so it is shown nothing but a short product of units.
+_FACTOR = r"(?:[^\W\d]|[°%]){1,24}(?:(?:\^|\*\*)-?\d)?"
+_QUANTITY = re.compile(
+    r"(?P<number>[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*"
+    rf"(?P<unit>(?:/\s*)?{_FACTOR}(?:\s*[*/]\s*{_FACTOR}){{0,3}})?"
+)
+_THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_LONGEST_TEXT = 100
+# Spellings that can mean only one thing. "mhz" and "MV" are not among them.
+_SPELLINGS = {"hz": "Hz", "khz": "kHz", "v": "V", "pa": "Pa", "kpa": "kPa", "torr": "torr"}
+_EXACT_SPELLINGS = {"mv": "mV", "mTorr": "mtorr", "mBar": "mbar"}
+_PREFIXES = dict(zip(range(-15, 10, 3), [*"fpnµm", "", *"kMG"], strict=True))
+_TAKES_PREFIX = {"V", "Hz", "s", "Pa", "m", "g", "F", "V/s"}
+_CUSTOMARY = {"fraction": (100.0, "%"), "rad": (180 / math.pi, "deg"), "kg": (1000.0, "g")}
+
+
+@cache
+def _registry() -> "UnitRegistry[Any]":
+    import pint
+
+    registry: UnitRegistry[Any] = pint.UnitRegistry()
+    registry.define("fraction = 1")
+    return registry
+
+
+def parse_quantity(text: str, unit: str) -> float:
+    """Read `text` as a number of `unit`. A bare number is already in `unit`."""
+    match = _QUANTITY.fullmatch(text.strip().replace("−", "-")[: _LONGEST_TEXT + 1])
+    if match is None or len(text.strip()) > _LONGEST_TEXT:
+        raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a number" + (unit and f" in {unit}"))
+    if _THOUSANDS_OR_DECIMAL.fullmatch(match["number"]):
+        raise ValueError(f"the comma in {text!r} may mark thousands or decimals: use a point")
+    number = float(match["number"].replace(",", "."))
+    if match["unit"] in (None, unit):
+        return number
+    return _convert(number, match["unit"], unit)
+
+
+def _convert(number: float, given: str, unit: str) -> float:
+    import pint
+
+    registry = _registry()
+    name = _EXACT_SPELLINGS.get(given) or _SPELLINGS.get(given.lower(), given)
+    if unit == "m/s^2" and name in ("g", "mg"):
+        name += "_0"
+    try:
+        quantity = registry.Quantity(number, "1" + name if name.startswith("/") else name)
+        # Root units keep radians, which stops rad/s from passing for Hz.
+        matches = quantity.to_root_units().units == registry.Quantity(1, unit).to_root_units().units
+    except (pint.PintError, ValueError) as error:
+        raise ValueError(f"{given!r} is not a known unit") from error
+    if not matches:
+        raise ValueError(f"{given} cannot be converted to {unit or 'a plain number'}")
+    # Rounded so that 5000 mV is not a hair above a limit of 5 V.
+    return float(f"{quantity.m_as(unit):.15g}")
+
+
+def format_quantity(value: float, unit: str, digits: int = 7) -> str:
+    """Write an SI value as people read it: 189150 Hz as `189.15 kHz`."""
+    scale, unit = _display_unit(float(f"{value:.{digits}g}"), unit)
+    return f"{float(f'{value * scale:.{digits}g}'):.{max(digits, 7)}g} {unit}".rstrip()
+
+
+def format_estimate(value: float, error: float, unit: str) -> str:
+    """Both in one unit, down to the error's second digit: `189145.61 ± 0.12 Hz`."""
+    scale, unit = _display_unit(min(max(abs(value), error), 1e4 * error), unit)
+    decimals = max(0, 1 - math.floor(math.log10(error * scale)))
+    return f"{value * scale:.{decimals}f} ± {error * scale:.{decimals}f} {unit}".rstrip()
+
+
+def _display_unit(size: float, unit: str) -> tuple[float, str]:
+    """The unit in which people read a value of this size, and the factor that converts to it."""
+    scale, unit = _CUSTOMARY.get(unit, (1.0, unit))
+    if unit in _TAKES_PREFIX and size and math.isfinite(size):
+        power = 3 * math.floor(math.log10(abs(size * scale)) / 3 + 1e-12)
+        if power in _PREFIXES and not (unit == "s" and power > 0):
+            return scale / 10.0**power, _PREFIXES[power] + unit
+    return scale, unit
+
+
+def format_duration(seconds: float) -> str:
+    """As a clock shows it: `1:05`, or `2:01:05`."""
+    hours, rest = divmod(math.ceil(seconds), 3600)
+    return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Marks a declared field as a quantity. `limit` names the set-up's limit that bounds it."""
+
+    symbol: str
+    limit: str | None = None
+
+    def __get_pydantic_core_schema__(
+        self, source: object, handler: GetCoreSchemaHandler
+    ) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(self._read, handler(source))
+
+    def _read(self, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("expected a number, not true or false")
+        return parse_quantity(value, self.symbol) if isinstance(value, str) else value
+
+
+Number = Annotated[float, Unit("")]
+Fraction = Annotated[float, Unit("fraction")]
+Volts = Annotated[float, Unit("V")]
+Hertz = Annotated[float, Unit("Hz")]
+Seconds = Annotated[float, Unit("s")]
+Metres = Annotated[float, Unit("m")]
+Kilograms = Annotated[float, Unit("kg")]
+Pascals = Annotated[float, Unit("Pa")]
+Kelvin = Annotated[float, Unit("K")]
+Radians = Annotated[float, Unit("rad")]
+Acceleration = Annotated[float, Unit("m/s^2")]
+
+DriveVolts = Annotated[float, Unit("V", limit="drive")]
+BiasVolts = Annotated[float, Unit("V", limit="bias")]
+ChamberPascals = Annotated[float, Unit("Pa", limit="pressure")]
+ChamberKelvin = Annotated[float, Unit("K", limit="temperature")]

@@ -1,0 +1,66 @@
+"""Lays drives end to end on the sample clock and computes any stretch of their samples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labctl.core.arrays import Floats, Integers
+from labctl.core.drives import Carrier, Drive
+
+from .oscillator import Oscillator
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A drive in its place: symbol k lasts from sample edges[k] up to edges[k + 1]."""
+
+    drive: Drive
+    edges: Integers
+    oscillator: Oscillator
+
+    @property
+    def start(self) -> int:
+        return int(self.edges[0])
+
+    @property
+    def stop(self) -> int:
+        return int(self.edges[-1])
+
+    def render(self, first: int, out: Floats) -> None:
+        """Write this segment's share of the samples from `first` on, a row for each output."""
+        start, stop = max(first, self.start), min(first + out.shape[1], self.stop)
+        if start >= stop:
+            return
+        low, high = np.searchsorted(self.edges, (start, stop - 1), side="right")
+        edges = self.edges[low - 1 : high + 1].clip(start, stop)
+        lengths = edges[1:] - edges[:-1]
+        volts = self.drive.volts[..., low - 1 : high]
+        window = out[:, start - first : stop - first]
+        if isinstance(self.drive, Carrier):
+            # A stepped output lags half a sample and loses sinc(f / rate): undo both.
+            phase = self.oscillator.delayed(-0.5).radians(np.arange(start, stop))
+            amplitudes = np.repeat(volts / np.sinc(self.oscillator.cycles_per_sample), lengths)
+            np.multiply(amplitudes, np.sin(phase), out=window[0])
+        else:
+            window[: len(volts)] = np.repeat(volts, lengths, axis=1)
+
+
+class Timeline:
+    """Places each drive where the last one ended, with no jump in phase and no drift in time."""
+
+    def __init__(self, rate: float, start: int = 0) -> None:
+        self.rate = rate
+        self.stop = start
+        self._remainder = 0.0
+        self._oscillator = Oscillator()
+
+    def append(self, drive: Drive) -> Segment:
+        # Edges go to the nearest sample; what is rounded off is carried, not accumulated.
+        exact = self._remainder + drive.ends * self.rate
+        rounded = np.rint(exact)
+        edges = self.stop + np.concatenate(([0], rounded.astype(np.int64)))
+        if isinstance(drive, Carrier):
+            self._oscillator = self._oscillator.retuned(drive.frequency / self.rate, self.stop)
+        self._remainder = float(exact[-1] - rounded[-1])
+        self.stop = int(edges[-1])
+        return Segment(drive, edges, self._oscillator)

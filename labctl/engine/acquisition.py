@@ -1,0 +1,67 @@
+"""The front's half of playing a plan: steps out, and blocks back, gathered into units."""
+
+import threading
+from collections.abc import Iterator
+from queue import SimpleQueue
+
+from labctl.core.arrays import Columns
+from labctl.core.errors import LabctlError
+from labctl.core.events import Block
+from labctl.core.recorded import RecordedUnit, concatenate
+
+from .feeder import Feeder
+from .link import Link, WorkerLost
+from .messages import PlanEnded, Stop, UnitDone
+from .tasks import Task
+
+
+class Acquisition:
+    def __init__(self, steps: Iterator[list[Task]], link: Link) -> None:
+        self._link = link
+        self._feeder = Feeder(steps, link.send)
+        self._feeding = threading.Thread(target=self._feed, name="plan", daemon=True)
+        self._blocks: dict[int, dict[str, list[Columns]]] = {}
+        self._units: SimpleQueue[RecordedUnit | None] = SimpleQueue()
+        self._ended = threading.Event()
+        self._plan_error: BaseException | None = None
+        self.error: LabctlError | None = None
+        self.bench_time = 0.0
+
+    def receive(self, message: object) -> None:
+        """Called by the link's thread, so it never waits."""
+        match message:
+            case Block(stream, columns):
+                unit = int(columns["unit"][0])
+                self._blocks.setdefault(unit, {}).setdefault(stream, []).append(columns)
+                if stream == "plays":
+                    self.bench_time += float(columns["duration"].sum())
+            case UnitDone(number, part):
+                blocks = self._blocks.pop(number, {})
+                streams = {name: concatenate(rows) for name, rows in blocks.items()}
+                self._units.put(RecordedUnit(number, streams, part))
+            case PlanEnded() | WorkerLost():
+                self.error = message.error if isinstance(message, PlanEnded) else message
+                self._ended.set()
+                self._units.put(None)
+
+    def units(self) -> Iterator[RecordedUnit]:
+        """Play the plan, and raise whatever cut it short."""
+        self._feeding.start()
+        while (unit := self._units.get()) is not None:
+            self._feeder.unit_analysed()
+            yield unit
+        if failure := self._plan_error or self.error:
+            raise failure
+
+    def end(self) -> None:
+        """Stop the plan if it still plays, and wait until the outputs are safe."""
+        self._link.send(Stop())
+        self._feeder.cancel()
+        self._ended.wait()
+
+    def _feed(self) -> None:
+        try:
+            self._feeder.feed()
+        except BaseException as error:
+            self._plan_error = error
+            self._link.send(Stop())

@@ -1,0 +1,47 @@
+"""Finds an experiment by its installed name, or in a plain Python file."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+from labctl.core.errors import InputError, explain
+from labctl.core.plugins import plugins
+
+from .experiment import Experiment
+
+
+def experiment_names() -> list[str]:
+    return sorted(plugins("experiments"))
+
+
+def find_experiment(name: str) -> type[Experiment]:
+    if name.lower().endswith(".py"):
+        return _from_file(Path(name))
+    if name not in plugins("experiments"):
+        raise InputError(f"there is no experiment {name!r}; try {', '.join(experiment_names())}")
+    try:
+        experiment: type[Experiment] = plugins("experiments")[name].load()
+    except Exception as error:
+        raise InputError(f"the experiment {name} cannot be loaded: {explain(error)}") from error
+    return experiment
+
+
+def _from_file(path: Path) -> type[Experiment]:
+    spec = importlib.util.spec_from_file_location(f"labctl_file_{path.stem}", path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise InputError(f"{path} is not a file")
+    # Registered, so that pydantic finds the source and with it each field's help.
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        raise InputError(f"{path} cannot be loaded: {explain(error)}") from error
+    found = {
+        value
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, Experiment)
+        if value.__module__ == spec.name
+    }
+    if len(found) != 1:
+        raise InputError(f"{path} must define one Experiment, not {len(found)}")
+    return found.pop()

@@ -1,0 +1,83 @@
+"""The base of everything a user runs."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from labctl.bench import Setup
+from labctl.core.declared import Declared, refusal
+from labctl.core.errors import InputError
+from labctl.core.results import Result, Row
+from labctl.core.steps import Step
+
+from .recording import Recording
+
+
+class Experiment(Declared):
+    """Parameters as fields, a `plan` of steps, and an analysis of what was recorded.
+
+    The first line of a subclass's docstring is its summary, and a field's docstring is its help.
+    """
+
+    device: ClassVar[str] = "beam"
+    """The kind of set-up that the plan is meant for. Any other is refused."""
+    tables: ClassVar[tuple[type[Row], ...]] = ()
+    """The kinds of Row that `analyse` yields."""
+
+    _setup: Setup | None = None
+    _seed: int = 0
+
+    def __init__(self, /, **parameters: Any) -> None:
+        try:
+            super().__init__(**parameters)
+        except ValidationError as error:
+            raise refusal(error, type(self)) from None
+
+    def plan(self) -> Iterator[Step]:
+        """Yield the steps. It is walked twice, to check and to play, and must not differ."""
+        return iter(())
+
+    def analyse(self, recording: Recording) -> Iterator[Result | Row]:
+        """Yield results and rows. No output moves until this first reads from `recording`."""
+        return iter(())
+
+    def rng(self, *keys: int) -> np.random.Generator:
+        """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""
+        return np.random.default_rng([self._seed, *keys])
+
+    @property
+    def setup(self) -> Setup:
+        """The set-up of this run."""
+        if self._setup is None:
+            raise InputError(f"{self.command_name()} has no set-up outside a run on a bench")
+        return self._setup
+
+    @classmethod
+    def drives_bench(cls) -> bool:
+        """False for a study, which has no plan."""
+        return cls.plan is not Experiment.plan
+
+    @classmethod
+    def command_name(cls) -> str:
+        """`RingDown` is run as `ring-down`."""
+        return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "-", cls.__name__).lower()
+
+    @classmethod
+    def summary(cls) -> str:
+        return cls.description().partition("\n")[0]
+
+    @classmethod
+    def description(cls) -> str:
+        return inspect.cleandoc(cls.__doc__ or "")
+
+    def bound(self, setup: Setup | None, seed: int) -> Self:
+        """A fresh copy for one run, with nothing cached from another."""
+        copy = self.model_construct(
+            **{name: getattr(self, name) for name in type(self).model_fields}
+        )
+        copy._setup, copy._seed = setup, seed
+        return copy

@@ -1,0 +1,35 @@
+"""Turns an experiment's Row classes into streams."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from labctl.core.errors import InputError
+from labctl.core.events import Block
+from labctl.core.recorded import STREAMS, TEXT_BYTES, Column, Schema
+from labctl.core.results import Row
+
+_DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
+
+
+class Tables:
+    def __init__(self, kinds: Iterable[type[Row]]) -> None:
+        self.schemas: dict[str, Schema] = {}
+        for kind in kinds:
+            name = getattr(kind, "table", "")
+            if not name.isidentifier() or name in (*STREAMS, *self.schemas, "journal"):
+                raise InputError(f"{kind.__name__} needs a `table` name of its own")
+            if not kind.specs() or any(spec.kind not in _DTYPES for spec in kind.specs()):
+                raise InputError(f"the fields of {kind.__name__} must be numbers, flags or text")
+            self.schemas[name] = {s.name: Column(_DTYPES[s.kind], s.unit) for s in kind.specs()}
+
+    def block(self, row: Row) -> Block:
+        if (schema := self.schemas.get(getattr(row, "table", ""))) is None:
+            raise InputError(f"add {type(row).__name__} to the experiment's `tables`")
+        columns = {}
+        for name, column in schema.items():
+            value = getattr(row, name)
+            if isinstance(value, str) and len(value := value.encode()) > TEXT_BYTES:
+                raise InputError(f"{row.table}.{name} holds at most {TEXT_BYTES} bytes of text")
+            columns[name] = np.array([value], column.dtype)
+        return Block(row.table, columns)

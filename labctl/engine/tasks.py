@@ -1,0 +1,71 @@
+"""Numbers the units of a plan, and checks all of it before anything plays."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from labctl.bench.limits import check_action
+from labctl.bench.roles import Role
+from labctl.core.errors import InputError
+from labctl.core.steps import Action, Measure, Play, Together
+
+from .experiment import Experiment
+
+MOST_STEPS = 1_000_000
+# A unit is analysed in one piece, so it must fit in memory.
+LONGEST_UNIT = 600.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """An action with its place in the plan. `unit` is None for one that records nothing."""
+
+    action: Action
+    unit: int | None = None
+    opens: bool = True
+    closes: bool = False
+
+    @property
+    def drive_time(self) -> float:
+        if isinstance(self.action, Play):
+            return self.action.drive.duration
+        return self.action.dwell if isinstance(self.action, Measure) else 0.0
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a plan will do."""
+
+    units: int = 0
+    bench_time: float = 0.0
+
+
+def walk(experiment: Experiment) -> Iterator[list[Task]]:
+    """The tasks of each step in turn."""
+    unit = 0
+    for step in experiment.plan():
+        if not isinstance(step, Together | Play | Measure):
+            yield [Task(step)]
+            continue
+        actions = step.actions if isinstance(step, Together) else (step,)
+        if not actions:
+            raise InputError("a Together needs at least one action")
+        last = len(actions) - 1
+        yield [Task(action, unit, n == 0, n == last) for n, action in enumerate(actions)]
+        unit += 1
+
+
+def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
+    """Walk the whole plan without playing it."""
+    setup = experiment.setup
+    units, bench_time = 0, 0.0
+    for number, tasks in enumerate(walk(experiment)):
+        if number >= MOST_STEPS:
+            raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
+        for task in tasks:
+            check_action(task.action, setup, roles)
+        played = sum(task.drive_time for task in tasks if isinstance(task.action, Play))
+        if played > LONGEST_UNIT:
+            raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")
+        units += tasks[-1].closes
+        bench_time += sum(task.drive_time for task in tasks)
+    return Preview(units, bench_time)

@@ -1,0 +1,144 @@
+"""Cuts a stream of raw counts into the envelope, nodes and signal of each drive played.
+
+Every value is taken at a sample number that the drive fixes, so block boundaries leave no trace.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+
+from labctl.core.arrays import Columns, Complexes, Counts, Integers
+from labctl.core.drives import Carrier
+from labctl.core.events import Block
+from labctl.dsp import LONGEST_WINDOW, Demodulator, Segment
+
+from ..tasks import Task
+
+_RAILS = np.iinfo(np.int16)
+
+
+@dataclass
+class _Pending:
+    task: Task
+    segment: Segment
+    demodulator: Demodulator | None
+    done: int
+    clipped: int = 0
+
+    @property
+    def reach(self) -> int:
+        return self.demodulator.reach if self.demodulator else 0
+
+
+@dataclass(frozen=True)
+class Played:
+    """All blocks of this task have been given."""
+
+    task: Task
+    clipped: int
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A stream's first sample: its number among the run's samples, and its time."""
+
+    sample: int
+    time: float
+
+
+class Capture:
+    def __init__(self, rate: float, scaling: Sequence[float], delay: float, origin: Origin) -> None:
+        self._rate, self._scaling, self._origin = rate, scaling, origin
+        self._shift = round(delay * rate)
+        self._delay_left = delay * rate - self._shift
+        self._pending: deque[_Pending] = deque()
+        # Samples are numbered by when the device gave them. `_end` is the first not yet seen.
+        self._counts: Counts = np.empty(0, np.int16)
+        self._end = origin.sample - self._shift
+        self._reads_to = origin.sample
+
+    @property
+    def samples_missing(self) -> int:
+        """How many more input samples complete every drive expected so far."""
+        return self._reads_to - self._end if self._pending else 0
+
+    @property
+    def playing(self) -> Segment:
+        return self._pending[0].segment
+
+    def expect(self, task: Task, segment: Segment) -> None:
+        demodulator = None
+        if isinstance(segment.drive, Carrier):
+            reference = segment.oscillator.delayed(self._delay_left)
+            demodulator = Demodulator(reference, self._scaling[1])
+        self._pending.append(pending := _Pending(task, segment, demodulator, segment.start))
+        self._reads_to = max(self._reads_to, segment.stop + pending.reach)
+
+    def take(self, counts: Counts) -> Iterator[Block | Played]:
+        if not len(self._counts):
+            # The first window reaches back before the stream, where the input is taken as steady.
+            self._counts = np.full(LONGEST_WINDOW, counts[0])
+        self._counts = np.concatenate((self._counts[-LONGEST_WINDOW:], counts))
+        self._end += len(counts)
+        while self._pending:
+            pending = self._pending[0]
+            stop = min(pending.segment.stop, self._end - pending.reach)
+            if stop > pending.done and pending.task.unit is not None:
+                yield from self._record(pending, pending.done, stop)
+            pending.done = max(pending.done, stop)
+            if pending.done < pending.segment.stop:
+                return
+            self._pending.popleft()
+            if pending.task.unit is not None:
+                yield self._summary(pending)
+            yield Played(pending.task, pending.clipped)
+
+    def _record(self, pending: _Pending, start: int, stop: int) -> Iterator[Block]:
+        first = self._end - len(self._counts)
+        counts = self._counts[start - first : stop - first]
+        if counts.min() == _RAILS.min or counts.max() == _RAILS.max:
+            pending.clipped += int(
+                np.count_nonzero((counts == _RAILS.min) | (counts == _RAILS.max))
+            )
+        segment, demodulator = pending.segment, pending.demodulator
+        if demodulator is None:
+            volts = polyval(counts.astype(np.float64), self._scaling).astype(np.float32)
+            yield Block("signal", self._when(pending, np.arange(start, stop)) | {"volts": volts})
+            return
+        step = demodulator.decimation
+        grid = np.arange(start + (segment.start - start) % step, stop, step)
+        if len(grid):
+            envelope = demodulator.at(grid, self._counts, first)
+            yield Block("envelope", self._when(pending, grid) | _quadratures(envelope))
+        low, high = np.searchsorted(segment.edges[1:], (start, stop), side="right")
+        if high > low:
+            ends = segment.edges[low + 1 : high + 1]
+            nodes = _quadratures(demodulator.at(ends, self._counts, first))
+            drive = segment.drive.volts[low:high].astype(np.float32)
+            yield Block("nodes", self._when(pending, ends) | {"drive": drive} | nodes)
+
+    def _summary(self, pending: _Pending) -> Block:
+        segment = pending.segment
+        drive = segment.drive
+        row = {
+            "duration": drive.duration,
+            "frequency": drive.frequency if isinstance(drive, Carrier) else 0.0,
+            "peak": drive.peak,
+            "first_sample": segment.start + self._shift,
+            "clipped": pending.clipped,
+        }
+        when = self._when(pending, segment.edges[:1])
+        return Block("plays", when | {name: np.array([value]) for name, value in row.items()})
+
+    def _when(self, pending: _Pending, samples: Integers) -> Columns:
+        return {
+            "unit": np.full(len(samples), pending.task.unit, np.int32),
+            "time": self._origin.time + (samples - self._origin.sample) / self._rate,
+        }
+
+
+def _quadratures(envelope: Complexes) -> Columns:
+    return {"x": envelope.real, "y": envelope.imag}

@@ -1,0 +1,77 @@
+"""Plays drives through the DAQ as one stream without gaps, and reads the response."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from labctl.bench import Setup
+from labctl.bench.roles import Daq
+from labctl.core.arrays import Floats
+from labctl.core.events import Block, Readings
+from labctl.core.steps import Play
+from labctl.dsp import Segment, Timeline
+
+from ..tasks import Task
+from .capture import Capture, Origin, Played
+
+# A block is the delay of a stop and of a live result. The queue is the stall that is survived.
+BLOCK_TIME = 0.02
+QUEUE_TIME = 0.5
+
+
+class Player:
+    """`now` gives the run's time. Samples are numbered through all streams of the run."""
+
+    def __init__(self, setup: Setup, now: Callable[[], float], first_sample: int = 0) -> None:
+        self._setup, self._now = setup, now
+        self._sample = first_sample
+        self.block = 2 * round(BLOCK_TIME * setup.sample_rate / 2)
+
+    def stream(self, daq: Daq, tasks: Iterator[Task]) -> Iterator[Block | Played | Readings]:
+        """Play until `tasks` ends and the last response is in. Each block starts as `raw`."""
+        setup = self._setup
+        daq.configure(setup.sample_rate, setup.outputs)
+        source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup.outputs)
+        daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
+        origin = Origin(self._sample, self._now())
+        daq.start()
+        capture = Capture(setup.sample_rate, daq.scaling(), setup.delay, origin)
+        peak = 0.0
+        while True:
+            while source.placed:
+                capture.expect(*source.placed.popleft())
+            if not capture.samples_missing:
+                break
+            if peak != capture.playing.drive.peak:
+                yield Readings({"drive": (peak := capture.playing.drive.peak)})
+            counts = daq.read(min(self.block, capture.samples_missing))[0]
+            self._sample += len(counts)
+            yield Block("raw", {"counts": counts})
+            yield from capture.take(counts)
+            daq.write(source.render(len(counts)))
+        daq.make_safe()
+        yield Readings({"drive": 0.0})
+
+
+class _Source:
+    """The output samples: the tasks' drives end to end, then zeros."""
+
+    def __init__(self, tasks: Iterator[Task], timeline: Timeline, outputs: int) -> None:
+        self._tasks, self._timeline, self._outputs = tasks, timeline, outputs
+        self._written = timeline.stop
+        self._segments: deque[Segment] = deque()
+        self.placed: deque[tuple[Task, Segment]] = deque()
+
+    def render(self, count: int) -> Floats:
+        first, self._written = self._written, self._written + count
+        while self._timeline.stop < self._written and (task := next(self._tasks, None)):
+            assert isinstance(task.action, Play)
+            self._segments.append(self._timeline.append(task.action.drive))
+            self.placed.append((task, self._segments[-1]))
+        samples = np.zeros((self._outputs, count))
+        for segment in self._segments:
+            segment.render(first, samples)
+        while self._segments and self._segments[0].stop <= self._written:
+            self._segments.popleft()
+        return samples

@@ -1,0 +1,151 @@
+"""Carries out the steps of one plan, each checked against the limits once more."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labctl.bench import Setup
+from labctl.bench.conditions import Conditions, read_conditions
+from labctl.bench.limits import check_action
+from labctl.bench.rack import Rack
+from labctl.core.errors import GapError, Stopped
+from labctl.core.events import Block, Notice, Paused, Readings
+from labctl.core.recorded import STREAMS, Part
+from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
+
+from ..messages import UnitDone
+from ..tasks import Task
+from .capture import Played
+from .controls import Controls
+from .outlet import Outlet
+from .player import QUEUE_TIME, Player
+
+# The device gets the rest of a dwell to settle before the lock-in's filter has to.
+_LOCK_IN_SHARE = 0.5
+
+
+class Sequencer:
+    def __init__(
+        self, rack: Rack, setup: Setup, controls: Controls, outlet: Outlet, raw: bool
+    ) -> None:
+        self._rack, self._setup, self._controls = rack, setup, controls
+        self._outlet, self._emit, self._raw = outlet, outlet.emit, raw
+        self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
+        self._player = Player(setup, outlet.run_time)
+        # How long the stream can wait for the plan or the disk before the DAQ runs dry.
+        self._patience = QUEUE_TIME / 2 if rack.clock.realtime else None
+        self._history: list[Play | Measure] = []
+        self._part: Part | None = None
+        self._clipped = False
+
+    def run(self) -> None:
+        """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
+        self._emit(read_conditions(self._rack))
+        while task := self._controls.peek():
+            self._check_disk()
+            if task.opens and self._controls.paused:
+                self._rest(task)
+            elif isinstance(task.action, Play):
+                self._play()
+            elif isinstance(task.action, Measure):
+                self._measure()
+            else:
+                self._do(self._take())
+        self._emit(read_conditions(self._rack))
+
+    def _take(self) -> Task:
+        task = self._controls.take()
+        check_action(action := task.action, self._setup, self._rack.instruments)
+        if isinstance(action, Play | Measure) and task.unit is not None:
+            if not action.continues:
+                self._history.clear()
+            self._history.append(action)
+        return task
+
+    def _take_run(self, kind: type[Play | Measure], patience: float | None) -> Iterator[Task]:
+        """The tasks of this kind that follow each other, up to a pause."""
+        yield self._take()
+        while (task := self._controls.peek(patience)) and isinstance(task.action, kind):
+            if task.opens and self._controls.paused:
+                return
+            yield self._take()
+
+    def _rest(self, following: Task) -> None:
+        self._emit(Paused(True))
+        self._controls.wait_while_paused()
+        self._emit(Paused(False))
+        # Repeats do not open a unit, so another pause cannot come between them.
+        if isinstance(following.action, Play | Measure) and following.action.continues:
+            self._emit(Notice("Repeating earlier drives to restore the device's state."))
+            self._controls.put_first([Task(action, opens=False) for action in self._history])
+
+    def _do(self, task: Task) -> None:
+        match task.action:
+            case Set() as step:
+                self._conditions.apply(step)
+            case Wait(seconds):
+                self._conditions.wait(seconds)
+            case Ask(message):
+                self._rack.operator.ask(message)
+            case LoadPart(index):
+                self._part = self._rack.handler.load(index)
+        self._done(task)
+
+    def _play(self) -> None:
+        for item in self._player.stream(self._rack.daq, self._take_run(Play, self._patience)):
+            match item:
+                case Played():
+                    self._flag_clipping(item)
+                    self._done(item.task)
+                case Block("raw"):
+                    if self._controls.stopped.is_set():
+                        raise Stopped
+                    self._check_disk()
+                    if self._raw:
+                        self._outlet.record(item)
+                case _:
+                    self._emit(item)
+
+    def _measure(self) -> None:
+        rack, dwell_set = self._rack, None
+        for task in self._take_run(Measure, None):
+            step = task.action
+            assert isinstance(step, Measure)
+            if step.dwell != dwell_set:
+                rack.lock_in.set_settling_time(_LOCK_IN_SHARE * (dwell_set := step.dwell))
+            start = self._outlet.run_time()
+            rack.generator.set_sine(step.frequency, step.amplitude)
+            self._emit(Readings({"drive": step.amplitude}))
+            self._conditions.wait(step.dwell)
+            if task.unit is not None:
+                response = rack.lock_in.response()
+                now = self._outlet.run_time()
+                self._row("envelope", task.unit, now, response.real, response.imag)
+                self._row(
+                    "plays", task.unit, start, step.dwell, step.frequency, step.amplitude, -1, 0
+                )
+            self._done(task)
+            self._check_disk()
+        rack.generator.make_safe()
+        self._emit(Readings({"drive": 0.0}))
+
+    def _row(self, stream: str, *values: float) -> None:
+        columns = zip(STREAMS[stream].items(), values, strict=True)
+        self._emit(Block(stream, {k: np.array([v], column.dtype) for (k, column), v in columns}))
+
+    def _flag_clipping(self, played: Played) -> None:
+        if played.clipped and not self._clipped:
+            self._clipped = True
+            text = f"The input clipped, first in unit {played.task.unit}: lower the drive or gain."
+            self._emit(Notice(text, warning=True))
+
+    def _done(self, task: Task) -> None:
+        if task.closes and task.unit is not None:
+            self._emit(UnitDone(task.unit, self._part))
+
+    def _check_disk(self) -> None:
+        log = self._outlet.log
+        while log and not log.has_room(self._patience or QUEUE_TIME):
+            if self._patience:
+                raise GapError("the disk cannot keep up with the stream")
+            self._conditions.wait(0)

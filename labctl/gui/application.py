@@ -1,0 +1,23 @@
+"""Starts Qt and shows the window."""
+
+import gc
+import signal
+import sys
+from pathlib import Path
+
+from qtpy.QtWidgets import QApplication
+
+from .theme import apply_theme
+from .window import Window
+
+
+def run_application(bench_file: Path | None) -> None:
+    application = QApplication(sys.argv[:1])
+    application.setApplicationName("labctl")
+    apply_theme(application)
+    window = Window(bench_file)
+    window.show()
+    # What exists now lives for good, and scanning it in every collection would drop frames.
+    gc.freeze()
+    signal.signal(signal.SIGINT, lambda *_: window.close())
+    application.exec()

@@ -1,0 +1,37 @@
+"""Asks the operator inside the window. A dialog would stand between them and "Outputs off"."""
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QFrame, QHBoxLayout, QLineEdit
+
+from labctl.core.events import Prompt
+
+from .widgets import button, label
+
+
+class PromptBar(QFrame):
+    answered = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("prompt")
+        self.question = label(tone="value", wrap=True)
+        self.reply = QLineEdit()
+        self.confirm = button("Continue", "go")
+        row = QHBoxLayout(self)
+        row.addWidget(self.question, 3)
+        row.addWidget(self.reply, 1)
+        row.addWidget(self.confirm)
+        self.confirm.clicked.connect(self._answer)
+        self.reply.returnPressed.connect(self._answer)
+        self.hide()
+
+    def ask(self, prompt: Prompt) -> None:
+        self.question.setText(prompt.text)
+        self.reply.clear()
+        self.reply.setVisible(prompt.wants_reply)
+        self.show()
+        (self.reply if prompt.wants_reply else self.confirm).setFocus()
+
+    def _answer(self) -> None:
+        self.hide()
+        self.answered.emit(self.reply.text())

@@ -1,0 +1,223 @@
+"""Puts the panels together, sends clicks to the bench, and shows its events on a timer."""
+
+from concurrent.futures import Future
+from pathlib import Path
+
+from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtGui import QCloseEvent
+from qtpy.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
+
+from labctl.core.errors import InputError, LabctlError, explain
+from labctl.core.events import Connected, Ended, Event, Notice, Paused, Prompt, Started
+from labctl.core.results import Result
+from labctl.engine import Bench, Job
+
+from .inbox import Inbox
+from .launcher import Launcher
+from .log_view import LogView
+from .plot_view import PlotView
+from .prompt_bar import PromptBar
+from .readouts import InstrumentsPanel, ResultsPanel
+from .scope import Scope
+from .toolbar import Toolbar
+from .widgets import Panel
+
+_FRAME_MS = 20
+
+
+class Window(QMainWindow):
+    def __init__(self, bench_file: Path | None = None) -> None:
+        super().__init__()
+        self._inbox = Inbox()
+        self.bench = Bench(bench_file, self._inbox.put)
+        self.job: Job | None = None
+        self._opening: Future[None] | None = self.bench.opened
+        self._making_safe: Future[None] | None = None
+        self._pausing = self._closing = False
+
+        file = self.bench.file
+        self.toolbar = Toolbar(file)
+        self.launcher = Launcher(file)
+        self.prompt = PromptBar()
+        self.plots = PlotView()
+        self.scope = Scope()
+        self.log = LogView()
+        self.results = ResultsPanel()
+        self.instruments = InstrumentsPanel({r: b.backend for r, b in file.instruments.items()})
+        self._lay_out()
+        self.setWindowTitle(f"labctl - {file.name}")
+        self.plots.say("Choose an experiment and press Start.")
+        self.toolbar.show_running(False)
+        self.toolbar.say("Connecting…", "quiet")
+
+        self.toolbar.start.clicked.connect(self._start)
+        self.toolbar.pause.clicked.connect(self._toggle_pause)
+        self.toolbar.stop.clicked.connect(self._stop)
+        self.toolbar.outputs_off.clicked.connect(self._outputs_off)
+        self.prompt.answered.connect(self._answer)
+        self.launcher.changed.connect(self._validate)
+        self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
+        self._timer.timeout.connect(self._show_frame)
+        self._timer.start()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """During a run the window stays, alive, until the outputs are safe and the file closed."""
+        if self.job:
+            self._closing = True
+            self._stop()
+            event.ignore()
+        else:
+            self._timer.stop()
+            self.bench.close()
+
+    def _lay_out(self) -> None:
+        def panel(heading: str, widget: QWidget) -> Panel:
+            made = Panel(heading)
+            made.body.addWidget(widget)
+            return made
+
+        def split(direction: Qt.Orientation, *parts: tuple[QWidget, int, int]) -> QSplitter:
+            splitter = QSplitter(direction, childrenCollapsible=False, handleWidth=6)
+            for n, (widget, _, stretch) in enumerate(parts):
+                splitter.addWidget(widget)
+                splitter.setStretchFactor(n, stretch)
+            splitter.setSizes([size for _, size, _ in parts])
+            return splitter
+
+        across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
+        origin = ", simulated" if self.bench.file.simulated else ""
+        middle = split(
+            down,
+            (panel(f"Live plots{origin}", self.plots), 440, 1),
+            (panel(f"Response{origin}", self.scope), 110, 0),
+            (panel("Log", self.log), 100, 0),
+        )
+        right = split(down, (self.results, 400, 1), (self.instruments, 1, 0))
+        column = QVBoxLayout(centre := QWidget())
+        column.addWidget(self.toolbar)
+        column.addWidget(self.prompt)
+        column.addWidget(
+            split(across, (self.launcher, 255, 0), (middle, 740, 1), (right, 305, 0)), 1
+        )
+        self.setCentralWidget(centre)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1340, 820)) * 0.97)
+
+    def _validate(self) -> None:
+        try:
+            self.bench.validate(self.launcher.name, **self.launcher.settings())
+        except InputError as error:
+            self.launcher.mark(error.fields)
+        else:
+            self.launcher.mark({})
+
+    def _start(self) -> None:
+        try:
+            self.job = self.bench.start(self.launcher.name, **self.launcher.settings())
+        except LabctlError as error:
+            self._report(error)
+            return
+        self._pausing = False
+        self.launcher.mark({})
+        self.launcher.lock(True)
+        self.toolbar.show_running(True)
+        self.toolbar.say("Checking the plan…")
+        self.plots.say("Waiting for the first result…")
+        self.scope.reset()
+        self.results.show_results({}, {})
+        self.log.add(f"Starting {self.launcher.name} with seed {self.job.seed}.")
+
+    def _toggle_pause(self) -> None:
+        if self.job:
+            self._pausing = not self._pausing
+            self.job.pause(self._pausing)
+            self.toolbar.pause.setText("Continue" if self._pausing else "Pause")
+            self.toolbar.say("Pausing…" if self._pausing else f"Running {self.launcher.name}")
+
+    def _stop(self) -> None:
+        if self.job:
+            self.job.abort()
+            self.toolbar.say("Stopping…", "warning")
+
+    def _outputs_off(self) -> None:
+        self._making_safe = self.bench.outputs_off()
+        self.toolbar.say("Switching the outputs off…", "warning")
+
+    def _answer(self, text: str) -> None:
+        if self.job:
+            self.job.answer(text)
+
+    def _show_frame(self) -> None:
+        frame = self._inbox.take()
+        self.instruments.show_readings(frame.readings)
+        self.scope.extend(frame.blocks)
+        if frame.progress:
+            self.toolbar.show_progress(frame.progress)
+        if frame.result:
+            self._show_result(frame.result)
+        for event in frame.events:
+            self._show_event(event)
+        if self._opening and self._opening.done():
+            if error := self._opening.exception():
+                self.instruments.show_connected({})
+                self._report(error)
+            self._opening = None
+        if self._making_safe and self._making_safe.done() and not self.job:
+            if error := self._making_safe.exception():
+                self._report(error)
+            else:
+                self._announce("Outputs are off.", "good")
+            self._making_safe = None
+
+    def _show_result(self, result: Result) -> None:
+        try:
+            self.results.show_results(result.values(), result.units())
+            self.plots.draw(result.plots())
+        except Exception as error:
+            self.plots.say(f"These plots cannot be drawn. {explain(error)}")
+
+    def _show_event(self, event: Event) -> None:
+        match event:
+            case Connected(identities):
+                self.instruments.show_connected(identities)
+                self.log.add(f"Connected to {self.bench.file.name}.")
+                if not self.job:
+                    self.toolbar.say("Ready", "quiet")
+            case Notice(text, warning):
+                self.log.add(text, "warning" if warning else "text")
+            case Started(path):
+                self.toolbar.say(f"Running {self.launcher.name}")
+                self.log.add(f"Logging to {path}")
+            case Prompt():
+                self.prompt.ask(event)
+            case Paused(True):
+                self.toolbar.say("Paused, with the drive at zero", "warning")
+            case Ended():
+                self._show_end(event)
+
+    def _show_end(self, ended: Ended) -> None:
+        self.job = None
+        self.prompt.hide()
+        self.launcher.lock(False)
+        self.toolbar.show_running(False)
+        self.results.show_results(ended.results, ended.units)
+        if not self.plots.charts:
+            self.plots.say("This run has no plots.")
+        if ended.error:
+            self._report(ended.error)
+        else:
+            saved = f" Saved as {ended.path.name}" if ended.path else ""
+            tone = "good" if ended.status == "finished" else "warning"
+            self._announce(f"{ended.status.capitalize()}.{saved}", tone)
+        # An error at the end may be an output left on, so the window stays to show it.
+        if self._closing and not ended.error:
+            self.close()
+        self._closing = False
+
+    def _report(self, error: BaseException) -> None:
+        if isinstance(error, InputError):
+            self.launcher.mark(error.fields)
+        self._announce(explain(error), "danger")
+
+    def _announce(self, text: str, tone: str) -> None:
+        self.toolbar.say(text, tone)
+        self.log.add(text, tone)

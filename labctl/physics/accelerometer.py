@@ -1,0 +1,121 @@
+"""A capacitive accelerometer with process spread, and the release test that reveals it.
+
+With u = x + offset the distance from the middle of the gap g:
+
+    m x'' + c x' + k x = m a + (eps0 A / 2) [V1^2 / (g - u)^2 - V2^2 / (g + u)^2]
+    c = (c0 / 2) [(g / (g - u))^3 + (g / (g + u))^3]
+
+The output is eps0 A [1 / (g - u) - 1 / (g + u)] through a first-order low-pass.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from labctl.core.arrays import Floats
+from labctl.core.declared import Declared
+from labctl.core.units import Hertz, Metres, Number, Pascals, Unit
+
+TARGET_UNITS = {
+    "damping": "",
+    "f0": "Hz",
+    "mass": "kg",
+    "offset": "m",
+    "thickness": "m",
+    "edge_loss": "m",
+}
+
+
+class Accelerometer(Declared):
+    """The design, and the mean and standard deviation of the four variables of a part."""
+
+    thickness: Metres = Field(default=20e-6, gt=0)
+    thickness_spread: Metres = Field(default=0.6e-6, gt=0)
+    edge_loss: Metres = 0.4e-6
+    edge_loss_spread: Metres = Field(default=0.04e-6, gt=0)
+    offset: Metres = 0.0
+    offset_spread: Metres = Field(default=15e-9, gt=0)
+    gas_factor: Number = Field(default=1.0, gt=0)
+    gas_factor_spread: Number = Field(default=0.08, gt=0)
+
+    density: Annotated[float, Unit("kg/m^3")] = Field(default=2330, gt=0)
+    mass_area: Annotated[float, Unit("m^2")] = Field(default=0.16e-6, gt=0)
+    mass_perimeter: Metres = Field(default=0.020, ge=0)
+    youngs_modulus: Pascals = Field(default=160e9, gt=0)
+    spring_width: Metres = Field(default=3e-6, gt=0)
+    spring_length: Metres = Field(default=210e-6, gt=0)
+    gap: Metres = Field(default=1.4e-6, gt=0)
+    """As drawn, before edge loss."""
+    electrode_length: Metres = Field(default=5.28e-3, gt=0)
+    film_damping: Annotated[float, Unit("N*s/m")] = Field(default=1.2e-6, gt=0)
+    bandwidth: Hertz = Field(default=3000, gt=0)
+    """Of the readout's low-pass."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> "Parts":
+        means = self.thickness, self.edge_loss, self.offset, self.gas_factor
+        spreads = (
+            self.thickness_spread,
+            self.edge_loss_spread,
+            self.offset_spread,
+            self.gas_factor_spread,
+        )
+        return Parts(self, *rng.normal(means, spreads, (count, 4)).T)
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Individual parts of one design, one array element each."""
+
+    design: Accelerometer
+    thickness: Floats
+    edge_loss: Floats
+    offset: Floats
+    gas_factor: Floats
+
+    @property
+    def mass(self) -> Floats:
+        area = self.design.mass_area - self.design.mass_perimeter * self.edge_loss
+        return self.design.density * self.thickness * area
+
+    @property
+    def stiffness(self) -> Floats:
+        slenderness = (self.design.spring_width - 2 * self.edge_loss) / self.design.spring_length
+        return 2 * self.design.youngs_modulus * self.thickness * slenderness**3
+
+    @property
+    def gap(self) -> Floats:
+        return self.design.gap + 2 * self.edge_loss
+
+    @property
+    def area(self) -> Floats:
+        return self.design.electrode_length * self.thickness
+
+    @property
+    def drag(self) -> Floats:
+        """c0, the damping coefficient in the middle of the gap."""
+        return self.design.film_damping * self.gas_factor * (self.thickness / self.gap) ** 3
+
+    def can_exist(self) -> bool:
+        return bool(np.min([self.mass, self.stiffness, self.gap, self.drag, self.thickness]) > 0)
+
+    def targets(self) -> Floats:
+        """A row for each part, with the columns of TARGET_UNITS."""
+        damping = self.drag / (2 * np.sqrt(self.stiffness * self.mass))
+        f0 = np.sqrt(self.stiffness / self.mass) / (2 * math.pi)
+        return np.column_stack(
+            [damping, f0, self.mass, self.offset, self.thickness, self.edge_loss]
+        )
+
+
+@dataclass(frozen=True)
+class ReleaseTest:
+    """In each segment one electrode holds the mass at rest and lets go at sample 0."""
+
+    volts: float = 1.6
+    samples: int = 96
+    rate: float = 125_000.0
+    # The electrode, counted from 0, and the acceleration in g.
+    segments: ClassVar[tuple[tuple[int, int], ...]] = ((0, 0), (1, 0), (1, 1), (0, -1))

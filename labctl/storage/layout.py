@@ -1,0 +1,32 @@
+"""The names and attributes of a run file."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+FORMAT_VERSION = 1
+JOURNAL = "journal"
+
+
+@dataclass(frozen=True)
+class Header:
+    """What is known about a run when it starts."""
+
+    experiment: str
+    parameters: dict[str, Any]
+    parameter_units: dict[str, str]
+    seed: int
+    sample: str = ""
+    note: str = ""
+    simulated: bool = False
+    bench: str = ""
+    setup: str = ""
+    instruments: dict[str, Any] = field(default_factory=dict)
+    tables: list[str] = field(default_factory=list)
+
+
+def as_attribute(value: object) -> object:
+    """Containers become JSON, and flags 0 or 1, which every HDF5 reader understands."""
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return int(value) if isinstance(value, bool) else value

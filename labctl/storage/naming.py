@@ -1,0 +1,57 @@
+"""Chooses where files go. A run never goes on top of another file."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import TextIO
+
+from platformdirs import user_cache_path
+
+from labctl.core.errors import InputError
+
+DEFAULT_FOLDER = Path("runs")
+
+
+def cache_folder() -> Path:
+    """Where things that can be made again, such as the default extractor, are kept."""
+    return Path(os.environ.get("LABCTL_CACHE") or user_cache_path("labctl", appauthor=False))
+
+
+def reserve_path(out: Path | None, experiment: str, sample: str) -> Path:
+    """Create an empty file: `out` itself, or a dated name in it if it is a folder."""
+    try:
+        if out is not None and not out.is_dir():
+            out.parent.mkdir(parents=True, exist_ok=True)
+            if not _create(out):
+                raise InputError(f"{out} already exists, and is never overwritten")
+            return out.absolute()
+        folder = out or DEFAULT_FOLDER
+        folder.mkdir(exist_ok=True)
+        words = re.findall(r"\w+", f"{datetime.now():%Y%m%d-%H%M%S} {experiment} {sample[:40]}")
+        names = ("-".join(words) + (f"-{n}" if n > 1 else "") + ".h5" for n in count(1))
+        return next(folder / name for name in names if _create(folder / name)).absolute()
+    except OSError as error:
+        raise InputError(f"cannot write to {out or DEFAULT_FOLDER}: {error.strerror}") from None
+
+
+@contextmanager
+def new_text_file(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open("x", newline="", encoding="utf-8") as file:
+            yield file
+    except FileExistsError:
+        raise InputError(f"{path} already exists, and is never overwritten") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _create(path: Path) -> bool:
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True

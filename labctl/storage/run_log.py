@@ -1,0 +1,89 @@
+"""Takes rows and journal entries from any thread, and commits them from one of its own."""
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from labctl.core.arrays import Columns
+from labctl.core.errors import LabctlError
+from labctl.core.recorded import Schema, concatenate
+
+from .layout import JOURNAL, Header
+from .writer import RunWriter
+
+_COMMIT_INTERVAL = 0.25
+_COMMIT_BYTES = 8_000_000
+_MOST_PENDING_BYTES = 256_000_000
+
+
+class RunLog:
+    def __init__(self, path: Path, header: Header, schemas: Mapping[str, Schema]) -> None:
+        self._path = path
+        self._writer = RunWriter(path, header, schemas)
+        self._changed = threading.Condition()
+        self._pending: dict[str, list[Columns]] = {}
+        self._pending_bytes = 0
+        self._closing = False
+        self._failure: Exception | None = None
+        self._thread = threading.Thread(target=self._commit_until_closed, name="run log")
+        self._thread.start()
+
+    def append(self, stream: str, columns: Columns) -> None:
+        """Queue rows. This never waits."""
+        with self._changed:
+            self._pending.setdefault(stream, []).append(columns)
+            self._pending_bytes += sum(column.nbytes for column in columns.values())
+            if self._pending_bytes > _COMMIT_BYTES:
+                self._changed.notify_all()
+
+    def journal(self, bench_time: float, kind: str, **details: object) -> None:
+        entry = {"time": round(bench_time, 7), "wall": time.time(), "kind": kind, **details}
+        line = json.dumps(entry, default=str) + "\n"
+        self.append(JOURNAL, {"bytes": np.frombuffer(line.encode(), np.uint8)})
+
+    def has_room(self, timeout: float) -> bool:
+        """Whether the disk keeps up, or catches up in time. Raises if writing has failed."""
+        with self._changed:
+            room = self._changed.wait_for(
+                lambda: self._failure or self._pending_bytes < _MOST_PENDING_BYTES, timeout
+            )
+        self._raise_failure()
+        return bool(room)
+
+    def close(self, attributes: Mapping[str, object]) -> None:
+        """Commit what is left, set the final attributes and close the file."""
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        if self._failure:
+            attributes = {**attributes, "status": "failed", "error": str(self._failure)}
+        try:
+            self._writer.close(attributes)
+        except (OSError, RuntimeError) as error:
+            self._failure = self._failure or error
+        self._raise_failure()
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise LabctlError(f"cannot write {self._path}: {self._failure}")
+
+    def _commit_until_closed(self) -> None:
+        closing = False
+        while not (closing or self._failure):
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._closing or self._pending_bytes > _COMMIT_BYTES, _COMMIT_INTERVAL
+                )
+                closing, batch = self._closing, self._pending
+                self._pending, self._pending_bytes = {}, 0
+                self._changed.notify_all()
+            try:
+                if batch:
+                    self._writer.commit({name: concatenate(rows) for name, rows in batch.items()})
+            except Exception as error:
+                self._failure = error

@@ -1,0 +1,89 @@
+"""A trained extractor: principal components, a linear estimate, and a network's correction."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+
+from labctl.core.arrays import Flags, Floats
+
+from .network import GaussianNetwork
+
+_NETWORK = "network."
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """A row for each part, with 95% intervals. A row is NaN where the part is not `familiar`."""
+
+    estimate: Floats
+    low: Floats
+    high: Floats
+    familiar: Flags
+    """Whether the transient looks like those that the extractor learned from."""
+    linear_estimate: Floats
+    """The simplest baseline: the estimate before the network's correction."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The few principal components of the transients that stand above the noise."""
+
+    mean: Floats
+    components: Floats
+    scales: Floats
+
+    def __call__(self, transients: Floats) -> Floats:
+        return (transients - self.mean) @ self.components / self.scales
+
+    def strangeness(self, transients: Floats) -> Floats:
+        """Two columns: the power that the components miss, and the distance along them."""
+        summary = self(transients)
+        missed = transients - self.mean - (summary * self.scales) @ self.components.T
+        return np.column_stack([np.mean(missed**2, axis=1), np.sum(summary**2, axis=1)])
+
+
+@dataclass(frozen=True)
+class Extractor:
+    summary: Summary
+    network: GaussianNetwork
+    linear: Floats
+    """Weights of the summary, then a row of intercepts."""
+    residual_scales: Floats
+    half_widths: Floats
+    """Of the intervals, in the network's standard deviations."""
+    strangeness_limits: Floats
+
+    def __call__(self, transients: Floats) -> Extraction:
+        linear, estimate, deviation = self.predict(transients)
+        familiar = (
+            np.max(self.summary.strangeness(transients) / self.strangeness_limits, axis=1) <= 1
+        )
+        estimate[~familiar] = np.nan
+        reach = self.half_widths * deviation
+        return Extraction(estimate, estimate - reach, estimate + reach, familiar, linear)
+
+    def predict(self, transients: Floats) -> tuple[Floats, Floats, Floats]:
+        """The linear estimate, the full one, and its uncalibrated standard deviation."""
+        summary = self.summary(transients)
+        with torch.inference_mode():
+            mean, log_deviation = self.network(torch.as_tensor(summary, dtype=torch.float32))
+        linear = summary @ self.linear[:-1] + self.linear[-1]
+        scales = self.residual_scales
+        return linear, linear + scales * mean.numpy(), scales * log_deviation.exp().numpy()
+
+    def to_arrays(self) -> dict[str, Floats]:
+        """Plain arrays, so that a stored extractor is data and never code."""
+        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+        weights = {_NETWORK + k: tensor.numpy() for k, tensor in self.network.state_dict().items()}
+        return own | vars(self.summary) | weights
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Extractor":
+        summary = Summary(*(arrays[field.name] for field in fields(Summary)))
+        network = GaussianNetwork(len(summary.scales), len(arrays["half_widths"]))
+        network.load_state_dict(
+            {k: torch.tensor(arrays[_NETWORK + k]) for k in network.state_dict()}
+        )
+        return cls(summary, network, *(arrays[field.name] for field in fields(cls)[2:]))

@@ -1,0 +1,109 @@
+"""The simulated devices with their readouts: volts in, volts out."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from pydantic import Field
+
+from labctl.bench import AccelerometerSetup, BeamSetup, Setup
+from labctl.core.arrays import Floats
+from labctl.core.declared import Declared
+from labctl.core.errors import InstrumentError
+from labctl.core.recorded import Part
+from labctl.core.units import Fraction, Number, Volts
+from labctl.physics import TARGET_UNITS, Accelerometer
+from labctl.physics.accelerometer_motion import AccelerometerMotion
+from labctl.physics.beam_motion import BeamMotion
+from labctl.physics.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
+
+
+@dataclass
+class Surroundings:
+    bias: float = 0.0
+    pressure: float = 100.0
+    temperature: float = ROOM_TEMPERATURE
+    angle: float = 0.0
+
+
+class Device(Protocol):
+    noise: float
+    """Of the readout, in volts rms for each sample."""
+
+    def respond(self, volts: Floats, rate: float, around: Surroundings) -> Floats:
+        """The noise-free readout at the start of each sample. `volts` has a row an output."""
+
+    def memory(self, around: Surroundings) -> float:
+        """The time after which the device has forgotten its past."""
+
+    def load(self, index: int, rng: np.random.Generator) -> Part: ...
+
+
+class SimulatedBeam:
+    class Options(Declared):
+        gain: Volts = 5.0
+        """For a travel of one gap."""
+        noise: Volts = Field(0.02, ge=0)
+        feedthrough: Fraction = 0.01
+
+    def __init__(self, setup: BeamSetup, options: Options) -> None:
+        self._options, self.noise = options, options.noise
+        self.motion = BeamMotion(setup.model)
+
+    def respond(self, volts: Floats, rate: float, around: Surroundings) -> Floats:
+        q = self.motion.beam.q(around.pressure)
+        readout = self.motion.advance(volts[0], rate, around.bias, q, around.temperature)
+        readout *= self._options.gain
+        readout += self._options.feedthrough * volts[0]
+        return readout
+
+    def memory(self, around: Surroundings) -> float:
+        beam = self.motion.beam
+        return 20 * max(beam.q(around.pressure), 1) / (math.pi * beam.natural_frequency)
+
+    def load(self, index: int, rng: np.random.Generator) -> Part:
+        self.motion = BeamMotion(self.motion.beam)
+        return Part(f"beam {index + 1}")
+
+
+class SimulatedAccelerometer:
+    class Options(Declared):
+        gain_error: Fraction = 0.0
+        noise: Volts | None = Field(None, ge=0)
+        """By default, the set-up's `readout_noise`."""
+        gas_factor: Number | None = Field(None, gt=0)
+        """The lot's mean, where it is not the model's: leaky parts have more."""
+
+    def __init__(self, setup: AccelerometerSetup, options: Options) -> None:
+        self.noise = setup.readout_noise if options.noise is None else options.noise
+        self._volts_per_farad = 1e15 * setup.readout_gain * (1 + options.gain_error)
+        gas_factor = options.gas_factor or setup.model.gas_factor
+        self._lot: Accelerometer = setup.model.model_copy(update={"gas_factor": gas_factor})
+        self.load(0, np.random.default_rng(0))
+
+    def respond(self, volts: Floats, rate: float, around: Surroundings) -> Floats:
+        acceleration = STANDARD_GRAVITY * math.sin(around.angle)
+        return self._volts_per_farad * self._motion.advance(volts, rate, acceleration)
+
+    def memory(self, around: Surroundings) -> float:
+        return self._memory
+
+    def load(self, index: int, rng: np.random.Generator) -> Part:
+        part = self._lot.draw(1, rng)
+        if not part.can_exist():
+            raise InstrumentError("the accelerometer's model gave a part that cannot exist")
+        self._motion = AccelerometerMotion(part)
+        slowest = max(part.drag / part.stiffness, 2 * part.mass / part.drag)[0]
+        self._memory = float(20 * max(slowest, 1 / (2 * math.pi * self._lot.bandwidth)))
+        reference = dict(zip(TARGET_UNITS, part.targets()[0].tolist(), strict=True))
+        return Part(f"P{index + 1:04}", reference)
+
+
+def build_device(name: str, setup: Setup) -> Device:
+    within = f"setups.{name}.simulation"
+    if isinstance(setup, BeamSetup):
+        return SimulatedBeam(setup, SimulatedBeam.Options.parse(setup.simulation, within))
+    assert isinstance(setup, AccelerometerSetup)
+    options = SimulatedAccelerometer.Options.parse(setup.simulation, within)
+    return SimulatedAccelerometer(setup, options)

@@ -1,0 +1,113 @@
+"""The slow simulated instruments. Each is a thin handle on the shared world."""
+
+from typing import Any
+
+from labctl.bench import Backend, Station
+from labctl.core.recorded import Part
+
+from .sine_path import TIME_CONSTANTS_TO_SETTLE
+from .world import World
+
+_GAUGE_NOISE = 3e-4
+_THERMOMETER_NOISE = 2e-3
+_HANDLING_TIME = 0.3
+
+
+class Simulated(Backend):
+    def __init__(self, station: Station, options: Any) -> None:
+        super().__init__(station, options)
+        assert isinstance(station.clock, World)
+        self.world = station.clock
+
+    def identity(self) -> str:
+        return "Simulated"
+
+    def make_safe(self) -> None:
+        pass
+
+
+class SimulatedBias(Simulated):
+    def voltage(self) -> float:
+        return self.world.around.bias
+
+    def set_voltage(self, volts: float) -> None:
+        self.world.around.bias = volts
+
+    def settings(self) -> dict[str, object]:
+        return {"voltage": self.voltage()}
+
+    def make_safe(self) -> None:
+        self.set_voltage(0.0)
+
+
+class SimulatedGenerator(Simulated):
+    def set_sine(self, frequency: float, amplitude: float) -> None:
+        self.world.sine.frequency, self.world.sine.amplitude = frequency, amplitude
+
+    def settings(self) -> dict[str, object]:
+        return {"frequency": self.world.sine.frequency, "amplitude": self.world.sine.amplitude}
+
+    def make_safe(self) -> None:
+        self.world.sine.amplitude = None
+
+
+class SimulatedLockIn(Simulated):
+    def set_settling_time(self, seconds: float) -> None:
+        self.world.sine.time_constant = seconds / TIME_CONSTANTS_TO_SETTLE
+
+    def response(self) -> complex:
+        return self.world.sine.response
+
+    def settings(self) -> dict[str, object]:
+        return {"time_constant": self.world.sine.time_constant}
+
+
+class SimulatedGauge(Simulated):
+    def pressure(self) -> float:
+        return self.world.around.pressure * self.world.gauge_noise.normal(1, _GAUGE_NOISE)
+
+
+class SimulatedValve(Simulated):
+    def set_pressure(self, pascals: float) -> None:
+        self.world.targets.pressure = pascals
+
+    def settings(self) -> dict[str, object]:
+        return {"set_point": self.world.targets.pressure}
+
+    def make_safe(self) -> None:
+        self.set_pressure(self.world.around.pressure)
+
+
+class SimulatedHeater(Simulated):
+    def temperature(self) -> float:
+        return self.world.gauge_noise.normal(self.world.around.temperature, _THERMOMETER_NOISE)
+
+    def set_temperature(self, kelvin: float) -> None:
+        self.world.targets.temperature = kelvin
+
+    def settings(self) -> dict[str, object]:
+        return {"set_point": self.world.targets.temperature}
+
+    def make_safe(self) -> None:
+        self.world.heater_off()
+
+
+class SimulatedStage(Simulated):
+    def angle(self) -> float:
+        return self.world.around.angle
+
+    def set_angle(self, radians: float) -> None:
+        self.world.targets.angle = radians
+
+    def settings(self) -> dict[str, object]:
+        return {"angle": self.angle()}
+
+    def make_safe(self) -> None:
+        self.set_angle(self.angle())
+
+
+class SimulatedHandler(Simulated):
+    def load(self, index: int) -> Part:
+        part = self.world.load(index)
+        self.world.sleep(_HANDLING_TIME)
+        return part
