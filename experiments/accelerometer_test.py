@@ -14,6 +14,7 @@ from labctl import (
     Experiment,
     Fraction,
     Levels,
+    Line,
     LoadPart,
     Play,
     Plot,
@@ -29,12 +30,13 @@ from labctl import (
 from labctl.bench import AccelerometerSetup
 from labctl.core.arrays import Floats
 from labctl.core.steps import Action
+from labctl.core.units import format_estimate
 from labctl.physics import TARGET_UNITS, ReleaseTest
 
 # Long enough to bring even a heavily damped mass to rest.
 _HOLD_TIME = 4e-3
-_PARTS_SHOWN = 40
-_TITLES = ("Damping ratio", "Resonance", "Mass", "Offset", "Thickness", "Edge loss")
+_PARTS_SHOWN = 20
+_TITLES = ("Damping", "f0", "Mass", "Offset", "Thickness", "Edge loss")
 
 
 class _PartHeading(Row):
@@ -69,13 +71,21 @@ class LotResult(Result):
     """By part, by target: estimate, low, high and reference."""
 
     def plots(self) -> Sequence[Plot]:
+        """Each title gives the last part's value and 95% interval."""
         shown = self.table[-_PARTS_SHOWN:]
         numbers = np.arange(self.parts - len(shown), self.parts) + 1
+        # The intervals are far narrower than the lot's spread, and show only against the reference.
+        compared = bool(np.isfinite(shown[:, :, 3]).all())
         plots = []
         for target, (title, unit) in enumerate(zip(_TITLES, TARGET_UNITS.values(), strict=True)):
-            estimate, low, high, _ = shown[:, target].T
-            series = [Points(numbers, estimate, "Estimate, 95% interval", low, high)]
-            plots.append(Plot(title, series, Axis("Part"), Axis("", unit)))
+            estimate, low, high, reference = shown[:, target].T
+            reach = high[-1] - estimate[-1]
+            last = format_estimate(estimate[-1], reach, unit) if reach > 0 else "rejected"
+            origin = reference if compared else 0
+            points = Points(numbers, estimate - origin, low=low - origin, high=high - origin)
+            zero = [Line(numbers[[0, -1]], [0, 0], guide=True)] if compared else []
+            y = Axis("Error" if compared else "", unit)
+            plots.append(Plot(f"{title} {last}", [points, *zero], Axis("Part"), y))
         return plots
 
 

@@ -91,7 +91,7 @@ class DigitsResult(Result):
         right = np.cumsum(self.labels == self.live_predictions)
         seen = np.arange(1, len(right) + 1)
         recent = (right - np.pad(right, (_RECENT, 0))[: len(right)]) / np.minimum(seen, _RECENT)
-        curves = [Line(seen, 100 * recent, f"Live, last {_RECENT}")]
+        curves = [Line(seen, 100 * recent, "Live")]
         readout = Plot(
             f"Readout says {self.live_predictions[-1]}",
             [Bars(digits, self.scores)],
@@ -100,12 +100,13 @@ class DigitsResult(Result):
         )
         if self.fold_predictions is not None:
             control = [100 * self.accuracy_without_device] * 2
-            curves.append(Line([1, len(seen)], control, "10 folds, no device", guide=True))
+            curves.append(Line([1, len(seen)], control, "No device", guide=True))
             confusion = np.zeros((_DIGITS, _DIGITS))
             np.add.at(confusion, (self.labels, self.fold_predictions), 1)
-            readout = Plot("10 folds", [Image(confusion)], Axis("Predicted"), Axis("True digit"))
+            np.fill_diagonal(confusion, 0)
+            readout = Plot("Mistakes", [Image(confusion)], Axis("Taken for"), Axis("True digit"))
         return [
-            Plot(f"Input: a {self.labels[-1]}", [Image(self.pixels)]),
+            Plot(f"Input: digit {self.labels[-1]}", [Image(self.pixels)]),
             Plot("Beam's envelope at each pixel", [Image(_tiled(np.abs(self.states)))]),
             readout,
             Plot("Accuracy", curves, Axis("Images"), Axis("Correct", "%", (0, 100))),
@@ -113,7 +114,8 @@ class DigitsResult(Result):
 
 
 def _tiled(maps: Floats) -> Floats:
-    return np.hstack(list(maps))
+    """Four scans two by two, or the only one."""
+    return np.block([[maps[0], maps[1]], [maps[2], maps[3]]]) if len(maps) == 4 else maps[0]
 
 
 class Digits(Experiment):

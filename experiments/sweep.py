@@ -84,7 +84,12 @@ class SweepResult(Result):
         if self.fit.curve:
             curves.append(("Duffing fit", *self.fit.curve.trace(1.02 * self.fit.highest)))
         amplitudes = [Line(f, np.abs(z), name, guide="fit" in name) for name, f, z in curves]
-        phases = [Line(f, np.angle(z, deg=True), guide="fit" in name) for name, f, z in curves]
+        # Wrapped about the mean phase, so that the curve does not break in its middle.
+        middle = np.angle(self.response.sum())
+        phases = [
+            Line(f, np.degrees(np.angle(z * np.exp(-1j * middle)) + middle), guide="fit" in name)
+            for name, f, z in curves
+        ]
         return [
             Plot("Amplitude", amplitudes, axis, Axis("Response", "V")),
             Plot("Phase", phases, axis, Axis("Phase", "deg")),

@@ -5,10 +5,12 @@ from pathlib import Path
 import click
 
 from labctl.core.errors import InputError
+from labctl.core.units import format_estimate, format_quantity
+from labctl.storage import Run
 
 from .console import Console
 from .outcome import Outcome
-from .text import print_outcome
+from .text import print_outcome, print_section
 
 _RUNS = {
     "sweep": ("The beam's resonance and hysteresis", {"points": 201}),
@@ -26,4 +28,17 @@ def run_demo(folder: Path, seed: int) -> None:
         for name, (title, parameters) in _RUNS.items():
             options = "".join(f" --{key} {value}" for key, value in parameters.items())
             click.secho(f"\n{title}: labctl run {name}{options} --seed {seed}", bold=True)
-            print_outcome(console.run(name, {**parameters, "out": folder, "seed": seed}))
+            run = console.run(name, {**parameters, "out": folder, "seed": seed})
+            print_outcome(run)
+            if "parts" in run.streams:
+                _print_first_part(run)
+
+
+def _print_first_part(run: Run) -> None:
+    table, units = run.read("parts"), run.streams["parts"].units
+    lines = {}
+    for name in (column.removesuffix("_high") for column in table if column.endswith("_high")):
+        value, high, truth = (table[name + end][0] for end in ("", "_high", "_reference"))
+        estimate = format_estimate(value, high - value, units[name])
+        lines[name] = f"{estimate:22} truly {format_quantity(truth, units[name], digits=4)}"
+    print_section(f"Part {table['part'][0]}, with 95% intervals; `labctl export` gives all", lines)

@@ -15,7 +15,7 @@ from labctl.storage import Run
 def print_outcome(run: Run) -> None:
     origin = " (simulated data)" if run.simulated else ""
     results = readable(run.results, run.result_units)
-    _section(f"{run.experiment} {run.status}{origin}", {**results, "file": str(run.path)})
+    print_section(f"{run.experiment} {run.status}{origin}", {**results, "file": str(run.path)})
 
 
 def print_run(run: Run) -> None:
@@ -30,21 +30,23 @@ def print_run(run: Run) -> None:
         "seed": str(run.seed),
         "software": run.software,
     }
-    _section(run.experiment, {name: text for name, text in about.items() if text})
+    print_section(run.experiment, {name: text for name, text in about.items() if text})
     parameters = {}
     for name, value in run.parameters.items():
         if isinstance(value, float):
             value = format_quantity(value, run.parameter_units[name], digits=12)
         parameters[name] = "default" if value is None else str(value)
-    _section("Parameters", parameters)
-    _section("Results", readable(run.results, run.result_units))
-    _section("Instruments", {role: found["identity"] for role, found in run.instruments.items()})
+    print_section("Parameters", parameters)
+    print_section("Results", readable(run.results, run.result_units))
+    print_section(
+        "Instruments", {role: found["identity"] for role, found in run.instruments.items()}
+    )
     streams = {
         name: f"{stream.rows:,} rows: {', '.join(stream.units)}"
         for name, stream in run.streams.items()
         if stream.rows
     }
-    _section("Streams", streams)
+    print_section("Streams", streams)
 
 
 def print_journal(run: Run) -> None:
@@ -62,11 +64,11 @@ def print_catalogue() -> None:
             summaries[name] = find_experiment(name).summary()
         except LabctlError as error:
             summaries[name] = str(error)
-    _section("Experiments", summaries)
-    _section("Back ends", {role: ", ".join(names) for role, names in backends().items()})
+    print_section("Experiments", summaries)
+    print_section("Back ends", {role: ", ".join(names) for role, names in backends().items()})
 
 
-def _section(title: str, lines: Mapping[str, str]) -> None:
+def print_section(title: str, lines: Mapping[str, str]) -> None:
     if lines:
         click.secho(title, bold=True)
         width = max(map(len, lines))

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# Of either precision. NumPy's types lose track of `floating` in plain arithmetic.
-Floats = NDArray[Any]
+Floats = NDArray[np.floating[Any]]
 Complexes = NDArray[np.complexfloating[Any, Any]]
 Integers = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]

@@ -77,7 +77,7 @@ def format_quantity(value: float, unit: str, digits: int = 7) -> str:
 
 def format_estimate(value: float, error: float, unit: str) -> str:
     """Both in one unit, down to the error's second digit: `189145.61 ± 0.12 Hz`."""
-    scale, unit = _display_unit(min(max(abs(value), error), 1e4 * error), unit)
+    scale, unit = _display_unit(min(max(abs(value), error), 1e3 * error), unit)
     decimals = max(0, 1 - math.floor(math.log10(error * scale)))
     return f"{value * scale:.{decimals}f} ± {error * scale:.{decimals}f} {unit}".rstrip()
 

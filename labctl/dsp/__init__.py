@@ -1,6 +1,7 @@
 """Drive synthesis and demodulation on one integer timeline of samples."""
 
-from .demodulation import LONGEST_WINDOW, Demodulator, warm_up
+from .compilation import warm_up
+from .demodulation import LONGEST_WINDOW, Demodulator
 from .oscillator import Oscillator
 from .timeline import Segment, Timeline
 

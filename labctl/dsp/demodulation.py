@@ -5,10 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from labctl.core.arrays import Complexes, Counts, Floats, Integers
 
-from .oscillator import Oscillator
+from .oscillator import Oscillator, phasor
 
 _DECIMATION = 100
 # Side lobes 80 dB down, and a main lobe that ends before the carrier's distance from DC.
@@ -24,27 +25,31 @@ class Demodulator:
     """Gives Z for an input |Z| sin(phase + arg Z), where `phase` is the oscillator's."""
 
     def __init__(self, oscillator: Oscillator, volts_per_count: float) -> None:
-        self._oscillator = oscillator
+        self._words = oscillator.words
         cycles = oscillator.cycles_per_sample
         self.decimation = max(_DECIMATION, math.ceil(1 / cycles))
         window = _window(self.decimation)
         self.reach = len(window) // 2
         phase = 2 * math.pi * cycles * np.arange(-self.reach, self.reach)
         weights = 2 * volts_per_count * window
-        self._taps = np.array([weights * np.sin(phase), weights * np.cos(phase)], np.float32)
+        self._taps = _aligned(np.array([weights * np.sin(phase), weights * np.cos(phase)]))
 
     def at(self, samples: Integers, counts: Counts, first: int) -> Complexes:
         """The envelope at these rising sample numbers. `counts` starts at sample `first`.
 
         The window is centred, so `counts` must reach `self.reach` samples to either side.
         """
-        starts = samples - (first + self.reach)
-        if len(starts) and not 0 <= starts[0] <= starts[-1] <= len(counts) - 2 * self.reach:
-            raise IndexError("the counts do not cover the filter's window")
-        phase = self._oscillator.radians(samples)
         envelope = np.empty(len(samples), np.complex64)
-        _filter(counts, starts, self._taps, np.cos(phase), np.sin(phase), envelope)
+        _filter(counts, samples, first + self.reach, self._taps, self._words, envelope)
         return envelope
+
+
+def _aligned(taps: Floats) -> Floats:
+    """In single precision on a cache line's boundary, which makes the filter a fifth faster."""
+    memory = np.empty(taps.size + 16, np.float32)
+    aligned = memory[-memory.ctypes.data % 64 // 4 :][: taps.size].reshape(taps.shape)
+    aligned[:] = taps
+    return aligned
 
 
 @lru_cache(maxsize=64)
@@ -56,20 +61,33 @@ def _window(decimation: int) -> Floats:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _filter(
-    counts: Counts, starts: Integers, taps: Floats, cos: Floats, sin: Floats, out: Complexes
+    counts: Counts,
+    samples: Integers,
+    centre: int,
+    taps: Floats,
+    words: NDArray[np.uint64],
+    out: Complexes,
 ) -> None:
-    in_phase, quadrature = taps[0], taps[1]
-    for k in range(len(starts)):
-        window = counts[starts[k] : starts[k] + len(in_phase)]
-        x = y = np.float32(0)
-        for n in range(len(in_phase)):
-            sample = np.float32(window[n])
-            x += sample * in_phase[n]
-            y += sample * quadrature[n]
-        out[k] = complex(x * cos[k] + y * sin[k], y * cos[k] - x * sin[k])
-
-
-def warm_up() -> None:
-    """Compile the filter now, so that no stream has to wait for it."""
-    demodulator = Demodulator(Oscillator().retuned(0.1, 0), 1.0)
-    demodulator.at(np.array([demodulator.reach]), np.zeros(LONGEST_WINDOW, np.int16), 0)
+    """`centre` is the sample whose window starts at counts[0]."""
+    sine, cosine = taps[0], taps[1]
+    if len(samples) and (
+        samples.min() < centre or samples.max() - centre > len(counts) - len(sine)
+    ):
+        raise IndexError("the counts do not cover the filter's window")
+    # Three windows at once share each load of the taps. Unsigned indices skip a wrap-around test.
+    for i in range(0, len(samples), 3):
+        j, k = min(i + 1, len(samples) - 1), min(i + 2, len(samples) - 1)
+        at_i = np.uint64(samples[i] - centre)
+        at_j = np.uint64(samples[j] - centre)
+        at_k = np.uint64(samples[k] - centre)
+        x_i = y_i = x_j = y_j = x_k = y_k = np.float32(0)
+        for n in range(np.uint64(len(sine))):
+            count = np.float32(counts[at_i + n])
+            x_i, y_i = x_i + count * sine[n], y_i + count * cosine[n]
+            count = np.float32(counts[at_j + n])
+            x_j, y_j = x_j + count * sine[n], y_j + count * cosine[n]
+            count = np.float32(counts[at_k + n])
+            x_k, y_k = x_k + count * sine[n], y_k + count * cosine[n]
+        out[i], out[j], out[k] = complex(x_i, y_i), complex(x_j, y_j), complex(x_k, y_k)
+    for j in range(len(samples)):
+        out[j] *= phasor(words, samples[j]).conjugate()

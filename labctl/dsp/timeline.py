@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numba import njit
+from numpy.typing import NDArray
 
 from labctl.core.arrays import Floats, Integers
 from labctl.core.drives import Carrier, Drive
 
-from .oscillator import Oscillator
+from .oscillator import Oscillator, phasor
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,14 @@ class Segment:
             return
         low, high = np.searchsorted(self.edges, (start, stop - 1), side="right")
         edges = self.edges[low - 1 : high + 1].clip(start, stop)
-        lengths = edges[1:] - edges[:-1]
         volts = self.drive.volts[..., low - 1 : high]
         window = out[:, start - first : stop - first]
         if isinstance(self.drive, Carrier):
             # A stepped output lags half a sample and loses sinc(f / rate): undo both.
-            phase = self.oscillator.delayed(-0.5).radians(np.arange(start, stop))
-            amplitudes = np.repeat(volts / np.sinc(self.oscillator.cycles_per_sample), lengths)
-            np.multiply(amplitudes, np.sin(phase), out=window[0])
+            amplitudes = volts / np.sinc(self.oscillator.cycles_per_sample)
+            _modulate(amplitudes, edges, self.oscillator.delayed(-0.5).words, window[0])
         else:
-            window[: len(volts)] = np.repeat(volts, lengths, axis=1)
+            window[: len(volts)] = np.repeat(volts, edges[1:] - edges[:-1], axis=1)
 
 
 class Timeline:
@@ -64,3 +64,10 @@ class Timeline:
         self._remainder = float(exact[-1] - rounded[-1])
         self.stop = int(edges[-1])
         return Segment(drive, edges, self._oscillator)
+
+
+@njit(cache=True, nogil=True)
+def _modulate(amplitudes: Floats, edges: Integers, words: NDArray[np.uint64], out: Floats) -> None:
+    for k in range(len(amplitudes)):
+        for sample in range(edges[k], edges[k + 1]):
+            out[sample - edges[0]] = amplitudes[k] * phasor(words, sample).imag

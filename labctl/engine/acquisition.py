@@ -19,11 +19,10 @@ class Acquisition:
     def __init__(self, steps: Iterator[list[Task]], link: Link) -> None:
         self._link = link
         self._feeder = Feeder(steps, link.send)
-        self._feeding = threading.Thread(target=self._feed, name="plan", daemon=True)
+        self._feeding = threading.Thread(target=self._feeder.feed, name="plan", daemon=True)
         self._blocks: dict[int, dict[str, list[Columns]]] = {}
         self._units: SimpleQueue[RecordedUnit | None] = SimpleQueue()
         self._ended = threading.Event()
-        self._plan_error: BaseException | None = None
         self.error: LabctlError | None = None
         self.bench_time = 0.0
 
@@ -50,7 +49,7 @@ class Acquisition:
         while (unit := self._units.get()) is not None:
             self._feeder.unit_analysed()
             yield unit
-        if failure := self._plan_error or self.error:
+        if failure := self._feeder.error or self.error:
             raise failure
 
     def end(self) -> None:
@@ -58,10 +57,3 @@ class Acquisition:
         self._link.send(Stop())
         self._feeder.cancel()
         self._ended.wait()
-
-    def _feed(self) -> None:
-        try:
-            self._feeder.feed()
-        except BaseException as error:
-            self._plan_error = error
-            self._link.send(Stop())

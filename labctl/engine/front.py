@@ -108,7 +108,7 @@ class Bench:
 
     def _emit(self, event: Event) -> None:
         try:
-            if self._listener:
+            if self._listener is not None:
                 self._listener(event)
         except Exception:
             logging.getLogger("labctl").exception("A listener failed; the run goes on.")

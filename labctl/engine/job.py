@@ -78,12 +78,13 @@ class Job:
 
         Prompts go to `ask`, by default the console. Ctrl-C stops the run safely, then goes on.
         """
+        ask = input if ask is None else ask
         try:
             # A wait without a timeout cannot be interrupted on Windows.
             while not self._over.wait(0.05):
                 if prompt := self._prompt:
                     hint = "" if prompt.wants_reply else " Then press Enter."
-                    self.answer((ask or input)(f"{prompt.text}{hint} "))
+                    self.answer(ask(f"{prompt.text}{hint} "))
         except BaseException as error:
             self.abort("failed" if isinstance(error, Exception) else "interrupted")
             self.join()

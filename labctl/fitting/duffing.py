@@ -156,7 +156,7 @@ def _solve(start: DuffingCurve, order: int, frequency: Floats, response: Complex
         return DuffingCurve(*(start[:order] + (steps - 1) * scale).tolist())
 
     def residuals(steps: Floats, kept: Flags) -> Floats:
-        return curve(steps).distances(frequency[kept], response[kept]).view(float) / size
+        return (curve(steps).distances(frequency[kept], response[kept]) / size).view(np.float64)
 
     steps, distances = np.ones(order), np.abs(start.distances(frequency, response))
     for _ in range(2):

@@ -11,7 +11,7 @@ from .theme import apply_theme
 from .window import Window
 
 
-def run_application(bench_file: Path | None) -> None:
+def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("labctl")
     apply_theme(application)
@@ -19,5 +19,10 @@ def run_application(bench_file: Path | None) -> None:
     window.show()
     # What exists now lives for good, and scanning it in every collection would drop frames.
     gc.freeze()
+    return application, window
+
+
+def run_application(bench_file: Path | None) -> None:
+    application, window = make_application(bench_file)
     signal.signal(signal.SIGINT, lambda *_: window.close())
     application.exec()

@@ -11,7 +11,7 @@ from labctl.core.results import readable
 from labctl.core.units import format_quantity
 
 from .theme import set_tone
-from .widgets import Panel, label, scrolling
+from .widgets import Panel, empty, label, scrolling
 
 _ROLES = {
     "daq": ("DAQ", "drive"),
@@ -51,10 +51,7 @@ class ResultsPanel(Panel):
             self.values[name].setText(text[:_LONGEST_VALUE])
 
     def _lay_out(self, names: list[str]) -> None:
-        while item := self._grid.takeAt(0):
-            if widget := item.widget():
-                widget.hide()
-                widget.deleteLater()
+        empty(self._grid)
         self.values = {name: label(tone="value", wrap=True) for name in names}
         for row, (name, value) in enumerate(self.values.items()):
             value.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)

@@ -8,19 +8,17 @@ import pyqtgraph as pg
 from labctl.core.events import Block
 from labctl.core.plots import Axis
 
-from .plot_view import label_axis, styled_plot
+from .canvas import canvas, label_axis
 from .theme import COLOURS
 
 _SAMPLES = 2400
 STREAMS = ("envelope", "signal")
 
 
-class Scope(pg.GraphicsLayoutWidget):  # type: ignore[misc]
+class Scope:
     def __init__(self) -> None:
-        super().__init__()
-        self.setBackground(COLOURS["panel"])
-        self.ci.setContentsMargins(9, 0, 9, 0)
-        self._item = styled_plot(self)
+        self.canvas = canvas()
+        self._item = self.canvas.getPlotItem()
         self._item.setMouseEnabled(x=False, y=False)
         self._item.hideButtons()
         self._item.hideAxis("bottom")

@@ -89,7 +89,7 @@ class Window(QMainWindow):
         middle = split(
             down,
             (panel(f"Live plots{origin}", self.plots), 440, 1),
-            (panel(f"Response{origin}", self.scope), 110, 0),
+            (panel(f"Response{origin}", self.scope.canvas), 110, 0),
             (panel("Log", self.log), 100, 0),
         )
         right = split(down, (self.results, 400, 1), (self.instruments, 1, 0))
@@ -111,6 +111,8 @@ class Window(QMainWindow):
             self.launcher.mark({})
 
     def _start(self) -> None:
+        if self.job:
+            return
         try:
             self.job = self.bench.start(self.launcher.name, **self.launcher.settings())
         except LabctlError as error:

@@ -78,12 +78,12 @@ class Parts:
     @property
     def mass(self) -> Floats:
         area = self.design.mass_area - self.design.mass_perimeter * self.edge_loss
-        return self.design.density * self.thickness * area
+        return np.asarray(self.design.density * self.thickness * area)
 
     @property
     def stiffness(self) -> Floats:
         slenderness = (self.design.spring_width - 2 * self.edge_loss) / self.design.spring_length
-        return 2 * self.design.youngs_modulus * self.thickness * slenderness**3
+        return np.asarray(2 * self.design.youngs_modulus * self.thickness * slenderness**3)
 
     @property
     def gap(self) -> Floats:

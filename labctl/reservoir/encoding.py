@@ -64,7 +64,7 @@ def deskew(image: Floats) -> Floats:
     middle = (np.array(image.shape) - 1) / 2
     upright = ndimage.affine_transform(image, shear, centre - shear @ middle, order=1)
     # Interpolation can exceed the brightest pixel by a rounding error.
-    return np.minimum(np.asarray(upright, dtype=float), image.max())
+    return np.asarray(np.minimum(upright, image.max()))
 
 
 @cache

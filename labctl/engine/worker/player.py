@@ -16,7 +16,7 @@ from ..tasks import Task
 from .capture import Capture, Origin, Played
 
 # A block is the delay of a stop and of a live result. The queue is the stall that is survived.
-BLOCK_TIME = 0.02
+BLOCK_TIME = 0.025
 QUEUE_TIME = 0.5
 
 
@@ -26,6 +26,7 @@ class Player:
     def __init__(self, setup: Setup, now: Callable[[], float], first_sample: int = 0) -> None:
         self._setup, self._now = setup, now
         self._sample = first_sample
+        self.running = False
         self.block = 2 * round(BLOCK_TIME * setup.sample_rate / 2)
 
     def stream(self, daq: Daq, tasks: Iterator[Task]) -> Iterator[Block | Played | Readings]:
@@ -36,6 +37,7 @@ class Player:
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
         origin = Origin(self._sample, self._now())
         daq.start()
+        self.running = True
         capture = Capture(setup.sample_rate, daq.scaling(), setup.delay, origin)
         peak = 0.0
         while True:
@@ -51,6 +53,7 @@ class Player:
             yield from capture.take(counts)
             daq.write(source.render(len(counts)))
         daq.make_safe()
+        self.running = False
         yield Readings({"drive": 0.0})
 
 

@@ -32,8 +32,6 @@ class Sequencer:
         self._outlet, self._emit, self._raw = outlet, outlet.emit, raw
         self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
         self._player = Player(setup, outlet.run_time)
-        # How long the stream can wait for the plan or the disk before the DAQ runs dry.
-        self._patience = QUEUE_TIME / 2 if rack.clock.realtime else None
         self._history: list[Play | Measure] = []
         self._part: Part | None = None
         self._clipped = False
@@ -62,13 +60,18 @@ class Sequencer:
             self._history.append(action)
         return task
 
-    def _take_run(self, kind: type[Play | Measure], patience: float | None) -> Iterator[Task]:
+    def _take_run(self, kind: type[Play | Measure]) -> Iterator[Task]:
         """The tasks of this kind that follow each other, up to a pause."""
         yield self._take()
-        while (task := self._controls.peek(patience)) and isinstance(task.action, kind):
+        while (task := self._controls.peek(self._patience)) and isinstance(task.action, kind):
             if task.opens and self._controls.paused:
                 return
             yield self._take()
+
+    @property
+    def _patience(self) -> float | None:
+        """How long the plan or the disk can be waited for before the DAQ runs dry."""
+        return QUEUE_TIME / 2 if self._player.running and self._rack.clock.realtime else None
 
     def _rest(self, following: Task) -> None:
         self._emit(Paused(True))
@@ -92,7 +95,7 @@ class Sequencer:
         self._done(task)
 
     def _play(self) -> None:
-        for item in self._player.stream(self._rack.daq, self._take_run(Play, self._patience)):
+        for item in self._player.stream(self._rack.daq, self._take_run(Play)):
             match item:
                 case Played():
                     self._flag_clipping(item)
@@ -108,7 +111,7 @@ class Sequencer:
 
     def _measure(self) -> None:
         rack, dwell_set = self._rack, None
-        for task in self._take_run(Measure, None):
+        for task in self._take_run(Measure):
             step = task.action
             assert isinstance(step, Measure)
             if step.dwell != dwell_set:

@@ -1,0 +1,29 @@
+"""Timing and printing, shared by the benchmarks."""
+
+import statistics
+import subprocess
+import sys
+import time
+
+
+def median_times(jobs, rounds):
+    """The jobs take turns, so that a noisy moment hits them all alike."""
+    times = {name: [] for name in jobs}
+    for _ in range(rounds + 1):
+        for name, job in jobs.items():
+            start = time.perf_counter()
+            job()
+            times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+
+
+def time_command(*arguments, **options):
+    start = time.perf_counter()
+    command = [sys.executable, "-P", "-m", "labctl", *map(str, arguments)]
+    done = subprocess.run(command, check=True, capture_output=True, text=True, **options)
+    return time.perf_counter() - start, done.stdout
+
+
+def report(what, measured, target="", met=None):
+    verdict = "" if met is None else "met" if met else "MISSED"
+    print(f"  {what:52} {measured:44} {target:16} {verdict}".rstrip(), flush=True)

@@ -1,0 +1,62 @@
+import pytest
+
+from labctl import InputError
+from labctl.bench import BenchFile, read_bench_file
+
+
+def test_the_default_is_the_simulated_bench_with_all_nine_roles():
+    file = read_bench_file()
+    assert file.simulated
+    assert len(file.instruments) == 9
+    assert {name: s.limits.drive for name, s in file.setups.items()} == {
+        "beam": 5,
+        "accelerometer": 2,
+    }
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('drive = "5 V"', 'drvie = "5 V"', "setups.beam.limits.drive: is required"),
+        ('drive = "5 V"', 'drive = "5 Hz"', "setups.beam.limits.drive: Hz cannot be converted"),
+        ('drive = "5 V"', "drive = inf", "finite"),
+        ("q = 1500", "q = 1500\nquality = 3", "setups.beam.quality: is not a known name"),
+        ("stage = {", "stag = {", "instruments.stag"),
+        ('daq = { backend = "simulated"', 'daq = { backend = "manual"', "daq has no back end"),
+        ('device = "beam"', 'device = "gyro"', "gyro"),
+        ("name = ", 'wired = "gyro"\nname = ', "not among the set-ups"),
+        ("[instruments]", "[instruments", "line 6"),
+    ],
+)
+def test_a_mistake_is_named(bench_file, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_bench_file(bench_file({old: new}))
+
+
+def test_a_file_from_notepad_reads_the_same(bench_file):
+    path = bench_file({'"0.5 us"': '"0,5 µs"'})
+    path.write_bytes(path.read_text("utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_bench_file(path).setups == read_bench_file().setups
+    path.write_text(path.read_text("utf-8-sig"), "utf-16")
+    with pytest.raises(InputError, match="UTF-8"):
+        read_bench_file(path)
+
+
+def test_the_wrong_set_up_is_refused(bench_file):
+    assert read_bench_file().choose_setup("accelerometer") == "accelerometer"
+    wired = read_bench_file(bench_file({"name = ": 'wired = "accelerometer"\nname = '}))
+    with pytest.raises(InputError, match="is for the beam, but set-up 'accelerometer'"):
+        wired.choose_setup("beam")
+
+
+def test_a_real_bench_never_guesses_what_is_wired():
+    real = read_bench_file().model_dump() | {"instruments": {"bias": {"backend": "manual"}}}
+    with pytest.raises(InputError, match="say which set-up is wired"):
+        BenchFile.parse(real).choose_setup("beam")
+
+
+def test_real_and_simulated_instruments_never_mix(bench_file, monkeypatch):
+    installed = {role: ["simulated", "acme"] for role in read_bench_file().instruments}
+    monkeypatch.setattr("labctl.bench.bench_file.backends", lambda: installed)
+    with pytest.raises(InputError, match="cannot share a bench"):
+        read_bench_file(bench_file({'bias = { backend = "simulated"': 'bias = { backend = "acme"'}))

@@ -1,0 +1,121 @@
+import os
+import threading
+import time
+
+import pytest
+from hypothesis import settings
+
+import labctl
+from labctl.bench.bench_file import simulated_bench_text
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+class Events(list):
+    """A listener that keeps everything, and lets a test wait for what it expects."""
+
+    def __init__(self):
+        self.changed = threading.Condition()
+
+    def __call__(self, event):
+        with self.changed:
+            self.append(event)
+            self.changed.notify_all()
+
+    def of(self, kind):
+        return [event for event in self if isinstance(event, kind)]
+
+    def wait_for(self, kind, where=lambda event: True):
+        with self.changed:
+            found = self.changed.wait_for(lambda: [e for e in self.of(kind) if where(e)], 60)
+        assert found, f"no {kind.__name__} came"
+        return found[0]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["LABCTL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared_bench(private_cache):
+    events = Events()
+    with labctl.Bench(listener=events) as opened:
+        yield opened, events
+
+
+@pytest.fixture
+def events(shared_bench):
+    shared_bench[1].clear()
+    return shared_bench[1]
+
+
+@pytest.fixture
+def bench(shared_bench, events):
+    """The simulated bench, open for all tests, since a worker takes a second to start."""
+    return shared_bench[0]
+
+
+@pytest.fixture
+def listener():
+    return Events()
+
+
+@pytest.fixture
+def bench_file(tmp_path):
+    """Writes the simulated bench's file with some text replaced or added."""
+
+    def write(replace=(), add="", manual=()):
+        text = simulated_bench_text()
+        by_hand = {
+            f'\n{role} = {{ backend = "simulated"': f'\n{role} = {{ backend = "manual"'
+            for role in manual
+        }
+        for old, new in (dict(replace) | by_hand).items():
+            assert old in text
+            text = text.replace(old, new)
+        path = tmp_path / "bench.toml"
+        path.write_text(text + add, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture
+def commands():
+    return lambda run: [entry["text"] for entry in run.journal() if entry["kind"] == "command"]
+
+
+@pytest.fixture
+def assert_ends_safe(commands):
+    def check(run):
+        sent = commands(run)
+        levels = [text for text in sent if text.startswith("bias.set_voltage")]
+        assert levels[-1:] in ([], ["bias.set_voltage(0.0)"])
+        last = {text: n for n, text in enumerate(sent)}
+        drive_off = sent.index("daq.make_safe()", last.get("daq.start()", 0))
+        assert drive_off < last.get("bias.set_voltage(0.0)", len(sent))
+        assert drive_off < last["bias.make_safe()"]
+
+    return check
+
+
+@pytest.fixture
+def eventually():
+    """Polls for what another process does."""
+
+    def poll(condition):
+        deadline = time.monotonic() + 60
+        while not (found := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return found
+
+    return poll
