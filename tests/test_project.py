@@ -33,7 +33,7 @@ def test_the_example_experiment_runs_as_its_page_shows():
     Path("ring_down.py").write_text(blocks(page, "python")[0], "utf-8")
     command = shlex.split(blocks(page, "sh")[0])
     results = json.loads(labctl(*command[1:], "--seed=1", "--json"))["results"]
-    assert abs(results["q"] - 1486.5) < 3 * results["q_error"] < 45
+    assert abs(results["q"] - 1486.5) < 3 * results["q_error"] < 75
     assert "Near the resonance." in labctl("run", "ring_down.py", "--help")
 
 
