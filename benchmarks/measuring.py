@@ -7,14 +7,19 @@ import time
 
 
 def median_times(jobs, rounds):
-    """The jobs take turns, so that a noisy moment hits them all alike."""
+    """The jobs take turns, so that a noisy moment hits them all alike.
+
+    Each runs once untimed before its turn: otherwise it would pay for the cache that the last
+    one emptied, and the shortest job would pay the largest share.
+    """
     times = {name: [] for name in jobs}
-    for _ in range(rounds + 1):
+    for _ in range(rounds):
         for name, job in jobs.items():
+            job()
             start = time.perf_counter()
             job()
             times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+    return {name: statistics.median(taken) for name, taken in times.items()}
 
 
 def time_command(*arguments, **options):
