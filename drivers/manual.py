@@ -18,7 +18,7 @@ class Manual(Backend):
 
     def make_safe(self) -> None:
         if self._to_undo:
-            self.station.operator.warn(self._to_undo)
+            self.station.operator.instruct(self._to_undo)
             self._to_undo = ""
 
     def _read(self, what: str, unit: str, example: str) -> float:
@@ -38,20 +38,22 @@ class Manual(Backend):
 
 
 class ManualBias(Manual):
-    _volts = 0.0
+    _volts = math.nan
 
     def voltage(self) -> float:
-        """The last value confirmed."""
+        """The last value confirmed, or NaN when nobody knows."""
         return self._volts
 
     def set_voltage(self, volts: float) -> None:
         self._to_undo = "Turn the bias slowly down to 0 V and switch it off."
         self.station.operator.ask(f"Turn the bias slowly to {format_quantity(volts, 'V')}.")
         self._volts = volts
+        if volts == 0:
+            self._to_undo = ""
 
     def make_safe(self) -> None:
         super().make_safe()
-        self._volts = 0.0
+        self._volts = math.nan
 
 
 class ManualGenerator(Manual):

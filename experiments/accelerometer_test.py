@@ -167,8 +167,7 @@ class AccelerometerTest(Experiment):
 
     @property
     def _wiring(self) -> AccelerometerSetup:
-        assert isinstance(self.setup, AccelerometerSetup)
-        return self.setup
+        return self.setup_as(AccelerometerSetup)
 
     @property
     def _test(self) -> ReleaseTest:

@@ -146,8 +146,7 @@ class Digits(Experiment):
     """Default: the set-up's usual pressure (paper), 803 Pa (tuned)."""
 
     def plan(self) -> Iterator[Step]:
-        beam, protocol = self.setup, _PROTOCOLS[self.protocol]
-        assert isinstance(beam, BeamSetup)
+        beam, protocol = self.setup_as(BeamSetup), _PROTOCOLS[self.protocol]
         frequency = self.frequency or protocol.detuning * beam.resonance
         cycles = protocol.cycles_per_pixel or beam.q / math.tau
         pixel_time, vac = self.pixel_time or cycles / frequency, self.vac or protocol.vac

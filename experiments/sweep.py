@@ -190,8 +190,7 @@ class Sweep(Experiment):
 
     @property
     def _beam(self) -> BeamSetup:
-        assert isinstance(self.setup, BeamSetup)
-        return self.setup
+        return self.setup_as(BeamSetup)
 
     @cached_property
     def _path(self) -> tuple[Floats, Flags]:

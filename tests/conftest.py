@@ -101,8 +101,9 @@ def assert_ends_safe(commands):
         assert levels[-1:] in ([], ["bias.set_voltage(0.0)"])
         last = {text: n for n, text in enumerate(sent)}
         drive_off = sent.index("daq.make_safe()", last.get("daq.start()", 0))
-        assert drive_off < last.get("bias.set_voltage(0.0)", len(sent))
-        assert drive_off < last["bias.make_safe()"]
+        ramp_ends = last.get("bias.set_voltage(0.0)", last["bias.make_safe()"])
+        assert drive_off < sent.index("generator.make_safe()", drive_off) < ramp_ends
+        assert ramp_ends <= last["bias.make_safe()"]
 
     return check
 

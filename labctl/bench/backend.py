@@ -23,6 +23,9 @@ class Operator(Protocol):
     def warn(self, text: str) -> None:
         """Say something that must not be missed, without waiting."""
 
+    def instruct(self, text: str) -> None:
+        """Say what must be switched off by hand, without waiting."""
+
 
 class Simulator(Clock, Protocol):
     """The world that simulated instruments share. It is also their clock."""

@@ -22,11 +22,12 @@ def ramp_bias(rack: Rack, target: float, slew: float) -> Iterator[float]:
     """Step from the value that the source reports, yielding each level as it is set."""
     source = rack.bias
     start = source.voltage()
-    steps = math.ceil(abs(target - start) / (slew * _RAMP_INTERVAL))
-    if steps and source.by_hand:
-        source.set_voltage(target)
+    if source.by_hand:
+        if start != target:
+            source.set_voltage(target)
         yield target
         return
+    steps = math.ceil(abs(target - start) / (slew * _RAMP_INTERVAL))
     for remaining in reversed(range(steps)):
         rack.clock.sleep(_RAMP_INTERVAL)
         level = target - (target - start) * remaining / steps
@@ -60,7 +61,7 @@ class Conditions:
             raise Stopped
 
     def apply(self, step: Set) -> None:
-        """The bias goes last, so that it is not on while the chamber settles."""
+        """The bias goes last, so that a run does not switch it on while the chamber settles."""
         rack, setup = self._rack, self._setup
         if step.temperature is not None:
             rack.heater.set_temperature(step.temperature)

@@ -18,6 +18,8 @@ LONGEST_WAIT = 86_400.0
 SHORTEST_SYMBOL_SAMPLES = 10
 # The demodulator needs room between DC, the carrier and its image.
 _CARRIER_CYCLES_PER_SAMPLE = (1 / 2000, 1 / 4)
+# The steps that make a carrier are higher than the carrier: by 1.5% at 10 samples a cycle.
+_STEP_ALLOWANCE = 1.02
 
 _SETTERS: dict[str, tuple[Role, ...]] = {
     "bias": ("bias",),
@@ -80,6 +82,12 @@ def _check_drive(drive: Carrier | Levels, setup: Setup) -> None:
     if isinstance(drive, Carrier):
         low, high = _CARRIER_CYCLES_PER_SAMPLE
         _check_range("the carrier's frequency", drive.frequency, low * rate, high * rate, "Hz")
+        steps = drive.peak / float(np.sinc(drive.frequency / rate))
+        if steps > setup.limits.drive * _STEP_ALLOWANCE:
+            raise LimitError(
+                f"at {format_quantity(drive.frequency, 'Hz')} the DAQ's steps would reach "
+                f"{format_quantity(steps, 'V', digits=3)}, beyond the set-up's drive limit"
+            )
     elif len(drive.volts) > setup.outputs:
         raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {setup.outputs}")
     shortest = float(np.diff(drive.ends, prepend=0).min())

@@ -1,7 +1,6 @@
 """What the DAQ plays, described as data. Amplitudes are peak volts at the device."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,6 +24,7 @@ class _Symbols:
         if not (np.isfinite(volts).all() and np.isfinite(seconds).all() and (seconds > 0).all()):
             raise InputError("a drive needs finite voltages and positive, finite durations")
         ends = np.cumsum(seconds) if seconds.ndim else seconds * np.arange(1, count + 1)
+        volts.flags.writeable = ends.flags.writeable = False
         object.__setattr__(self, "volts", volts)
         object.__setattr__(self, "ends", ends)
 
@@ -32,7 +32,7 @@ class _Symbols:
     def duration(self) -> float:
         return float(self.ends[-1])
 
-    @cached_property
+    @property
     def peak(self) -> float:
         return float(np.abs(self.volts).max())
 

@@ -44,6 +44,13 @@ class Prompt:
 
 
 @dataclass(frozen=True)
+class Instruction:
+    """An output is still on, and only the operator can switch it off. Nothing waits for that."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Started:
     """The plan passed its check and the run file exists."""
 
@@ -92,4 +99,16 @@ class Ended:
     units: dict[str, str] = field(default_factory=dict)
 
 
-Event = Connected | Readings | Notice | Prompt | Started | Block | Progress | Paused | Live | Ended
+Event = (
+    Connected
+    | Readings
+    | Notice
+    | Prompt
+    | Instruction
+    | Started
+    | Block
+    | Progress
+    | Paused
+    | Live
+    | Ended
+)

@@ -17,6 +17,8 @@ class Column(NamedTuple):
 
 Schema = dict[str, Column]
 TEXT_BYTES = 64
+# Samples for each row of the envelope, unless a cycle of the carrier is longer.
+DECIMATION = 100
 
 _WHEN = {"unit": Column("i4"), "time": Column("f8", "s")}
 _QUADRATURES = {"x": Column("f4", "V"), "y": Column("f4", "V")}

@@ -1,10 +1,12 @@
 """What an analysis yields: results, which replace each other, and rows, which add up."""
 
-import math
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, get_origin
 
+import numpy as np
 from pydantic import ConfigDict
+from pydantic_core import to_json
 
 from .declared import Declared
 from .plots import Plot
@@ -26,8 +28,10 @@ class Result(Declared):
         return ()
 
     def values(self) -> dict[str, Any]:
-        """The reported fields, with None in place of NaN."""
-        return {name: _finite(getattr(self, name)) for name in self.units()}
+        """The reported fields as JSON's own types, with None in place of NaN."""
+        reported = {name: getattr(self, name) for name in self.units()}
+        values: dict[str, Any] = json.loads(to_json(reported, inf_nan_mode="null", fallback=_plain))
+        return values
 
     @classmethod
     def units(cls) -> dict[str, str]:
@@ -46,12 +50,8 @@ class Row(Declared):
     table: ClassVar[str]
 
 
-def _finite(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def _plain(value: object) -> object:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
 
 def readable(values: Mapping[str, Any], units: Mapping[str, str]) -> dict[str, str]:

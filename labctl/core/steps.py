@@ -45,6 +45,7 @@ class Play:
 
     `continues` says that the response depends on the plays before it, as on a hysteresis
     branch. After a pause the engine repeats those, unrecorded, to restore the device's state.
+    No other kind of step may come between them.
     """
 
     drive: Drive

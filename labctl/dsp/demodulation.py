@@ -8,10 +8,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Complexes, Counts, Floats, Integers
+from labctl.core.recorded import DECIMATION
 
 from .oscillator import Oscillator, phasor
 
-_DECIMATION = 100
 # Side lobes 80 dB down, and a main lobe that ends before the carrier's distance from DC.
 _KAISER_BETA = 11.0
 _WINDOW_PER_DECIMATION = 3.84
@@ -27,7 +27,7 @@ class Demodulator:
     def __init__(self, oscillator: Oscillator, volts_per_count: float) -> None:
         self._words = oscillator.words
         cycles = oscillator.cycles_per_sample
-        self.decimation = max(_DECIMATION, math.ceil(1 / cycles))
+        self.decimation = max(DECIMATION, math.ceil(1 / cycles))
         window = _window(self.decimation)
         self.reach = len(window) // 2
         phase = 2 * math.pi * cycles * np.arange(-self.reach, self.reach)

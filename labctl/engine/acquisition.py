@@ -16,9 +16,9 @@ from .tasks import Task
 
 
 class Acquisition:
-    def __init__(self, steps: Iterator[list[Task]], link: Link) -> None:
+    def __init__(self, steps: Iterator[list[Task]], rate: float, link: Link) -> None:
         self._link = link
-        self._feeder = Feeder(steps, link.send)
+        self._feeder = Feeder(steps, rate, link.send)
         self._feeding = threading.Thread(target=self._feeder.feed, name="plan", daemon=True)
         self._blocks: dict[int, dict[str, list[Columns]]] = {}
         self._units: SimpleQueue[RecordedUnit | None] = SimpleQueue()

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -15,6 +15,8 @@ from labctl.core.results import Result, Row
 from labctl.core.steps import Step
 
 from .recording import Recording
+
+_Kind = TypeVar("_Kind", bound=Setup)
 
 
 class Experiment(Declared):
@@ -55,6 +57,11 @@ class Experiment(Declared):
         if self._setup is None:
             raise InputError(f"{self.command_name()} has no set-up outside a run on a bench")
         return self._setup
+
+    def setup_as(self, kind: type[_Kind]) -> _Kind:
+        """The same, typed as the kind that goes with `device`."""
+        assert isinstance(self.setup, kind)
+        return self.setup
 
     @classmethod
     def drives_bench(cls) -> bool:

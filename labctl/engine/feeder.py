@@ -12,21 +12,25 @@ from .tasks import Task
 
 _SECONDS_AHEAD = 60.0
 _UNITS_AHEAD = 2000
+_ROWS_AHEAD = 2_000_000
 # More than the DAQ's queue holds, or the worker would wait for steps that wait for it.
 _LEAST_SECONDS_AHEAD = 2.0
 
 
 class Feeder:
-    def __init__(self, steps: Iterator[list[Task]], send: Callable[[Feed | Stop], None]) -> None:
-        self._steps, self._send = steps, send
+    def __init__(
+        self, steps: Iterator[list[Task]], rate: float, send: Callable[[Feed | Stop], None]
+    ) -> None:
+        self._steps, self._rate, self._send = steps, rate, send
         self._changed = threading.Condition()
-        self._unanalysed: deque[float] = deque()
-        self._seconds = 0.0
+        # The plan's seconds and rows so far, as they stood after each unit not yet analysed.
+        self._unanalysed: deque[tuple[float, float]] = deque()
         self._cancelled = False
         self.error: BaseException | None = None
 
     def feed(self) -> None:
         """Returns when the plan is sent or cancelled. A plan that raises stops the run."""
+        seconds = rows = 0.0
         try:
             for tasks in self._steps:
                 with self._changed:
@@ -34,8 +38,9 @@ class Feeder:
                     if self._cancelled:
                         return
                     if tasks[-1].closes:
-                        self._unanalysed.append(sum(task.drive_time for task in tasks))
-                        self._seconds += self._unanalysed[-1]
+                        seconds += sum(task.drive_time for task in tasks)
+                        rows += sum(task.rows(self._rate) for task in tasks)
+                        self._unanalysed.append((seconds, rows))
                     self._send(Feed(tasks))
         except BaseException as error:
             self.error = error
@@ -46,7 +51,7 @@ class Feeder:
 
     def unit_analysed(self) -> None:
         with self._changed:
-            self._seconds -= self._unanalysed.popleft()
+            self._unanalysed.popleft()
             self._changed.notify()
 
     def cancel(self) -> None:
@@ -55,6 +60,10 @@ class Feeder:
             self._changed.notify()
 
     def _has_room(self) -> bool:
-        beyond_oldest = self._seconds - self._unanalysed[0] if self._unanalysed else 0
-        crowded = len(self._unanalysed) > _UNITS_AHEAD
-        return beyond_oldest < (_LEAST_SECONDS_AHEAD if crowded else _SECONDS_AHEAD)
+        """The oldest unit is not counted: it needs those after it in order to finish."""
+        if not self._unanalysed:
+            return True
+        oldest, newest = self._unanalysed[0], self._unanalysed[-1]
+        seconds, rows = newest[0] - oldest[0], newest[1] - oldest[1]
+        crowded = len(self._unanalysed) > _UNITS_AHEAD or rows > _ROWS_AHEAD
+        return seconds < (_LEAST_SECONDS_AHEAD if crowded else _SECONDS_AHEAD)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from labctl.bench import read_bench_file
 from labctl.core.errors import LabctlError
-from labctl.core.events import Event, Notice
+from labctl.core.events import Event, Instruction, Notice
 from labctl.storage import Run
 
 from .job import Job
@@ -19,12 +19,14 @@ from .messages import OutputsOff
 from .request import Request, Runnable, prepare
 
 Listener = Callable[[Event], None]
+_LOG = logging.getLogger("labctl")
 
 
 class Bench:
     """Opens a bench file, by default the simulated bench, and runs one experiment at a time.
 
     `listener` gets every event. It is called from labctl's threads and must return quickly.
+    Without one, warnings and instructions go to the `labctl` logger, and so to standard error.
     """
 
     def __init__(
@@ -100,7 +102,7 @@ class Bench:
         if isinstance(message, WorkerLost) and job and job.path and job.ended is None:
             # Nobody else can reach the instruments, which may have been left on.
             self._emit(Notice("The worker process died. Making the outputs safe.", warning=True))
-            self.outputs_off()
+            job.rescue = self.outputs_off()
         if job:
             job.receive(message)
         if isinstance(message, Event):
@@ -110,8 +112,10 @@ class Bench:
         try:
             if self._listener is not None:
                 self._listener(event)
+            elif isinstance(event, Instruction) or (isinstance(event, Notice) and event.warning):
+                _LOG.warning(event.text)
         except Exception:
-            logging.getLogger("labctl").exception("A listener failed; the run goes on.")
+            _LOG.exception("A listener failed; the run goes on.")
 
 
 def run(experiment: Runnable, /, bench: str | PathLike[str] | None = None, **settings: Any) -> Run:

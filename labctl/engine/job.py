@@ -2,27 +2,37 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
 from labctl.bench import BenchFile
-from labctl.core.errors import InputError, LabctlError, Stopped, explain
-from labctl.core.events import Ended, Event, Live, Notice, Paused, Prompt, Started, Status
+from labctl.core.errors import InputError, InstrumentError, LabctlError, Stopped, explain
+from labctl.core.events import (
+    Ended,
+    Event,
+    Instruction,
+    Live,
+    Notice,
+    Paused,
+    Prompt,
+    Started,
+    Status,
+)
 from labctl.core.recorded import RecordedUnit
 from labctl.core.results import Result, Row
 from labctl.core.units import format_quantity
 from labctl.storage import Header, Run, load, reserve_path
 
 from .acquisition import Acquisition
+from .findings import Findings
 from .link import Link
-from .messages import Answer, Begin, Finish, Pause, Stop
+from .messages import Answer, Begin, Finish, Interim, Pause, Stop
 from .progress import Pace
 from .recording import Recording
 from .request import Request
 from .tables import Tables
 from .tasks import Preview, check_plan, walk
-
-_MOST_WARNINGS = 20
 
 
 class Job:
@@ -40,18 +50,22 @@ class Job:
         self._options, self._setup = request.options, request.setup
         self.simulated = bool(self._setup) and file.simulated
         self._tables = Tables(self.experiment.tables)
-        self._acquisition = Acquisition(walk(self.experiment), link)
+        rate = self.experiment.setup.sample_rate if self._setup else 0.0
+        self._acquisition = Acquisition(walk(self.experiment), rate, link)
         self._pace = Pace(0)
         self._controls = threading.RLock()
         self._begun = self._paused = False
         self._stopped_as: Status | None = None
-        self._result: Result | None = None
-        self._warnings: list[str] = []
+        self._findings = Findings()
+        # Kept in case the analysis swallows it.
+        self._cut_short_by: Exception | None = None
         self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
         self._over = threading.Event()
         self.path: Path | None = None
         self.ended: Ended | None = None
+        self.rescue: Future[None] | None = None
+        """After the worker has died, the making safe by its successor."""
 
     def start(self) -> None:
         threading.Thread(target=self._conduct, name="analysis", daemon=True).start()
@@ -105,8 +119,8 @@ class Job:
         """Take a message from the worker."""
         self._acquisition.receive(message)
         match message:
-            case Notice(text, warning=True) if text not in self._warnings:
-                self._warnings = [*self._warnings[: _MOST_WARNINGS - 1], text]
+            case Notice(text, warning=True) | Instruction(text):
+                self._findings.warn(text)
             case Prompt():
                 self._prompt = message
             case Paused():
@@ -145,26 +159,38 @@ class Job:
                 self._begin()
                 self._link.send(self._tables.block(item))
             elif isinstance(item, Result):
-                self._result = item
+                self._findings.result = item
                 self._emit(Live(item))
+                if self._findings.due_for_saving():
+                    self._tell(self._summary())
             else:
                 raise InputError(f"analyse yields a Result or a Row, not {item!r:.80}")
             self._say("")
         for _ in units:
             pass
+        if self._cut_short_by:
+            raise self._cut_short_by
 
     def _units(self) -> Iterator[RecordedUnit]:
-        self._begin()
-        self._emit(self._pace.progress(0))
-        self._pace.forget()
-        for unit in self._acquisition.units():
-            self._say("")
-            yield unit
-            self._emit(self._pace.progress(unit.number + 1))
+        try:
+            self._begin()
+            self._emit(self._pace.progress(0))
+            self._pace.forget()
+            for unit in self._acquisition.units():
+                self._say("")
+                yield unit
+                self._emit(self._pace.progress(unit.number + 1))
+        except Exception as error:
+            self._cut_short_by = error
+            raise
+
+    def _summary(self) -> Interim:
+        return self._findings.summary(self._acquisition.bench_time if self._setup else None)
 
     def _say(self, text: str) -> None:
         if self._stopped_as:
-            raise Stopped
+            self._cut_short_by = Stopped()
+            raise self._cut_short_by
         if text:
             self._emit(Notice(text))
             if self._begun:
@@ -209,7 +235,7 @@ class Job:
     def _close(self, error: BaseException | None) -> Ended:
         if self.path is not None:
             self._acquisition.end()
-        # An output that stayed on matters more than whatever ended the run.
+        # What went wrong on the bench matters more than what the analysis made of it.
         if not isinstance(self._acquisition.error, Stopped | None):
             error = self._acquisition.error
         status: Status = "failed" if error else "finished"
@@ -217,17 +243,17 @@ class Job:
             status, error = self._stopped_as or "aborted", None
         if self.path is None:
             return Ended(status, None, error)
-        results = self._result.values() if self._result else {}
-        units = self._result.units() if self._result else {}
-        if self._setup:
-            results["bench_time"], units["bench_time"] = round(self._acquisition.bench_time, 9), "s"
-        results["warnings"] = [*results.get("warnings", ()), *self._warnings]
-        why = explain(error) if error else ""
-        finish = Finish({"results": results, "result_units": units, "error": why, "status": status})
+        try:
+            found = self._summary()
+        except ValueError as unstorable:
+            found, status, error = Interim({}, {}), "failed", unstorable
+        finish = Finish(status, explain(error) if error else "", found.results, found.units)
         try:
             self._link.request(finish).result()
         except LabctlError as failure:
             status, error = "failed", failure
             with suppress(LabctlError):
                 status = load(self.path).status
-        return Ended(status, self.path, error, results, units)
+        if self.rescue and (failed_rescue := self.rescue.exception()):
+            error = InstrumentError(f"{error}, and OUTPUTS MAY STILL BE ON: {failed_rescue}")
+        return Ended(status, self.path, error, found.results, found.units)

@@ -1,16 +1,34 @@
 """The front's end of one worker process."""
 
+import os
 import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from pathlib import Path
+from typing import IO
+from weakref import WeakSet
 
 from labctl.bench import BenchFile
 from labctl.core.errors import LabctlError
 
 from .messages import Pipe, Reply
+
+_PIPE_ENDS: WeakSet[IO[bytes]] = WeakSet()
+
+
+def _let_go_of_workers() -> None:
+    """A forked child that held our ends open would hide the front's death from the worker."""
+    with Path(os.devnull).open("wb") as nowhere:
+        for end in _PIPE_ENDS:
+            if not end.closed:
+                os.dup2(nowhere.fileno(), end.fileno(), inheritable=False)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_let_go_of_workers)
 
 
 class WorkerLost(LabctlError):
@@ -36,6 +54,7 @@ class Link:
         )
         assert process.stdin is not None
         assert process.stdout is not None
+        _PIPE_ENDS.update((process.stdin, process.stdout))
         self._pipe = Pipe(process.stdout, process.stdin)
         self._deliver = deliver
         self._ordering = threading.Lock()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from labctl.core.errors import LabctlError
+from labctl.core.events import Status
 from labctl.core.recorded import Part, Schema
 from labctl.storage import Header
 
@@ -54,10 +55,21 @@ class OutputsOff:
 
 
 @dataclass(frozen=True)
+class Interim:
+    """The results so far, for the file to keep in case no Finish comes."""
+
+    results: dict[str, Any]
+    units: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Finish:
     """Close the run file with these attributes."""
 
-    attributes: dict[str, object]
+    status: Status
+    error: str
+    results: dict[str, Any]
+    result_units: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from labctl.bench.limits import check_action
 from labctl.bench.roles import Role
+from labctl.core.drives import Carrier
 from labctl.core.errors import InputError
+from labctl.core.recorded import DECIMATION
 from labctl.core.steps import Action, Measure, Play, Together
 
 from .experiment import Experiment
@@ -13,6 +15,7 @@ from .experiment import Experiment
 MOST_STEPS = 1_000_000
 # A unit is analysed in one piece, so it must fit in memory.
 LONGEST_UNIT = 600.0
+MOST_UNIT_ROWS = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,14 @@ class Task:
         if isinstance(self.action, Play):
             return self.action.drive.duration
         return self.action.dwell if isinstance(self.action, Measure) else 0.0
+
+    def rows(self, rate: float) -> float:
+        """At most how many rows it records."""
+        if not isinstance(self.action, Play):
+            return 0
+        drive = self.action.drive
+        samples = drive.duration * rate
+        return samples / DECIMATION + len(drive.ends) if isinstance(drive, Carrier) else samples
 
 
 @dataclass(frozen=True)
@@ -58,11 +69,17 @@ def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
     """Walk the whole plan without playing it."""
     setup = experiment.setup
     units, bench_time = 0, 0.0
+    previous: Action | None = None
     for number, tasks in enumerate(walk(experiment)):
         if number >= MOST_STEPS:
             raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
         for task in tasks:
-            check_action(task.action, setup, roles)
+            check_action(action := task.action, setup, roles)
+            if getattr(action, "continues", False) and type(action) is not type(previous):
+                raise InputError("a step that `continues` must directly follow one of its kind")
+            previous = action
+        if sum(task.rows(setup.sample_rate) for task in tasks) > MOST_UNIT_ROWS:
+            raise InputError(f"a unit may record at most {MOST_UNIT_ROWS:,} rows")
         played = sum(task.drive_time for task in tasks if isinstance(task.action, Play))
         if played > LONGEST_UNIT:
             raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")

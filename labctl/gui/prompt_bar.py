@@ -11,12 +11,12 @@ from .widgets import button, label
 class PromptBar(QFrame):
     answered = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, confirmation: str = "Continue") -> None:
         super().__init__()
         self.setObjectName("prompt")
         self.question = label(tone="value", wrap=True)
         self.reply = QLineEdit()
-        self.confirm = button("Continue", "go")
+        self.confirm = button(confirmation, "go")
         row = QHBoxLayout(self)
         row.addWidget(self.question, 3)
         row.addWidget(self.reply, 1)

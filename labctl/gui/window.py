@@ -8,7 +8,7 @@ from qtpy.QtGui import QCloseEvent
 from qtpy.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
 
 from labctl.core.errors import InputError, LabctlError, explain
-from labctl.core.events import Connected, Ended, Event, Notice, Paused, Prompt, Started
+from labctl.core.events import Connected, Ended, Event, Instruction, Notice, Paused, Prompt, Started
 from labctl.core.results import Result
 from labctl.engine import Bench, Job
 
@@ -39,6 +39,7 @@ class Window(QMainWindow):
         self.toolbar = Toolbar(file)
         self.launcher = Launcher(file)
         self.prompt = PromptBar()
+        self.chores = PromptBar("Done")
         self.plots = PlotView()
         self.scope = Scope()
         self.log = LogView()
@@ -65,6 +66,9 @@ class Window(QMainWindow):
         if self.job:
             self._closing = True
             self._stop()
+            event.ignore()
+        elif not self.chores.isHidden():
+            self.toolbar.say("Switch off what is listed below, press Done, then close.", "warning")
             event.ignore()
         else:
             self._timer.stop()
@@ -96,6 +100,7 @@ class Window(QMainWindow):
         column = QVBoxLayout(centre := QWidget())
         column.addWidget(self.toolbar)
         column.addWidget(self.prompt)
+        column.addWidget(self.chores)
         column.addWidget(
             split(across, (self.launcher, 255, 0), (middle, 740, 1), (right, 305, 0)), 1
         )
@@ -166,8 +171,10 @@ class Window(QMainWindow):
         if self._making_safe and self._making_safe.done() and not self.job:
             if error := self._making_safe.exception():
                 self._report(error)
-            else:
+            elif self.chores.isHidden():
                 self._announce("Outputs are off.", "good")
+            else:
+                self._announce("Some outputs must still be switched off by hand.", "warning")
             self._making_safe = None
 
     def _show_result(self, result: Result) -> None:
@@ -191,6 +198,10 @@ class Window(QMainWindow):
                 self.log.add(f"Logging to {path}")
             case Prompt():
                 self.prompt.ask(event)
+            case Instruction(text):
+                self.log.add(text, "warning")
+                earlier = "" if self.chores.isHidden() else self.chores.question.text()
+                self.chores.ask(Prompt(earlier if text in earlier else f"{earlier} {text}".strip()))
             case Paused(True):
                 self.toolbar.say("Paused, with the drive at zero", "warning")
             case Ended():

@@ -1,6 +1,7 @@
 """Repairs a run file whose writer died, which plain HDF5 readers would refuse."""
 
 import json
+import os
 import socket
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,11 @@ _COPY_ROWS = 1 << 22
 
 def open_for_reading(path: Path) -> Any:
     """Opens finished, running and abandoned files alike, and never holds up a writer."""
-    return h5py.File(path, "r", swmr=True, locking=False)
+    try:
+        return h5py.File(path, "r", swmr=True, locking=False)
+    except OSError:
+        # HDF5 refuses other flags than those with which this process has the file open already.
+        return h5py.File(path, "r")
 
 
 def writer_is_dead(writer: str) -> bool:
@@ -35,7 +40,7 @@ def writer_is_dead(writer: str) -> bool:
 
 def repair(path: Path) -> None:
     """Copy the committed rows to a new file, marked interrupted, which then replaces this one."""
-    copy = path.with_name(path.name + ".repair")
+    copy = path.with_name(f"{path.name}.{os.getpid()}.repair")
     try:
         with open_for_reading(path) as old, h5py.File(copy, "w", libver=("v110", "v110")) as new:
             new.attrs.update(old.attrs)

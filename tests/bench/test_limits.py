@@ -20,6 +20,7 @@ BEAM = FILE.setups["beam"]
         (Set(temperature=25), "temperature limit"),
         (Set(angle=90), "angle limit"),
         (Play(Carrier(190e3, [1, -5.01, 1], 1e-3)), "drive limit of 5 V"),
+        (Play(tone(499e3, 5, 1e-3)), "steps would reach 5.55 V"),
         (Play(Levels([6], 1e-3)), "drive limit"),
         (Play(Levels([[1], [1]], 1e-3)), "2 outputs"),
         (Play(tone(600e3, 1, 1e-3)), "at most 500 kHz"),
@@ -37,6 +38,7 @@ def test_is_refused(action, message):
 
 
 def test_the_limit_itself_is_allowed_but_a_missing_instrument_is_not():
+    check_action(Play(tone(190e3, 5, 1e-3)), BEAM, ["daq"])
     check_action(Set(bias=-60), BEAM, ["bias"])
     with pytest.raises(InputError, match="needs pressure_gauge"):
         check_action(Set(pressure=100), BEAM, ["pressure_controller"])

@@ -69,3 +69,18 @@ def test_with_nobody_to_ask_the_run_ends(bench):
     with pytest.raises(labctl.LabctlError, match="needs an operator"):
         bench.start(ByHand, out="run.h5").wait(nobody)
     assert labctl.load("run.h5").status == "failed"
+
+
+def test_a_knob_left_on_is_never_taken_for_off(bench_file, caplog):
+    class Bias(Experiment):
+        volts: float
+
+        def plan(self):
+            yield Set(bias=self.volts)
+
+    operator = Operator()
+    with labctl.Bench(bench_file(manual=["bias"])) as bench:
+        bench.start(Bias, volts=30).wait(operator)
+        assert "down to 0 V" in caplog.text
+        assert bench.start(Bias, volts=0).wait(operator).results["warnings"] == []
+    assert "slowly to 0 V" in operator[1]

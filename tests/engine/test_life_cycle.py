@@ -1,5 +1,7 @@
 """Runs through a real worker process, and every way in which they end."""
 
+import contextlib
+import enum
 import itertools
 import subprocess
 import sys
@@ -35,6 +37,12 @@ class Tones(Experiment):
     def analyse(self, recording):
         for unit in recording:
             yield Count(units_seen=unit.number + 1)
+
+
+def kill(pid):
+    # On Windows a virtual environment's python.exe starts the real one as its child.
+    for process in [*psutil.Process(pid).children(), psutil.Process(pid)]:
+        process.kill()
 
 
 def no_run_was_made():
@@ -234,9 +242,7 @@ def test_a_killed_worker_is_replaced_and_its_file_repaired(listener, eventually)
         job = bench.start(Tones, count=1, seconds=500, realtime=True, out="run.h5")
         listener.wait_for(Block)
         eventually(lambda: labctl.load("run.h5").streams["envelope"].rows)
-        worker = psutil.Process(bench.worker_pid)
-        for process in [*worker.children(), worker]:
-            process.kill()
+        kill(bench.worker_pid)
         with pytest.raises(labctl.LabctlError, match="worker process ended"):
             job.wait()
         assert "Making the outputs safe" in listener.wait_for(Notice, lambda n: n.warning).text
@@ -250,7 +256,7 @@ def test_when_the_front_is_killed_the_worker_ends_safe(eventually, assert_ends_s
     code = """
 import labctl, os
 def show(event):
-    if isinstance(event, labctl.events.Block):
+    if isinstance(event, labctl.events.Progress) and event.done > 100:
         os._exit(9)
 bench = labctl.Bench(listener=show)
 bench.run("sweep", vdc=5, realtime=True, out="run.h5")
@@ -258,4 +264,88 @@ bench.run("sweep", vdc=5, realtime=True, out="run.h5")
     assert subprocess.run([sys.executable, "-c", code]).returncode == 9
     run = eventually(lambda: (run := labctl.load("run.h5")).status != "running" and run)
     assert (run.status, run.error) == ("interrupted", "the program that started this run ended")
+    assert run.results["bench_time"] > 0.5
     assert_ends_safe(run)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ([Play(tone(189e3, 5, 1)), Set(bias=20), Play(tone(189e3, 1, 1), True)], "directly follow"),
+        ([Play(labctl.Levels([0], 60))], "at most 20,000,000 rows"),
+        ([Play(tone(189e3, 1, 601))], "at most 600 s"),
+        ([labctl.Together()], "at least one action"),
+    ],
+)
+def test_a_plan_that_cannot_be_kept_is_refused(bench, steps, message):
+    class Fixed(Experiment):
+        def plan(self):
+            yield from steps
+
+    with pytest.raises(labctl.InputError, match=message):
+        bench.run(Fixed)
+    assert no_run_was_made()
+
+
+def test_a_drive_changed_after_its_check_does_not_play(bench):
+    drive, volts = tone(189e3, 0.1, 0.01), iter([0.1, 9])
+
+    class Sly(Experiment):
+        def plan(self):
+            drive.volts.flags.writeable = True
+            drive.volts[:] = next(volts)
+            yield Play(drive)
+
+    with pytest.raises(labctl.LimitError):
+        bench.run(Sly)
+
+
+def test_an_analysis_that_swallows_the_stop_is_still_aborted(bench, events):
+    class Deaf(Tones):
+        def analyse(self, recording):
+            with contextlib.suppress(Exception):
+                yield from super().analyse(recording)
+
+    job = bench.start(Deaf, count=1000, realtime=True)
+    events.wait_for(Live)
+    job.abort()
+    assert job.wait().status == "aborted"
+
+
+def test_results_of_the_users_own_types_are_stored_plainly(bench):
+    class Grade(enum.StrEnum):
+        GOOD = "good"
+
+    class Graded(Result):
+        grades: list[Grade]
+        extra: dict
+
+    class Study(Experiment):
+        def analyse(self, recording):
+            yield Graded(grades=[Grade.GOOD], extra={"x": np.array([1.5, np.nan], "f4")})
+
+    run = bench.run(Study)
+    assert (run.results["grades"], run.results["extra"]) == (["good"], {"x": [1.5, None]})
+    with h5py.File(run.path):
+        assert labctl.load(run.path).results == run.results
+
+
+def test_a_rescue_that_fails_is_reported_loudly(listener, monkeypatch):
+    with labctl.Bench(listener=listener) as bench:
+        job = bench.start(Tones, count=1, seconds=500, realtime=True)
+        listener.wait_for(Block)
+        monkeypatch.setenv("PYTHONHOME", "nowhere")
+        kill(bench.worker_pid)
+        with pytest.raises(labctl.InstrumentError, match="OUTPUTS MAY STILL BE ON"):
+            job.wait()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")
+def test_a_forked_child_does_not_keep_the_worker_alive():
+    code = """
+import labctl, multiprocessing
+with labctl.Bench() as bench:
+    pool = multiprocessing.get_context("fork").Pool(1)
+assert pool.apply(abs, (-1,)) == 1
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

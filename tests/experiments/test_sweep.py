@@ -1,7 +1,7 @@
 import pytest
 
 import labctl
-from labctl.core.events import Live, Paused
+from labctl.core.events import Live, Paused, Progress
 
 # Closed forms at 30 V and 100 Pa.
 F0, Q = 189_145.5, 1486.5
@@ -47,12 +47,18 @@ def test_a_backward_range_is_refused(bench):
         bench.run("sweep", start=190e3, stop=189e3)
 
 
-def test_a_pause_on_the_upper_branch_does_not_lose_it(bench, events):
+@pytest.mark.parametrize("brief", [False, True])
+def test_a_pause_on_the_upper_branch_does_not_lose_it(bench, events, brief):
     settings = {"start": 189_340, "stop": 189_620, "points": 71, "direction": "up"}
-    job = bench.start("sweep", realtime=True, vdc=30, seed=1, **settings)
+    job = bench.start("sweep", realtime=True, seed=1, **settings)
     events.wait_for(Live)
     job.pause()
-    events.wait_for(Paused)
+    if brief:
+        # Long enough to be noticed, but over before the queued drive has played.
+        seen = len(events.of(Live))
+        events.wait_for(Progress, lambda event: event.done > seen + 8)
+    else:
+        events.wait_for(Paused)
     job.pause(False)
     run = job.wait()
     points = run.read("points")

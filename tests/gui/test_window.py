@@ -146,6 +146,21 @@ def test_a_manual_instrument_prompts_inside_the_window(open_window, bench_file):
     ]
 
 
+def test_the_window_stays_until_a_manual_output_is_confirmed_off(open_window, bench_file):
+    user = open_window(bench_file(manual=["bias"]))
+    window = user.window
+    user.fill("sweep", points="11")
+    job = user.start()
+    user.until(window.prompt.isVisible)
+    user.click(window.prompt.confirm)
+    user.finish(job)
+    user.click(window.toolbar.outputs_off)
+    user.until(lambda: "by hand" in user.status())
+    assert not window.close()
+    user.click(window.chores.confirm)
+    assert window.close()
+
+
 def test_empty_and_nan_data_draw(qtbot):
     view = PlotView()
     qtbot.addWidget(view)

@@ -7,10 +7,12 @@ import sys
 from ..messages import Pipe
 from .server import Server
 
-# Anything that a driver prints must not end up among the messages.
-outgoing = os.fdopen(os.dup(1), "wb")
-os.dup2(2 if sys.stderr else os.open(os.devnull, os.O_WRONLY), 1)
-server = Server(Pipe(os.fdopen(os.dup(0), "rb"), outgoing))
+# Nothing that a driver prints or reads may get among the messages.
+pipe = Pipe(os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+nowhere = os.open(os.devnull, os.O_RDWR)
+os.dup2(nowhere, 0)
+os.dup2(2 if sys.stderr else nowhere, 1)
+server = Server(pipe)
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 signal.signal(signal.SIGTERM, lambda *_: server.shut_down())
 server.serve()

@@ -4,16 +4,17 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from labctl.core.events import Block, Notice, Paused, Prompt, Readings
+from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings
 from labctl.storage import RunLog
 
-from ..messages import Pipe, UnitDone
+from ..messages import Interim, Pipe, UnitDone
 
 
 class Outlet:
     def __init__(self, pipe: Pipe) -> None:
         self.log: RunLog | None = None
         self.run_time: Callable[[], float] = lambda: 0.0
+        self._last_readings: dict[str, float] = {}
         self._pipe = pipe
         self._outbox: SimpleQueue[object] = SimpleQueue()
         self._sender = threading.Thread(target=self._send_all, name="sender")
@@ -30,11 +31,16 @@ class Outlet:
                 log.append(stream, columns)
             case Notice(text, warning):
                 self.journal("warning" if warning else "notice", text=text)
+            case Instruction(text):
+                self.journal("instruction", text=text)
+            case Interim(results):
+                self.journal("results", results=results)
             case Prompt(text):
                 self.journal("prompt", text=text)
             case Paused(paused):
                 self.journal("paused" if paused else "continued")
-            case Readings(values):
+            case Readings(values) if values != self._last_readings:
+                self._last_readings = values
                 self.journal("readings", **values)
             case UnitDone(number, part) if part:
                 self.journal("part", unit=number, **vars(part))

@@ -39,14 +39,15 @@ class Player:
         daq.start()
         self.running = True
         capture = Capture(setup.sample_rate, daq.scaling(), setup.delay, origin)
-        peak = 0.0
+        playing = None
         while True:
             while source.placed:
                 capture.expect(*source.placed.popleft())
             if not capture.samples_missing:
                 break
-            if peak != capture.playing.drive.peak:
-                yield Readings({"drive": (peak := capture.playing.drive.peak)})
+            if playing is not capture.playing:
+                playing = capture.playing
+                yield Readings({"drive": playing.drive.peak})
             counts = daq.read(min(self.block, capture.samples_missing))[0]
             self._sample += len(counts)
             yield Block("raw", {"counts": counts})

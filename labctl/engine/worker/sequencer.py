@@ -6,9 +6,9 @@ import numpy as np
 
 from labctl.bench import Setup
 from labctl.bench.conditions import Conditions, read_conditions
-from labctl.bench.limits import check_action
+from labctl.bench.limits import check_action, check_limit
 from labctl.bench.rack import Rack
-from labctl.core.errors import GapError, Stopped
+from labctl.core.errors import GapError, InstrumentError, LimitError, Stopped
 from labctl.core.events import Block, Notice, Paused, Readings
 from labctl.core.recorded import STREAMS, Part
 from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
@@ -22,6 +22,7 @@ from .player import QUEUE_TIME, Player
 
 # The device gets the rest of a dwell to settle before the lock-in's filter has to.
 _LOCK_IN_SHARE = 0.5
+_GENERATOR_PATIENCE = 2.0
 
 
 class Sequencer:
@@ -34,14 +35,14 @@ class Sequencer:
         self._player = Player(setup, outlet.run_time)
         self._history: list[Play | Measure] = []
         self._part: Part | None = None
-        self._clipped = False
+        self._clipped = self._broken_off = False
 
     def run(self) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
-        self._emit(read_conditions(self._rack))
+        self._check_start()
         while task := self._controls.peek():
             self._check_disk()
-            if task.opens and self._controls.paused:
+            if self._broken_off or (task.opens and self._controls.paused):
                 self._rest(task)
             elif isinstance(task.action, Play):
                 self._play()
@@ -50,6 +51,13 @@ class Sequencer:
             else:
                 self._do(self._take())
         self._emit(read_conditions(self._rack))
+
+    def _check_start(self) -> None:
+        self._emit(readings := read_conditions(self._rack))
+        try:
+            check_limit("bias", readings.values.get("bias", 0.0), self._setup)
+        except LimitError as error:
+            raise InstrumentError(f"the bias was already on: {error}") from None
 
     def _take(self) -> Task:
         task = self._controls.take()
@@ -63,17 +71,23 @@ class Sequencer:
     def _take_run(self, kind: type[Play | Measure]) -> Iterator[Task]:
         """The tasks of this kind that follow each other, up to a pause."""
         yield self._take()
-        while (task := self._controls.peek(self._patience)) and isinstance(task.action, kind):
+        while (task := self._controls.peek(self._patience(kind))) and isinstance(task.action, kind):
             if task.opens and self._controls.paused:
+                # The break is made now, even if the user goes on before the queue has drained.
+                self._broken_off = True
                 return
             yield self._take()
 
-    @property
-    def _patience(self) -> float | None:
-        """How long the plan or the disk can be waited for before the DAQ runs dry."""
-        return QUEUE_TIME / 2 if self._player.running and self._rack.clock.realtime else None
+    def _patience(self, kind: type[Play | Measure]) -> float | None:
+        """How long a drive that is on may wait for the plan. Simulated time waits for free."""
+        if not self._rack.clock.realtime:
+            return None
+        if kind is Measure:
+            return _GENERATOR_PATIENCE
+        return QUEUE_TIME / 2 if self._player.running else None
 
     def _rest(self, following: Task) -> None:
+        self._broken_off = False
         self._emit(Paused(True))
         self._controls.wait_while_paused()
         self._emit(Paused(False))
@@ -83,6 +97,7 @@ class Sequencer:
             self._controls.put_first([Task(action, opens=False) for action in self._history])
 
     def _do(self, task: Task) -> None:
+        self._history.clear()
         match task.action:
             case Set() as step:
                 self._conditions.apply(step)
@@ -148,7 +163,7 @@ class Sequencer:
 
     def _check_disk(self) -> None:
         log = self._outlet.log
-        while log and not log.has_room(self._patience or QUEUE_TIME):
-            if self._patience:
+        while log and not log.has_room(QUEUE_TIME / 2):
+            if self._rack.clock.realtime:
                 raise GapError("the disk cannot keep up with the stream")
             self._conditions.wait(0)

@@ -12,12 +12,24 @@ from labctl.bench.conditions import read_conditions
 from labctl.bench.rack import Rack
 from labctl.bench.safe_state import make_safe
 from labctl.core.errors import InstrumentError, LabctlError, Stopped, explain
-from labctl.core.events import Connected, Notice, Prompt
+from labctl.core.events import Connected, Instruction, Notice, Prompt
 from labctl.core.recorded import STREAMS
 from labctl.dsp import warm_up
 from labctl.storage import RunLog
 
-from ..messages import Answer, Begin, Feed, Finish, OutputsOff, Pause, Pipe, PlanEnded, Reply, Stop
+from ..messages import (
+    Answer,
+    Begin,
+    Feed,
+    Finish,
+    Interim,
+    OutputsOff,
+    Pause,
+    Pipe,
+    PlanEnded,
+    Reply,
+    Stop,
+)
 from .controls import Controls
 from .outlet import Outlet
 from .sequencer import Sequencer
@@ -31,6 +43,7 @@ class Server:
         self._outlet = Outlet(pipe)
         self._requests: SimpleQueue[Begin | Finish | OutputsOff | None] = SimpleQueue()
         self._controls = Controls()
+        self._interim = Interim({}, {})
 
     def serve(self) -> None:
         try:
@@ -41,8 +54,7 @@ class Server:
                     self._serve_requests()
                 finally:
                     if self._outlet.log:
-                        gone = "the program that started this run ended"
-                        self._finish(Finish({"status": "interrupted", "error": gone}))
+                        self._finish_alone()
                     self._rack.close()
         finally:
             self._outlet.close()
@@ -58,6 +70,9 @@ class Server:
 
     def warn(self, text: str) -> None:
         self._outlet.emit(Notice(text, warning=True))
+
+    def instruct(self, text: str) -> None:
+        self._outlet.emit(Instruction(text))
 
     def _open(self, file: BenchFile) -> None:
         self._file = file
@@ -79,7 +94,10 @@ class Server:
     def _dispatch(self, message: object) -> None:
         match message:
             case Begin():
-                self._controls = Controls()
+                self._controls, self._interim = Controls(), Interim({}, {})
+            case Interim():
+                self._interim = message
+                self._outlet.record(message)
             case Feed(tasks):
                 self._controls.feed(tasks)
             case Pause(paused):
@@ -152,11 +170,15 @@ class Server:
         if failures:
             raise InstrumentError("; ".join(failures))
 
+    def _finish_alone(self) -> None:
+        gone = "the program that started this run ended"
+        self._finish(Finish("interrupted", gone, self._interim.results, self._interim.units))
+
     def _finish(self, finish: Finish) -> None:
-        self._outlet.journal("ended", status=finish.attributes["status"])
+        self._outlet.journal("ended", status=finish.status)
         log, self._outlet.log = self._outlet.log, None
         if log:
-            log.close(finish.attributes)
+            log.close(vars(finish))
 
 
 def _attempt(action: Callable[[], None]) -> LabctlError | None:

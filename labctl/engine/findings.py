@@ -1,0 +1,36 @@
+"""The results and warnings of a run so far, in the form that its file keeps."""
+
+import time
+
+from labctl.core.results import Result
+
+from .messages import Interim
+
+_MOST_WARNINGS = 20
+_SAVE_INTERVAL = 1.0
+
+
+class Findings:
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self._warnings: list[str] = []
+        self._saved_at = time.monotonic()
+
+    def warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings = [*self._warnings[: _MOST_WARNINGS - 1], text]
+
+    def due_for_saving(self) -> bool:
+        """True about once a second."""
+        if due := time.monotonic() - self._saved_at > _SAVE_INTERVAL:
+            self._saved_at = time.monotonic()
+        return due
+
+    def summary(self, bench_time: float | None) -> Interim:
+        results = self.result.values() if self.result else {}
+        units = self.result.units() if self.result else {}
+        if bench_time is not None:
+            results["bench_time"], units["bench_time"] = round(bench_time, 9), "s"
+        own = results.pop("warnings", None) or []
+        results["warnings"] = [*(own if isinstance(own, list) else [own]), *self._warnings]
+        return Interim(results, units)
