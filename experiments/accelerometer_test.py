@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, create_model
@@ -36,6 +36,7 @@ from labctl.physics import TARGET_UNITS, ReleaseTest
 # Long enough to bring even a heavily damped mass to rest.
 _HOLD_TIME = 4e-3
 _PARTS_SHOWN = 20
+_LEAST_COVERAGE = 0.93
 _TITLES = ("Damping", "f0", "Mass", "Offset", "Thickness", "Edge loss")
 
 
@@ -69,6 +70,33 @@ class LotResult(Result):
 
     table: np.ndarray
     """By part, by target: estimate, low, high and reference."""
+
+    def scored(self, linear_estimates: Floats) -> Self:
+        """With the scores against the reference values, where there are any."""
+        from scipy.special import bdtr
+
+        from labctl.uq import coverage, nrmse
+
+        known = np.isfinite(self.table).all(axis=(1, 2))
+        estimate, low, high, reference = self.table[known].transpose(2, 0, 1)
+        scores, warnings = {}, []
+        if self.rejected:
+            warnings.append(
+                f"{self.rejected} of {self.parts} parts clipped or look unlike those that the "
+                "extractor learned from. They have no estimate and are not scored."
+            )
+        if known.any():
+            covered = coverage(low, high, reference)
+            scores["coverage"] = float(covered.mean())
+            if bdtr(round(covered.min() * len(low)), len(low), _LEAST_COVERAGE) < 1e-4:
+                warnings.append(
+                    "The intervals miss the reference values far too often, so do not trust them. "
+                    "Check the set-up's readout gain, noise, delay and model."
+                )
+        if known.sum() > 1:
+            scores["nrmse"] = float(nrmse(estimate, reference).mean())
+            scores["nrmse_linear"] = float(nrmse(linear_estimates[known], reference).mean())
+        return self.model_copy(update={**scores, "warnings": warnings})
 
     def plots(self) -> Sequence[Plot]:
         """Each title gives the last part's value and 95% interval."""
@@ -120,8 +148,6 @@ class AccelerometerTest(Experiment):
 
     def analyse(self, recording: Recording) -> Iterator[Result | Row]:
         # Here, so that listing the experiments does not load torch.
-        from labctl.uq import coverage, nrmse
-
         from .default_extractor import extractor_for
 
         table = np.full((self.parts, len(TARGET_UNITS), len(_SUFFIXES)), np.nan)
@@ -145,20 +171,7 @@ class AccelerometerTest(Experiment):
                 yield PartRow(**heading, **dict(zip(_COLUMNS, table[n].ravel(), strict=True)))
                 result = LotResult(parts=n + 1, rejected=rejected, table=table[: n + 1])
                 yield result
-        scored = np.isfinite(table).all(axis=(1, 2))
-        estimate, low, high, reference = table[scored].T.swapaxes(1, 2)
-        scores: dict[str, object] = {}
-        if scored.any():
-            scores["coverage"] = float(coverage(low, high, reference).mean())
-        if scored.sum() > 1:
-            scores["nrmse"] = float(nrmse(estimate, reference).mean())
-            scores["nrmse_linear"] = float(nrmse(linear[scored], reference).mean())
-        if rejected:
-            scores["warnings"] = [
-                f"{rejected} of {self.parts} parts clipped or look unlike those that the "
-                "extractor learned from. They have no estimate and are not scored."
-            ]
-        yield result.model_copy(update=scores)
+        yield result.scored(linear)
 
     def _transient(self, volts: Floats) -> Floats:
         """One row: the released stretch of each segment, in femtofarads."""

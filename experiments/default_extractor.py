@@ -13,12 +13,14 @@ from labctl import InputError
 from labctl.bench import AccelerometerSetup
 from labctl.physics import ReleaseTest
 from labctl.storage import cache_folder, load_arrays, save_arrays
-from labctl.uq import Extractor, train_extractor
+from labctl.uq import Extractor, Labelled, train_extractor
 
 FEMTO = 1e-15
 # Raise this when training changes, so that cached extractors are not used again.
 _RECIPE = 1
 _TRAINING_PARTS = 40_000
+_TRAINING_WIDENING = 2.0
+_CALIBRATION_PARTS = 20_000
 
 
 def extractor_for(
@@ -63,9 +65,15 @@ def _train(
     from labctl.physics.accelerometer_motion import release_transients
 
     rng = np.random.default_rng(0)
-    parts = setup.model.draw(_TRAINING_PARTS, rng)
-    if not parts.can_exist():
-        raise InputError("the spreads in the set-up's model give parts that cannot exist")
-    transients = release_transients(parts, test) / FEMTO
-    transients += rng.normal(0, noise, transients.shape)
-    return train_extractor(transients, parts.targets(), on_step=on_step)
+
+    def lot(count: int, widening: float) -> Labelled:
+        parts = setup.model.draw(count, rng, widening)
+        if not parts.can_exist():
+            raise InputError("the spreads in the set-up's model give parts that cannot exist")
+        transients = release_transients(parts, test) / FEMTO
+        transients += rng.normal(0, noise, transients.shape)
+        return Labelled(transients, parts.targets())
+
+    return train_extractor(
+        lot(_TRAINING_PARTS, _TRAINING_WIDENING), lot(_CALIBRATION_PARTS, 1.0), on_step=on_step
+    )

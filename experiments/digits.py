@@ -101,10 +101,9 @@ class DigitsResult(Result):
         if self.fold_predictions is not None:
             control = [100 * self.accuracy_without_device] * 2
             curves.append(Line([1, len(seen)], control, "No device", guide=True))
-            confusion = np.zeros((_DIGITS, _DIGITS))
-            np.add.at(confusion, (self.labels, self.fold_predictions), 1)
-            np.fill_diagonal(confusion, 0)
-            readout = Plot("Mistakes", [Image(confusion)], Axis("Taken for"), Axis("True digit"))
+            hits = np.bincount(self.labels, self.labels == self.fold_predictions)
+            bars = Bars(digits, 100 * hits / np.bincount(self.labels))
+            readout = Plot("Over 10 folds", [bars], Axis("Digit"), Axis("Correct", "%", (0, 100)))
         return [
             Plot(f"Input: digit {self.labels[-1]}", [Image(self.pixels)]),
             Plot("Beam's envelope at each pixel", [Image(_tiled(np.abs(self.states)))]),

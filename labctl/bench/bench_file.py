@@ -94,7 +94,10 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         raise InputError(f"bench file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"bench file {path}: save it as UTF-8 text") from None
-    except (tomllib.TOMLDecodeError, RecursionError, InputError) as error:
+    except tomllib.TOMLDecodeError as error:
+        hint = 'Text, and a value with a unit, go in quotes: drive = "5 V"'
+        raise InputError(f"bench file {path}: {error}. {hint}") from None
+    except (RecursionError, InputError) as error:
         raise InputError(f"bench file {path}: {error}") from None
     bench._text = text
     return bench

@@ -4,11 +4,12 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
-from labctl.core.errors import InstrumentError, Stopped
+from labctl.core.errors import InstrumentError, LimitError, Stopped
 from labctl.core.events import READING_UNITS, Event, Notice, Readings
 from labctl.core.steps import Set
 from labctl.core.units import format_quantity
 
+from .limits import check_limit
 from .rack import Rack
 from .roles import Instrument
 from .setups import Setup
@@ -94,10 +95,12 @@ class Conditions:
             self._emit(Readings({quantity: value}))
             near = abs(value - target) <= tolerance
             seen = format_quantity(value, unit, digits=4)
-            if sensor.by_hand and not near:
-                self._emit(Notice(f"The {quantity} is {seen}, not {wanted}.", warning=True))
-            if sensor.by_hand or (near and was_near):
+            if near and (was_near or sensor.by_hand):
                 return
+            if sensor.by_hand:
+                if self._accepted(quantity, value, f"The {quantity} is {seen}, not {wanted}."):
+                    return
+                continue
             if self._rack.clock.now() > deadline:
                 raise InstrumentError(f"after an hour the {quantity} is {seen}, not {wanted}")
             if not (near or announced or quantity == "angle"):
@@ -105,3 +108,16 @@ class Conditions:
                 announced = True
             was_near = near
             self.wait(interval)
+
+    def _accepted(self, quantity: str, value: float, mismatch: str) -> bool:
+        """Lets the operator go on off target, but never beyond a limit."""
+        try:
+            check_limit(quantity, value, self._setup)
+        except LimitError as error:
+            self._rack.operator.ask(f"{error}. Correct it, and read it again.")
+            return False
+        question = f"{mismatch} Type yes to go on like this, or nothing to read it again."
+        accepted = self._rack.operator.ask(question, wants_reply=True).strip().lower() == "yes"
+        if accepted:
+            self._emit(Notice(mismatch, warning=True))
+        return accepted

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from numbers import Real
 
 import numpy as np
 
@@ -53,6 +54,8 @@ def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
     match action:
         case Set():
             for quantity, value in action.targets().items():
+                if not isinstance(value, Real):
+                    raise InputError(f"steps take numbers in SI units, not {quantity}={value!r}")
                 check_limit(quantity, value, setup)
                 needed += _SETTERS[quantity]
         case Wait(seconds):

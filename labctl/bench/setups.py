@@ -10,7 +10,7 @@ from labctl.physics import Accelerometer, Beam
 
 
 class Limits(Declared):
-    drive: Volts = Field(gt=0)
+    drive: Volts = Field(gt=0, le=10)
     """The largest amplitude or level on any drive output."""
     bias: Volts = Field(ge=0)
     """The largest bias of either sign."""
@@ -32,8 +32,8 @@ class Setup(Declared):
     device: str
     limits: Limits
     sample_rate: Hertz = Field(ge=1e3, le=10e6)
-    delay: Seconds = Field(0, ge=0, le=1e-3)
-    """From the device to the DAQ's input."""
+    delay: Seconds | None = Field(None, ge=0, le=1e-3)
+    """From the device to the DAQ's input. By default one sample, as a DAQ's own is."""
     pressure: Pascals | None = Field(None, gt=0)
     """The usual working pressure."""
     pressure_tolerance: Fraction = Field(0.005, gt=0, lt=1)
@@ -41,6 +41,10 @@ class Setup(Declared):
     """In kelvin."""
     simulation: dict[str, Any] = Field(default_factory=dict)
     """Read by the simulator alone."""
+
+    @property
+    def delay_samples(self) -> float:
+        return 1.0 if self.delay is None else self.delay * self.sample_rate
 
 
 class BeamSetup(Setup):

@@ -7,7 +7,7 @@ from rich.console import Console as RichConsole
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
-from labctl.core.events import Ended, Event, Instruction, Notice, Progress
+from labctl.core.events import Ended, Event, Instruction, Notice, Progress, Started
 from labctl.core.units import format_duration
 from labctl.engine import Bench
 from labctl.engine.request import Runnable
@@ -54,6 +54,8 @@ class Console:
                 self._screen.print(prefix + text, style=style, soft_wrap=True)
             case Instruction(text):
                 self._screen.print(f"By hand, now: {text}", style="bold yellow", soft_wrap=True)
+            case Started(path):
+                self._outcome.file = str(path)
             case Progress(done, total, seconds):
                 left = "" if seconds is None else f"{format_duration(seconds)} left"
                 self._bar.update(self._task, completed=done, total=total, description=left)

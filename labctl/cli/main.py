@@ -6,6 +6,7 @@ import os
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import NoReturn
 
 import click
@@ -21,8 +22,10 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     outcome = Outcome()
-    code = _invoke(arguments, outcome)
-    if "--json" in arguments and "--help" not in arguments:
+    as_json = "--json" in arguments and "--help" not in arguments
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        code = _invoke(arguments, outcome)
+    if as_json:
         click.echo(json.dumps(vars(outcome)))
     sys.exit(code)
 

@@ -33,7 +33,7 @@ class FieldSpec:
         """The default as a user would type it."""
         if self.default is None:
             return ""
-        if self.kind is float:
+        if self.kind is float and not isinstance(self.default, str):
             return format_quantity(self.default, self.unit, digits=12)
         return str(self.default)
 

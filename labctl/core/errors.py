@@ -1,6 +1,9 @@
 """The errors that users see. Each has a message that names its cause."""
 
+import sys
 from collections.abc import Mapping
+from pathlib import Path
+from traceback import extract_tb
 
 
 class LabctlError(Exception):
@@ -32,5 +35,10 @@ class Stopped(LabctlError):
 
 
 def explain(error: BaseException) -> str:
-    """One line for the user, whatever was raised."""
-    return str(error) if isinstance(error, LabctlError) else f"{type(error).__name__}: {error}"
+    """One line for the user, whatever was raised, with the place if it is in their own code."""
+    if isinstance(error, LabctlError):
+        return str(error)
+    installed = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<")
+    own = [f for f in extract_tb(error.__traceback__) if not f.filename.startswith(installed)]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {error}{where}"

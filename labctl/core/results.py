@@ -71,6 +71,6 @@ def _text(value: Any, error: float | None, unit: str) -> str:
         return "\n".join(f"{key}: {_text(item, None, unit)}" for key, item in value.items())
     if not isinstance(value, float):
         return str(value)
-    if error:
+    if isinstance(error, float) and error > 0:
         return format_estimate(value, error, unit)
     return format_quantity(value, unit, digits=7 if unit == "Hz" else 4)

@@ -22,7 +22,7 @@ _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _LONGEST_TEXT = 100
 # Spellings that can mean only one thing. "mhz" and "MV" are not among them.
 _SPELLINGS = {"hz": "Hz", "khz": "kHz", "v": "V", "pa": "Pa", "kpa": "kPa", "torr": "torr"}
-_EXACT_SPELLINGS = {"mv": "mV", "mTorr": "mtorr", "mBar": "mbar"}
+_EXACT_SPELLINGS = {"mv": "mV", "mTorr": "mtorr", "mBar": "mbar", "kS/s": "kHz", "MS/s": "MHz"}
 _PREFIXES = dict(zip(range(-15, 10, 3), [*"fpnµm", "", *"kMG"], strict=True))
 _TAKES_PREFIX = {"V", "Hz", "s", "Pa", "m", "g", "F", "V/s"}
 _CUSTOMARY = {"fraction": (100.0, "%"), "rad": (180 / math.pi, "deg"), "kg": (1000.0, "g")}

@@ -26,6 +26,10 @@ class Acquisition:
         self.error: LabctlError | None = None
         self.bench_time = 0.0
 
+    @property
+    def over(self) -> bool:
+        return self._ended.is_set()
+
     def receive(self, message: object) -> None:
         """Called by the link's thread, so it never waits."""
         match message:

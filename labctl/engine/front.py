@@ -99,7 +99,7 @@ class Bench:
 
     def _deliver(self, message: object) -> None:
         job = self._job
-        if isinstance(message, WorkerLost) and job and job.path and job.ended is None:
+        if isinstance(message, WorkerLost) and job and job.playing:
             # Nobody else can reach the instruments, which may have been left on.
             self._emit(Notice("The worker process died. Making the outputs safe.", warning=True))
             job.rescue = self.outputs_off()

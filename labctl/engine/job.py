@@ -70,6 +70,11 @@ class Job:
     def start(self) -> None:
         threading.Thread(target=self._conduct, name="analysis", daemon=True).start()
 
+    @property
+    def playing(self) -> bool:
+        """Whether the worker may have outputs on."""
+        return self._begun and self.ended is None and not self._acquisition.over
+
     def pause(self, paused: bool = True) -> None:
         """Rest between two units, with the drive at zero. `pause(False)` goes on."""
         with self._controls:
@@ -101,6 +106,7 @@ class Job:
                     self.answer(ask(f"{prompt.text}{hint} "))
         except BaseException as error:
             self.abort("failed" if isinstance(error, Exception) else "interrupted")
+            self._emit(Notice("Stopping, and making the outputs safe."))
             self.join()
             if isinstance(error, EOFError):
                 raise LabctlError("the run needs an operator, and no console is attached") from None
@@ -252,6 +258,7 @@ class Job:
             self._link.request(finish).result()
         except LabctlError as failure:
             status, error = "failed", failure
+            self._link.join()
             with suppress(LabctlError):
                 status = load(self.path).status
         if self.rescue and (failed_rescue := self.rescue.exception()):

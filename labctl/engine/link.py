@@ -83,6 +83,10 @@ class Link:
         """Hang up, which the worker takes as the order to make safe and leave."""
         self._closing = True
         self._pipe.hang_up()
+        self.join()
+
+    def join(self) -> None:
+        """Wait until the worker has gone."""
         self._receiver.join()
 
     def _receive(self) -> None:

@@ -23,6 +23,14 @@ class RunOptions(Declared):
     raw: bool = False
     """Log the raw input samples too: 4 MB a second at 2 MS/s."""
 
+    @field_validator("out", mode="before")
+    @classmethod
+    def _folder_exists(cls, out: object) -> object:
+        """A Path forgets its last slash, and would then name a file."""
+        if isinstance(out, str) and out.endswith(("/", "\\")) and not Path(out).is_dir():
+            raise ValueError(f"the folder {out} does not exist")
+        return out
+
     @field_validator("sample", "note")
     @classmethod
     def _is_storable(cls, text: str) -> str:

@@ -36,6 +36,8 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     kind = find_experiment(runnable) if isinstance(runnable, str) else runnable
     if taken := _RESERVED & set(kind.model_fields):
         raise InputError(f"rename the parameter {taken.pop()}: every run has such an option")
+    if hasattr(kind, "analyze") and kind.analyse is Experiment.analyse:
+        raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if kind.drives_bench() else ""

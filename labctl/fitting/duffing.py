@@ -23,7 +23,11 @@ _OUTLIER = 5.0
 # The correlation of neighbouring residuals below which they pass for noise.
 _WHITE = 0.25
 _WORST_MISFIT = 0.02
+_WORST_Q_ERROR = 0.1
+# At each end of the range, this share of it must reach below this share of the peak.
+_RIM, _HIGHEST_FOOT = 0.1, 0.7
 _NO_RESONANCE = "no resonance stands out in this range"
+_NO_WIDTH = "the points do not fix the line width; use finer steps, or lower the drive"
 
 
 @dataclass(frozen=True)
@@ -71,9 +75,15 @@ def fit_duffing(frequency: Floats, response: Complexes) -> DuffingFit:
     if not spread > 4 * np.median(np.abs(np.diff(response, 2))) / math.sqrt(6):
         return _refused(_NO_RESONANCE)
     fits, amplitude, white = [], np.abs(response), False
+    foot = _higher_foot(frequency, amplitude) / amplitude.max()
+    if foot > _HIGHEST_FOOT:
+        # One flank alone is matched equally well by many values of Q.
+        return _refused(
+            "the range does not hold both sides of a peak; widen it, or lower the drive"
+        )
     for cap in _AMPLITUDE_CAPS:
         low = amplitude <= cap * amplitude.max()
-        if low.sum() < _FEWEST_POINTS:
+        if low.sum() < _FEWEST_POINTS or cap < foot:
             break
         with np.errstate(all="ignore"), suppress(ValueError, ArithmeticError):
             fit, likeness = _fit(frequency[low], response[low])
@@ -85,16 +95,24 @@ def fit_duffing(frequency: Floats, response: Complexes) -> DuffingFit:
     if not good:
         return fits[0] if fits else _refused(_NO_RESONANCE)
     chosen = min(range(len(good)), key=lambda n: good[n].q_error / good[n].q)
-    return _widened(good[chosen], good[min(chosen + 1, len(good) - 1)])
+    fit = _widened(good[chosen], good[chosen + 1] if chosen + 1 < len(good) else good[chosen - 1])
+    return fit if fit.q_error < _WORST_Q_ERROR * fit.q else _refused(_NO_WIDTH)
 
 
-def _widened(fit: DuffingFit, lower: DuffingFit) -> DuffingFit:
-    """What changes when the highest points are left out measures the model's own error."""
+def _higher_foot(frequency: Floats, amplitude: Floats) -> float:
+    """How far down the response comes at the end of the range where it comes down least."""
+    rim = _RIM * np.ptp(frequency)
+    ends = frequency <= frequency.min() + rim, frequency >= frequency.max() - rim
+    return max(float(amplitude[end].min()) for end in ends)
+
+
+def _widened(fit: DuffingFit, other: DuffingFit) -> DuffingFit:
+    """What changes with the highest point that is fitted measures the model's own error."""
     return replace(
         fit,
-        f0_error=math.hypot(fit.f0_error, fit.f0 - lower.f0),
-        q_error=math.hypot(fit.q_error, fit.q - lower.q),
-        duffing_error=math.hypot(fit.duffing_error, fit.duffing - lower.duffing),
+        f0_error=math.hypot(fit.f0_error, fit.f0 - other.f0),
+        q_error=math.hypot(fit.q_error, fit.q - other.q),
+        duffing_error=math.hypot(fit.duffing_error, fit.duffing - other.duffing),
     )
 
 
@@ -188,8 +206,8 @@ def _problem(solution: _Solution, response: Complexes) -> str:
     heights = np.abs(response - curve.background)
     if not heights.max() > 4 * solution.noise:
         return _NO_RESONANCE
-    if not solution.errors[1] < 0.1 or not solution.errors[0] < curve.f0 / curve.q:
-        return "the points do not fix the line width; use more points, or a range around the peak"
+    if not solution.errors[1] < _WORST_Q_ERROR or not solution.errors[0] < curve.f0 / curve.q:
+        return _NO_WIDTH
     if solution.likeness > 2 * _WHITE and solution.noise > _WORST_MISFIT * np.median(heights):
         return "the response is not that of one settled resonance"
     return ""

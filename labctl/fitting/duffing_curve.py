@@ -84,7 +84,8 @@ class DuffingCurve(NamedTuple):
                 r = balance.real / ratio
                 ratio = np.sqrt(1 + (balance.imag / r + self._bend(r * r)) / self.q)
             response = self.background + self.peak * w
-        return np.where(np.abs(response) <= highest, self.f0 * ratio, np.nan), response
+        shown = np.where(np.abs(response) <= highest, 1, np.nan)
+        return shown * self.f0 * ratio, shown * response
 
     def _bend(self, p: Floats) -> Floats:
         return p * (self.a1 + p * (self.a2 + p * self.a3))

@@ -17,6 +17,7 @@ class PromptBar(QFrame):
         self.question = label(tone="value", wrap=True)
         self.reply = QLineEdit()
         self.confirm = button(confirmation, "go")
+        self.confirm.setAutoDefault(True)
         row = QHBoxLayout(self)
         row.addWidget(self.question, 3)
         row.addWidget(self.reply, 1)

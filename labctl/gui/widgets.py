@@ -37,11 +37,15 @@ def empty(layout: QLayout) -> None:
 class Panel(QFrame):
     """A box with a heading. Its contents go in `body`."""
 
-    def __init__(self, heading: str = "") -> None:
+    def __init__(self, heading: str) -> None:
         super().__init__()
         self.setObjectName("panel")
         self.body = QVBoxLayout(self)
         self.body.setContentsMargins(10, 8, 10, 8)
         self.body.setSpacing(6)
-        if heading:
-            self.body.addWidget(label(heading.upper(), "heading"))
+        self._heading = label(tone="heading")
+        self.body.addWidget(self._heading)
+        self.set_heading(heading)
+
+    def set_heading(self, heading: str) -> None:
+        self._heading.setText(heading.upper())

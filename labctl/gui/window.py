@@ -77,7 +77,7 @@ class Window(QMainWindow):
     def _lay_out(self) -> None:
         def panel(heading: str, widget: QWidget) -> Panel:
             made = Panel(heading)
-            made.body.addWidget(widget)
+            made.body.addWidget(widget, 1)
             return made
 
         def split(direction: Qt.Orientation, *parts: tuple[QWidget, int, int]) -> QSplitter:
@@ -93,7 +93,7 @@ class Window(QMainWindow):
         middle = split(
             down,
             (panel(f"Live plots{origin}", self.plots), 440, 1),
-            (panel(f"Response{origin}", self.scope.canvas), 110, 0),
+            (panel(f"Latest response{origin}", self.scope.canvas), 110, 0),
             (panel("Log", self.log), 100, 0),
         )
         right = split(down, (self.results, 400, 1), (self.instruments, 1, 0))
@@ -131,6 +131,7 @@ class Window(QMainWindow):
         self.plots.say("Waiting for the first result…")
         self.scope.reset()
         self.results.show_results({}, {})
+        self.results.set_heading(f"Results of {self.launcher.name}")
         self.log.add(f"Starting {self.launcher.name} with seed {self.job.seed}.")
 
     def _toggle_pause(self) -> None:

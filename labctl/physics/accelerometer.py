@@ -54,7 +54,8 @@ class Accelerometer(Declared):
     bandwidth: Hertz = Field(default=3000, gt=0)
     """Of the readout's low-pass."""
 
-    def draw(self, count: int, rng: np.random.Generator) -> "Parts":
+    def draw(self, count: int, rng: np.random.Generator, widening: float = 1.0) -> "Parts":
+        """Random parts, with the spreads multiplied by `widening`."""
         means = self.thickness, self.edge_loss, self.offset, self.gas_factor
         spreads = (
             self.thickness_spread,
@@ -62,7 +63,7 @@ class Accelerometer(Declared):
             self.offset_spread,
             self.gas_factor_spread,
         )
-        return Parts(self, *rng.normal(means, spreads, (count, 4)).T)
+        return Parts(self, *rng.normal(means, widening * np.array(spreads), (count, 4)).T)
 
 
 @dataclass(frozen=True)

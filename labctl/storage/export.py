@@ -18,6 +18,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def export_csv(run: Run, out: Path, stream: str | None = None) -> str:
     """By default the experiment's own table, else the response. Returns the stream's name."""
+    if out.suffix.lower() not in ("", ".csv", ".txt"):
+        raise InputError(f"export writes CSV, so {out.name} should end in .csv")
     if stream is None:
         names = [*run.tables, "envelope", "signal", *run.streams]
         filled = (name for name in names if name in run.streams and run.streams[name].rows)

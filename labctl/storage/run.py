@@ -115,6 +115,9 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
         if attributes["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer labctl: upgrade to read it")
         fields = {name: str(attributes[name]) for name in _TEXTS}
+        # SWMR readers do not check this, and would wait for the missing part without end.
+        if fields["status"] != "running" and file.id.get_filesize() > path.stat().st_size:
+            raise ValueError("its end is missing")
         fields |= {name: json.loads(attributes[name]) for name in _JSON}
         streams = {
             name: Stream(

@@ -1,6 +1,7 @@
 """Takes rows and journal entries from any thread, and commits them from one of its own."""
 
 import json
+import os
 import threading
 import time
 from collections.abc import Mapping
@@ -60,17 +61,18 @@ class RunLog:
             self._closing = True
             self._changed.notify_all()
         self._thread.join()
-        if self._failure:
-            attributes = {**attributes, "status": "failed", "error": str(self._failure)}
         try:
-            self._writer.close(attributes)
+            # After a failure, new attributes could point past the file's end and spoil it all.
+            self._writer.close({} if self._failure else attributes)
         except (OSError, RuntimeError) as error:
             self._failure = self._failure or error
         self._raise_failure()
 
     def _raise_failure(self) -> None:
         if self._failure:
-            raise LabctlError(f"cannot write {self._path}: {self._failure}")
+            number = getattr(self._failure, "errno", None)
+            cause = os.strerror(number) if number else self._failure
+            raise LabctlError(f"cannot write {self._path}: {cause}")
 
     def _commit_until_closed(self) -> None:
         closing = False

@@ -2,6 +2,6 @@
 
 from .extractor import Extraction, Extractor
 from .metrics import coverage, nrmse
-from .training import train_extractor
+from .training import Labelled, train_extractor
 
-__all__ = ["Extraction", "Extractor", "coverage", "nrmse", "train_extractor"]
+__all__ = ["Extraction", "Extractor", "Labelled", "coverage", "nrmse", "train_extractor"]

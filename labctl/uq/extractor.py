@@ -38,10 +38,13 @@ class Summary:
         return (transients - self.mean) @ self.components / self.scales
 
     def strangeness(self, transients: Floats) -> Floats:
-        """Two columns: the power that the components miss, and the distance along them."""
+        """The power that the components miss, then the distance along the first 1, 2, ... of them.
+
+        The leading components are nearly Gaussian, so their limits can be much the tightest.
+        """
         summary = self(transients)
         missed = transients - self.mean - (summary * self.scales) @ self.components.T
-        return np.column_stack([np.mean(missed**2, axis=1), np.sum(summary**2, axis=1)])
+        return np.column_stack([np.mean(missed**2, axis=1), np.cumsum(summary**2, axis=1)])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,30 +14,42 @@ from .extractor import Extractor, Summary
 from .network import GaussianNetwork
 
 _LEVEL = 0.95
-_CALIBRATION_SHARE = 0.2
 _MOST_COMPONENTS = 16
-_STEPS = 4000
+_STEPS = 8000
 _BATCH = 256
 _LEARNING_RATE = 1e-2
-# How much stranger than the strangest training part a part may be.
-_STRANGENESS_MARGINS = (1.3, 1.5)
+# How much stranger than the strangest calibration part a part may be.
+_STRANGENESS_MARGIN = 1.2
+
+
+class Labelled(NamedTuple):
+    """A row of each for every part."""
+
+    transients: Floats
+    targets: Floats
 
 
 def train_extractor(
-    transients: Floats, targets: Floats, seed: int = 0, on_step: Callable[[], None] = lambda: None
+    training: Labelled,
+    calibration: Labelled,
+    seed: int = 0,
+    on_step: Callable[[], None] = lambda: None,
 ) -> Extractor:
-    """Rows are parts in random order. `on_step` may raise, to cancel."""
-    split = round(len(transients) * (1 - _CALIBRATION_SHARE))
-    summary = _principal_components(transients[:split])
-    inputs = summary(transients[:split])
-    design = np.column_stack([inputs, np.ones(split)])
-    linear = np.linalg.lstsq(design, targets[:split])[0]
-    residuals = targets[:split] - design @ linear
+    """`calibration` is like the parts to come: it sets the intervals and what counts as familiar.
+
+    `training` should spread more widely, so that no familiar part needs an extrapolation.
+    `on_step` may raise, to cancel.
+    """
+    summary = _principal_components(training.transients)
+    inputs = summary(training.transients)
+    design = np.column_stack([inputs, np.ones(len(inputs))])
+    linear = np.linalg.lstsq(design, training.targets)[0]
+    residuals = training.targets - design @ linear
     scales = residuals.std(axis=0)
     network = _fit_network(inputs, residuals / scales, seed, on_step)
-    limits = summary.strangeness(transients).max(axis=0) * _STRANGENESS_MARGINS
-    raw = Extractor(summary, network, linear, scales, np.ones(targets.shape[1]), limits)
-    return _calibrated(raw, transients[split:], targets[split:])
+    limits = summary.strangeness(calibration.transients).max(axis=0) * _STRANGENESS_MARGIN
+    raw = Extractor(summary, network, linear, scales, np.ones(len(scales)), limits)
+    return _calibrated(raw, *calibration)
 
 
 def _principal_components(transients: Floats) -> Summary:
@@ -44,7 +57,8 @@ def _principal_components(transients: Floats) -> Summary:
     # Pure noise spreads its eigenvalues up to this edge (Marchenko-Pastur).
     edge = np.median(powers) * (1 + math.sqrt(transients.shape[1] / len(transients))) ** 2
     count = min(max(int(np.sum(powers > 1.05 * edge)), 1), _MOST_COMPONENTS)
-    return Summary(transients.mean(axis=0), vectors[:, -count:].copy(), np.sqrt(powers[-count:]))
+    leading = np.argsort(powers)[::-1][:count]
+    return Summary(transients.mean(axis=0), vectors[:, leading], np.sqrt(powers[leading]))
 
 
 def _fit_network(

@@ -59,7 +59,8 @@ def test_one_failure_does_not_keep_the_rest_on(rack, sent, monkeypatch):
     rack.generator.set_sine(190e3, 1)
     monkeypatch.setattr(SimulatedDaq, "make_safe", Mock(side_effect=OSError("cable out")))
     sent.clear()
-    assert make_safe(rack, 20, Mock()) == ["daq MAY STILL BE ON: OSError: cable out"]
+    (failure,) = make_safe(rack, 20, Mock())
+    assert failure.startswith("daq MAY STILL BE ON: OSError: cable out")
     assert rack.simulator.around.bias == 0
     assert not rack.simulator.sine.playing
     assert sent.index("generator.make_safe()") < sent.index("bias.voltage() -> 30.0")

@@ -55,6 +55,7 @@ def test_run_show_and_export(cli):
         ("run sweep --vacc 1", "--vac"),
         ("run digits --binary maybe", "binary:"),
         ("run digits --pixel_time 1us", "at least 5 µs"),
+        ("run sweep --out results/", "the folder results/ does not exist"),
         ("run swep", "try accelerometer-test, digits, sweep"),
         ("run missing.py", "missing.py is not a file"),
         ("run sweep --bench missing.toml", "missing.toml"),
@@ -74,7 +75,18 @@ def test_any_other_failure_exits_with_1(cli):
     source = "import labctl\nclass Bad(labctl.Experiment):\n  def analyse(self, _): yield 1 / 0\n"
     Path("bad.py").write_text(source)
     code, _, err = cli("run", "bad.py")
-    assert (code, err) == (1, "Error: ZeroDivisionError: division by zero\n")
+    assert (code, err) == (1, "Error: ZeroDivisionError: division by zero (bad.py, line 3)\n")
+
+
+def test_what_an_experiment_prints_stays_out_of_the_json(cli):
+    source = (
+        "import labctl\nclass Loud(labctl.Experiment):\n  def analyse(s, _): return print(1) or []"
+    )
+    Path("loud.py").write_text(source)
+    code, out, err = cli("run", "loud.py", "--json")
+    assert (code, json.loads(out)["status"], err) == (0, "finished", "1\n")
+    Path("typo.py").write_text(source.replace("analyse", "analyze"))
+    assert "labctl calls it analyse" in cli("run", "typo.py")[2]
 
 
 def test_list_and_generated_help(cli):
@@ -131,3 +143,17 @@ def test_ctrl_c_ends_safe_with_130(eventually, assert_ends_safe):
         "interrupted",
     )
     assert_ends_safe(run)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a file's size cannot be capped there")
+def test_a_file_that_cannot_grow_keeps_what_it_has():
+    import resource
+
+    cap = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
+    command = [*LABCTL, "run", "sweep", "--points=2000", "--out=run.h5"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap)
+    assert done.returncode == 1
+    assert "run.h5: File too large" in done.stderr
+    run = labctl.load("run.h5")
+    assert run.status == "interrupted"
+    assert abs(run.read("envelope")["x"][-100:]).min() > 0

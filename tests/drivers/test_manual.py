@@ -30,7 +30,8 @@ class ByHand(Experiment):
 def test_every_slow_role_can_be_worked_by_hand(bench_file):
     roles = set(labctl.bench.read_bench_file().instruments) - {"daq"}
     operator = Operator(
-        pressure=["8", "8 volts", "8,1 mbar"],
+        yes=["", "Yes"],
+        pressure=["8", "8 volts", "-5 mbar", "80 mbar", "8,1 mbar"],
         temperature=["26.85 degC"],
         rms=["10 mV"],
         phase=["-90 deg"],
@@ -41,6 +42,7 @@ def test_every_slow_role_can_be_worked_by_hand(bench_file):
     for words in ("Close the lid", "slowly to 30 V", "800 Pa (8 mbar)", "to 90 deg", "189.5 kHz"):
         assert asked.count(words) == 1
     assert "that needs a unit" in asked
+    assert "beyond the set-up's pressure limit" in asked
     assert "cannot be converted" in asked
     assert run.read("envelope")["y"] == pytest.approx([-0.01 * math.sqrt(2)])
     assert set(run.results["warnings"]) == {

@@ -14,7 +14,7 @@ def test_a_lot_of_500_is_accurate_and_calibrated(bench):
     results, table = run.results, run.read("parts")
     assert results["nrmse"] <= 0.0075 < results["nrmse_linear"]
     assert 0.93 <= results["coverage"] <= 0.97
-    assert results["rejected"] == 0
+    assert (results["rejected"], results["warnings"]) == (0, [])
     inside = [
         (table[f"{name}_low"] <= table[f"{name}_reference"])
         & (table[f"{name}_reference"] <= table[f"{name}_high"])
@@ -46,12 +46,24 @@ def test_the_extractor_is_trained_once_and_can_be_named(bench, events):
     assert not Path("run.h5").exists()
 
 
-def test_leaky_parts_get_no_confident_answer(bench_file):
-    path = bench_file(add="[setups.accelerometer.simulation]\ngas_factor = 2.2\n")
-    run = labctl.run("accelerometer-test", bench=path, parts=20, seed=1)
-    assert run.results["rejected"] == 20
-    assert np.isnan(run.read("parts")["damping"]).all()
-    assert "20 of 20 parts" in run.results["warnings"][0]
+def test_leaky_parts_are_rejected_or_right(bench_file):
+    path = bench_file(add="[setups.accelerometer.simulation]\ngas_factor = 1.5\n")
+    run = labctl.run("accelerometer-test", bench=path, parts=200, seed=1)
+    table, rejected = run.read("parts"), run.results["rejected"]
+    trusted = table["verdict"] == "trusted"
+    assert 60 < rejected == (~trusted).sum() < 170
+    assert np.isnan(table["damping"][~trusted]).all()
+    assert (
+        abs(table["damping"] - table["damping_reference"])
+        < table["damping_high"] - table["damping"]
+    )[trusted].mean() > 0.85
+    assert run.results["warnings"][0].startswith(f"{rejected} of 200 parts")
+
+
+def test_a_miscalibrated_readout_is_caught_by_the_reference_parts(bench_file):
+    path = bench_file(add="[setups.accelerometer.simulation]\ngain_error = 0.01\n")
+    results = labctl.run("accelerometer-test", bench=path, parts=20, seed=1).results
+    assert "do not trust" in results["warnings"][0]
 
 
 def test_each_experiment_refuses_the_other_set_up(bench):

@@ -34,7 +34,12 @@ def test_a_weak_drive_has_no_jumps(bench):
 
 @pytest.mark.parametrize(
     ("settings", "reason"),
-    [({"start": 150e3, "stop": 151e3}, "no resonance"), ({"dwell": "3 ms"}, "settled")],
+    [
+        ({"start": 150e3, "stop": 151e3}, "no resonance"),
+        ({"dwell": "3 ms"}, "settled"),
+        ({"vac": 1, "direction": "up"}, "both sides"),
+        ({"vdc": 45}, "both sides"),
+    ],
 )
 def test_data_that_it_cannot_describe_gets_no_number(bench, settings, reason):
     results = bench.run("sweep", points=101, seed=1, **settings).results

@@ -83,14 +83,20 @@ def test_a_killed_writer_leaves_all_it_committed(rows, eventually):
     np.testing.assert_array_equal([a, -b], [np.arange(len(a))] * 2)
 
 
-def test_a_failed_write_is_raised_and_recorded(monkeypatch):
+def test_a_failed_write_is_raised(monkeypatch):
     def full(self, batch):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(RunWriter, "commit", full)
     with pytest.raises(labctl.LabctlError, match="No space left"):
         write().close({"status": "finished"})
-    assert labctl.load(PATH).status == "failed"
+
+
+def test_a_truncated_copy_is_refused():
+    write().close({"status": "finished"})
+    PATH.write_bytes(PATH.read_bytes()[:-2000])
+    with pytest.raises(labctl.InputError, match="its end is missing"):
+        labctl.load(PATH)
 
 
 def test_export_keeps_text_as_text_and_never_overwrites():

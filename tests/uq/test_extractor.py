@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from labctl.uq import Extractor, coverage, nrmse, train_extractor
+from labctl.uq import Extractor, Labelled, coverage, nrmse, train_extractor
 
 MIXING = np.random.default_rng(0).normal(size=(2, 60))
 NOISE = 0.5
@@ -12,20 +12,22 @@ NOISE = 0.5
 def parts(count, seed):
     rng = np.random.default_rng(seed)
     targets = rng.normal(size=(count, 2))
-    return targets @ MIXING + rng.normal(0, NOISE, (count, 60)), targets
+    return Labelled(targets @ MIXING + rng.normal(0, NOISE, (count, 60)), targets)
 
 
 @pytest.fixture(scope="module")
 def extractor():
-    return train_extractor(*parts(20_000, 1))
+    return train_extractor(parts(16_000, 0), parts(8000, 1))
 
 
 def test_intervals_are_the_posterior_ones(extractor):
     transients, targets = parts(4000, 2)
     found = extractor(transients)
     deviation = np.sqrt(np.diag(np.linalg.inv(np.eye(2) + MIXING @ MIXING.T / NOISE**2)))
-    assert found.familiar.all()
-    np.testing.assert_allclose((found.high - found.low).mean(axis=0), 2 * 1.96 * deviation, 0.05)
+    assert found.familiar.mean() > 0.998
+    np.testing.assert_allclose(
+        np.nanmean(found.high - found.low, axis=0), 2 * 1.96 * deviation, 0.05
+    )
     np.testing.assert_allclose(coverage(found.low, found.high, targets), 0.95, atol=0.015)
 
 

@@ -51,9 +51,10 @@ class Origin:
 
 class Capture:
     def __init__(self, rate: float, scaling: Sequence[float], delay: float, origin: Origin) -> None:
+        """`delay` is in samples."""
         self._rate, self._scaling, self._origin = rate, scaling, origin
-        self._shift = round(delay * rate)
-        self._delay_left = delay * rate - self._shift
+        self._shift = round(delay)
+        self._delay_left = delay - self._shift
         self._pending: deque[_Pending] = deque()
         # Samples are numbered by when the device gave them. `_end` is the first not yet seen.
         self._counts: Counts = np.empty(0, np.int16)

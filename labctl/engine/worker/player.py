@@ -38,7 +38,7 @@ class Player:
         origin = Origin(self._sample, self._now())
         daq.start()
         self.running = True
-        capture = Capture(setup.sample_rate, daq.scaling(), setup.delay, origin)
+        capture = Capture(setup.sample_rate, daq.scaling(), setup.delay_samples, origin)
         playing = None
         while True:
             while source.placed:

@@ -118,7 +118,9 @@ class Server:
                     if self._reply(partial(self._begin, request)):
                         self._outlet.emit(PlanEnded(self._play(request)))
                 case Finish():
-                    self._reply(partial(self._finish, request))
+                    # A file that could not be finished is repaired once its writer has gone.
+                    if not self._reply(partial(self._finish, request)):
+                        return
                 case OutputsOff():
                     self._reply(self._make_safe)
 
