@@ -4,9 +4,9 @@ import tomllib
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
@@ -22,7 +22,7 @@ class Binding(Declared):
     """A back end's name. The other keys are that back end's options."""
 
     model_config = ConfigDict(extra="allow")
-    backend: str
+    backend: Annotated[str, StringConstraints(to_lower=True)]
 
 
 class BenchFile(Declared):

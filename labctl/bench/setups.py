@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.units import Fraction, Hertz, Kelvin, Number, Pascals, Seconds, Unit, Volts
@@ -68,4 +68,14 @@ class AccelerometerSetup(Setup):
     model: Accelerometer = Accelerometer()
 
 
-AnySetup = Annotated[BeamSetup | AccelerometerSetup, Field(discriminator="device")]
+def _device_in_lower_case(table: object) -> object:
+    if isinstance(table, dict) and isinstance(table.get("device"), str):
+        return table | {"device": table["device"].lower()}
+    return table
+
+
+AnySetup = Annotated[
+    BeamSetup | AccelerometerSetup,
+    Field(discriminator="device"),
+    BeforeValidator(_device_in_lower_case),
+]

@@ -34,7 +34,7 @@ def test_a_mistake_is_named(bench_file, old, new, message):
 
 
 def test_a_file_from_notepad_reads_the_same(bench_file):
-    path = bench_file({'"0.5 us"': '"0,5 µs"'})
+    path = bench_file({'"0.5 us"': '"0,5 µs"', '"beam"': '"Beam"', '"simulated"': '"SIMULATED"'})
     path.write_bytes(path.read_text("utf-8").replace("\n", "\r\n").encode("utf-8-sig"))
     assert read_bench_file(path).setups == read_bench_file().setups
     path.write_text(path.read_text("utf-8-sig"), "utf-16")
