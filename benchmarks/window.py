@@ -62,8 +62,9 @@ def _watch(application, window, count, folder):
             self.processes = psutil.Process(), psutil.Process(window.bench.worker_pid)
 
         def eventFilter(self, watched, event):
-            if event.type() == QEvent.Type.Paint:
+            if event.type() == QEvent.Type.Paint and watched is not window:
                 self.frames.append(time.time())
+            if event.type() == QEvent.Type.UpdateRequest:
                 QTimer.singleShot(0, self.after_painting)
             return False
 
@@ -74,13 +75,13 @@ def _watch(application, window, count, folder):
 
         def every_second(self):
             self.memory.append([time.time(), *(p.memory_info().rss for p in self.processes)])
-            self.after_painting()
-            if job.ended:
+            if job.ended and not window.job:
                 self.path = job.path
                 application.exit()
 
     watch = Watch()
     window.scope.canvas.viewport().installEventFilter(watch)
+    window.installEventFilter(watch)
     window.launcher.choose("digits")
     window.launcher.form.editors["count"].setText(str(count))
     window.launcher.options.editors["out"].setText(folder)

@@ -13,7 +13,8 @@ class OnlineRidge:
     """After each sample it equals ridge regression on all so far, at a cost that never grows."""
 
     def __init__(self, features: int, targets: int, penalty: float) -> None:
-        self._inverse = np.asfortranarray(np.eye(features + 1) / penalty)
+        # Transposed into the column order in which BLAS can update it in place.
+        self._inverse = np.diag(np.full(features + 1, 1 / penalty)).T
         self._weights = np.zeros((features + 1, targets))
         self._constant = _INTERCEPT * np.sqrt(penalty)
 

@@ -23,7 +23,7 @@ class Extraction:
     familiar: Flags
     """Whether the transient looks like those that the extractor learned from."""
     linear_estimate: Floats
-    """The simplest baseline: the estimate before the network's correction."""
+    """The simplest baseline: a linear fit to the same summary, on parts like those to come."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,15 @@ class Extractor:
     network: GaussianNetwork
     linear: Floats
     """Weights of the summary, then a row of intercepts."""
+    baseline: Floats
     residual_scales: Floats
     half_widths: Floats
     """Of the intervals, in the network's standard deviations."""
     strangeness_limits: Floats
 
     def __call__(self, transients: Floats) -> Extraction:
-        linear, estimate, deviation = self.predict(transients)
+        estimate, deviation = self.predict(transients)
+        linear = _affine(self.summary(transients), self.baseline)
         familiar = (
             np.max(self.summary.strangeness(transients) / self.strangeness_limits, axis=1) <= 1
         )
@@ -67,14 +69,14 @@ class Extractor:
         reach = self.half_widths * deviation
         return Extraction(estimate, estimate - reach, estimate + reach, familiar, linear)
 
-    def predict(self, transients: Floats) -> tuple[Floats, Floats, Floats]:
-        """The linear estimate, the full one, and its uncalibrated standard deviation."""
+    def predict(self, transients: Floats) -> tuple[Floats, Floats]:
+        """The estimate, and its uncalibrated standard deviation."""
         summary = self.summary(transients)
         with torch.inference_mode():
             mean, log_deviation = self.network(torch.as_tensor(summary, dtype=torch.float32))
-        linear = summary @ self.linear[:-1] + self.linear[-1]
+        linear = _affine(summary, self.linear)
         scales = self.residual_scales
-        return linear, linear + scales * mean.numpy(), scales * log_deviation.exp().numpy()
+        return linear + scales * mean.numpy(), scales * log_deviation.exp().numpy()
 
     def to_arrays(self) -> dict[str, Floats]:
         """Plain arrays, so that a stored extractor is data and never code."""
@@ -90,3 +92,7 @@ class Extractor:
             {k: torch.tensor(arrays[_NETWORK + k]) for k in network.state_dict()}
         )
         return cls(summary, network, *(arrays[field.name] for field in fields(cls)[2:]))
+
+
+def _affine(summary: Floats, weights: Floats) -> Floats:
+    return np.asarray(summary @ weights[:-1] + weights[-1])

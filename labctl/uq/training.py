@@ -42,13 +42,12 @@ def train_extractor(
     """
     summary = _principal_components(training.transients)
     inputs = summary(training.transients)
-    design = np.column_stack([inputs, np.ones(len(inputs))])
-    linear = np.linalg.lstsq(design, training.targets)[0]
-    residuals = training.targets - design @ linear
+    linear, residuals = _fit_linear(inputs, training.targets)
+    baseline, _ = _fit_linear(summary(calibration.transients), calibration.targets)
     scales = residuals.std(axis=0)
     network = _fit_network(inputs, residuals / scales, seed, on_step)
     limits = summary.strangeness(calibration.transients).max(axis=0) * _STRANGENESS_MARGIN
-    raw = Extractor(summary, network, linear, scales, np.ones(len(scales)), limits)
+    raw = Extractor(summary, network, linear, baseline, scales, np.ones(len(scales)), limits)
     return _calibrated(raw, *calibration)
 
 
@@ -59,6 +58,13 @@ def _principal_components(transients: Floats) -> Summary:
     count = min(max(int(np.sum(powers > 1.05 * edge)), 1), _MOST_COMPONENTS)
     leading = np.argsort(powers)[::-1][:count]
     return Summary(transients.mean(axis=0), vectors[:, leading], np.sqrt(powers[leading]))
+
+
+def _fit_linear(inputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """The weights, with the intercepts last, and the residuals."""
+    design = np.column_stack([inputs, np.ones(len(inputs))])
+    weights = np.linalg.lstsq(design, targets)[0]
+    return weights, targets - design @ weights
 
 
 def _fit_network(
@@ -82,7 +88,7 @@ def _fit_network(
 
 def _calibrated(extractor: Extractor, transients: Floats, targets: Floats) -> Extractor:
     """Split conformal prediction: each interval is as wide as 95% of held-out parts need."""
-    _, estimate, deviation = extractor.predict(transients)
+    estimate, deviation = extractor.predict(transients)
     misses = np.sort(np.abs(estimate - targets) / deviation, axis=0)
     rank = math.ceil(_LEVEL * (len(misses) + 1))
     return replace(extractor, half_widths=misses[rank - 1])
