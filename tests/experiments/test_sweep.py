@@ -26,6 +26,14 @@ def test_at_1_v_it_finds_the_papers_jump_and_says_where_the_other_is(bench):
     assert "ended on the upper branch" in results["warnings"][0]
 
 
+def test_at_1_v_the_jump_down_is_where_runge_kutta_puts_it(bench):
+    """With 256 steps a cycle and the same 5 Hz steps, it falls after 191,560 Hz."""
+    settings = {"start": 188_900, "stop": 191_900, "points": 601, "direction": "up"}
+    assert bench.run("sweep", vac=1, seed=1, **settings).results["jump_down"] == pytest.approx(
+        191_562, abs=15
+    )
+
+
 def test_a_weak_drive_has_no_jumps(bench):
     results = bench.run("sweep", vac="20 mV", points=101, direction="down", seed=1).results
     assert results["q"] == pytest.approx(Q, rel=0.015)
