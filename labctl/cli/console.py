@@ -60,8 +60,6 @@ class Console:
                 left = "" if seconds is None else f"{format_duration(seconds)} left"
                 self._bar.update(self._task, completed=done, total=total, description=left)
             case Ended(status, path, _, results):
-                outcome = self._outcome
-                outcome.status, outcome.results = status, results
-                outcome.file = str(path) if path else None
+                self._outcome.status, self._outcome.results = status, results
                 if path and status != "finished":
                     self._screen.print(f"What was recorded is in {path}", soft_wrap=True)

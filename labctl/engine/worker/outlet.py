@@ -14,7 +14,6 @@ class Outlet:
     def __init__(self, pipe: Pipe) -> None:
         self.log: RunLog | None = None
         self.run_time: Callable[[], float] = lambda: 0.0
-        self._last_readings: dict[str, float] = {}
         self._pipe = pipe
         self._outbox: SimpleQueue[object] = SimpleQueue()
         self._sender = threading.Thread(target=self._send_all, name="sender")
@@ -39,8 +38,7 @@ class Outlet:
                 self.journal("prompt", text=text)
             case Paused(paused):
                 self.journal("paused" if paused else "continued")
-            case Readings(values) if values != self._last_readings:
-                self._last_readings = values
+            case Readings(values):
                 self.journal("readings", **values)
             case UnitDone(number, part) if part:
                 self.journal("part", unit=number, **vars(part))

@@ -39,7 +39,7 @@ class Player:
         daq.start()
         self.running = True
         capture = Capture(setup.sample_rate, daq.scaling(), setup.delay_samples, origin)
-        playing = None
+        playing, peak = None, 0.0
         while True:
             while source.placed:
                 capture.expect(*source.placed.popleft())
@@ -47,7 +47,9 @@ class Player:
                 break
             if playing is not capture.playing:
                 playing = capture.playing
-                yield Readings({"drive": playing.drive.peak})
+                previous, peak = peak, playing.drive.peak
+                if peak != previous:
+                    yield Readings({"drive": peak})
             counts = daq.read(min(self.block, capture.samples_missing))[0]
             self._sample += len(counts)
             yield Block("raw", {"counts": counts})

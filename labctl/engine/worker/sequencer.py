@@ -125,7 +125,7 @@ class Sequencer:
                     self._emit(item)
 
     def _measure(self) -> None:
-        rack, dwell_set = self._rack, None
+        rack, dwell_set, amplitude = self._rack, None, 0.0
         for task in self._take_run(Measure):
             step = task.action
             assert isinstance(step, Measure)
@@ -133,7 +133,8 @@ class Sequencer:
                 rack.lock_in.set_settling_time(_LOCK_IN_SHARE * (dwell_set := step.dwell))
             start = self._outlet.run_time()
             rack.generator.set_sine(step.frequency, step.amplitude)
-            self._emit(Readings({"drive": step.amplitude}))
+            if step.amplitude != amplitude:
+                self._emit(Readings({"drive": (amplitude := step.amplitude)}))
             self._conditions.wait(step.dwell)
             if task.unit is not None:
                 response = rack.lock_in.response()
