@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 
 def median_times(jobs, rounds):
@@ -27,6 +28,19 @@ def time_command(*arguments, **options):
     command = [sys.executable, "-P", "-m", "labctl", *map(str, arguments)]
     done = subprocess.run(command, check=True, capture_output=True, text=True, **options)
     return time.perf_counter() - start, done.stdout
+
+
+@contextmanager
+def emulated_bench(folder):
+    """The path of a bench file whose emulators have a process of their own."""
+    path = folder / "emulated.toml"
+    command = [sys.executable, "-P", "-m", "labctl", "bench", "emulate", "--out", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            yield path
+        finally:
+            server.terminate()
 
 
 def report(what, measured, target="", met=None):

@@ -81,7 +81,7 @@ class ManualGauge(Manual):
         return self._read("the pressure", "Pa", "1.2 mbar")
 
 
-class ManualValve(Manual):
+class ManualValve(ManualGauge):
     def set_pressure(self, pascals: float) -> None:
         wanted = f"{format_quantity(pascals, 'Pa')} ({pascals / 100:.4g} mbar)"
         self.station.operator.ask(f"Bring the pressure to {wanted} and let it settle.")

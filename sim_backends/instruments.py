@@ -1,12 +1,16 @@
 """The slow simulated instruments. Each is a thin handle on the shared world."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
-from labctl.bench import Backend, Station
+from labctl.bench import Backend
 from labctl.core.recorded import Part
+from labctl.core.units import format_quantity
+from labctl.physics.constants import ROOM_TEMPERATURE
 
 from .sine_path import TIME_CONSTANTS_TO_SETTLE
-from .world import World
+
+if TYPE_CHECKING:
+    from .world import World
 
 _GAUGE_NOISE = 3e-4
 _THERMOMETER_NOISE = 2e-3
@@ -14,10 +18,8 @@ _HANDLING_TIME = 0.3
 
 
 class Simulated(Backend):
-    def __init__(self, station: Station, options: Any) -> None:
-        super().__init__(station, options)
-        assert isinstance(station.clock, World)
-        self.world = station.clock
+    def __init__(self, world: "World") -> None:
+        self.world = world
 
     def identity(self) -> str:
         return "Simulated"
@@ -28,13 +30,16 @@ class Simulated(Backend):
 
 class SimulatedBias(Simulated):
     def voltage(self) -> float:
-        return self.world.around.bias
+        return self.world.bias_source
 
     def set_voltage(self, volts: float) -> None:
-        self.world.around.bias = volts
+        self.world.bias_source = volts
 
     def settings(self) -> dict[str, object]:
         return {"voltage": self.voltage()}
+
+    def live_output(self) -> str:
+        return format_quantity(self.voltage(), "V") if self.voltage() else ""
 
     def make_safe(self) -> None:
         self.set_voltage(0.0)
@@ -46,6 +51,9 @@ class SimulatedGenerator(Simulated):
 
     def settings(self) -> dict[str, object]:
         return {"frequency": self.world.sine.frequency, "amplitude": self.world.sine.amplitude}
+
+    def live_output(self) -> str:
+        return "a sine" if self.world.sine.amplitude else ""
 
     def make_safe(self) -> None:
         self.world.sine.amplitude = None
@@ -64,10 +72,10 @@ class SimulatedLockIn(Simulated):
 
 class SimulatedGauge(Simulated):
     def pressure(self) -> float:
-        return self.world.around.pressure * self.world.gauge_noise.normal(1, _GAUGE_NOISE)
+        return self.world.around.pressure * self.world.sensor_noise().normal(1, _GAUGE_NOISE)
 
 
-class SimulatedValve(Simulated):
+class SimulatedValve(SimulatedGauge):
     def set_pressure(self, pascals: float) -> None:
         self.world.targets.pressure = pascals
 
@@ -80,7 +88,7 @@ class SimulatedValve(Simulated):
 
 class SimulatedHeater(Simulated):
     def temperature(self) -> float:
-        return self.world.gauge_noise.normal(self.world.around.temperature, _THERMOMETER_NOISE)
+        return self.world.sensor_noise().normal(self.world.around.temperature, _THERMOMETER_NOISE)
 
     def set_temperature(self, kelvin: float) -> None:
         self.world.targets.temperature = kelvin
@@ -88,8 +96,11 @@ class SimulatedHeater(Simulated):
     def settings(self) -> dict[str, object]:
         return {"set_point": self.world.targets.temperature}
 
+    def live_output(self) -> str:
+        return "the heater" if self.world.targets.temperature != ROOM_TEMPERATURE else ""
+
     def make_safe(self) -> None:
-        self.world.heater_off()
+        self.set_temperature(ROOM_TEMPERATURE)
 
 
 class SimulatedStage(Simulated):

@@ -20,6 +20,9 @@ class SinePath:
         self.frequency = 1000.0
         self.amplitude: float | None = None
         self.time_constant = 1e-3
+        self.order = _ORDER
+        self.synchronised = True
+        self.input_peak = 0.0
         self._phase = 0.0
         self._stages = np.zeros(_ORDER, complex)
 
@@ -33,10 +36,12 @@ class SinePath:
 
     @property
     def response(self) -> complex:
-        return complex(self._stages[-1])
+        return complex(self._stages[self.order - 1])
 
-    def play(self, volts: Floats, rate: float, respond: Callable[[Floats, float], Floats]) -> None:
-        """Fill the first row of `volts`, send it through the device and filter the answer."""
+    def play(
+        self, volts: Floats, gain: float, rate: float, respond: Callable[[Floats, float], Floats]
+    ) -> None:
+        """Add the sine to the first row of `volts`, and filter the device's answer."""
         cycles, count = self.frequency / rate, volts.shape[1]
         if cycles > 0.25:
             raise InstrumentError("the simulation reaches only a quarter of the sample rate")
@@ -44,8 +49,10 @@ class SinePath:
         phase = self._phase + step * np.arange(count)
         self._phase = (self._phase + step * count) % math.tau
         # The device is simulated in held samples; these have the smooth sine as their fundamental.
-        volts[0] = (self.amplitude or 0.0) / np.sinc(cycles) * np.sin(phase + step / 2)
-        mixed = 2j * respond(volts, rate) * np.exp(-1j * (phase - _DELAY_SAMPLES * step))
+        volts[0] += gain * (self.amplitude or 0.0) / np.sinc(cycles) * np.sin(phase + step / 2)
+        readout = respond(volts, rate)
+        self.input_peak = float(np.abs(readout).max())
+        mixed = 2j * readout * np.exp(-1j * (phase - _DELAY_SAMPLES * step))
         self._filter(mixed, 1 / (rate * self.time_constant))
 
     def _filter(self, mixed: Floats, dt: float) -> None:

@@ -3,56 +3,86 @@
 import math
 import threading
 import time
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
-from labctl.bench import Setup
-from labctl.bench.roles import Instrument
+from labctl.bench import BenchFile, Setup
+from labctl.bench.roles import Instrument, Role
 from labctl.core.arrays import Floats
 from labctl.core.recorded import Part
-from labctl.physics.constants import ROOM_TEMPERATURE
 
-from .devices import Device, Surroundings, build_device
+from . import instruments
+from .daq import SimulatedDaq
+from .devices import Surroundings, build_device
+from .mirror import Mirror
 from .sine_path import SinePath
 
 _PRESSURE_TIME_CONSTANT = 0.6
 _TEMPERATURE_TIME_CONSTANT = 20.0
-_STAGE_SPEED = math.tau
-# An operator confirms a change once it has settled.
-_OPERATOR_TIME = 300.0
 _LONGEST_PIECE = 1 << 17
+# Gives the smooth wave that held samples stand for, one sample late, as the device's readout is.
+_LOOPBACK_TAPS = np.array([-1, 13, 13, -1]) / 24
+_BARE_INPUT_NOISE = 3e-4
 # Keys that keep the world's random numbers apart from an experiment's own.
-_NOISE, _LOT, _GAUGES = range(2**32 - 3, 2**32)
+_NOISE, _LOT, _SENSORS = range(2**32 - 3, 2**32)
+
+_INSTRUMENTS: dict[Role, type[instruments.Simulated]] = {
+    "daq": SimulatedDaq,
+    "bias": instruments.SimulatedBias,
+    "generator": instruments.SimulatedGenerator,
+    "lock_in": instruments.SimulatedLockIn,
+    "pressure_gauge": instruments.SimulatedGauge,
+    "pressure_controller": instruments.SimulatedValve,
+    "temperature_controller": instruments.SimulatedHeater,
+    "stage": instruments.SimulatedStage,
+    "handler": instruments.SimulatedHandler,
+}
 
 
 class World:
-    def __init__(self) -> None:
+    """Its amplifiers and cables are those that the set-ups state."""
+
+    def __init__(self, file: BenchFile) -> None:
         self.around = Surroundings()
         self.targets = Surroundings()
         self.sine = SinePath()
-        self.realtime = False
-        self.gauge_noise = np.random.default_rng(0)
-        self._devices: dict[str, Device] = {}
-        self._device: Device | None = None
+        self.stage_speed = math.tau
+        self.bias_source = 0.0
+        self.held: dict[str, float] = {}
+        """The level at which each of the DAQ's outputs rests."""
         self._now = 0.0
-        self._wall_offset = 0.0
-
-    def check(self, name: str, setup: Setup) -> None:
-        """Builds the device, which then lasts as long as the bench, and compiles its kernels."""
-        device = self._devices[name] = build_device(name, setup)
-        device.respond(np.zeros((setup.outputs, 1)), setup.sample_rate, self.around)
+        self._devices = {name: build_device(name, setup) for name, setup in file.setups.items()}
+        for name, setup in file.setups.items():
+            # This compiles the device's kernels.
+            silence = np.zeros((len(setup.outputs), 1))
+            self._devices[name].respond(silence, setup.sample_rate, self.around)
+        first = file.wired or next(iter(file.setups))
+        self.mount(first, file.setups[first], 0, realtime=False)
 
     def mount(self, name: str, setup: Setup, seed: int, realtime: bool) -> None:
-        self._device, self._setup, self._seed = self._devices[name], setup, seed
+        self.device, self._setup, self._seed = self._devices[name], setup, seed
         self._noise = np.random.Generator(np.random.SFC64([seed, _NOISE]))
-        self.gauge_noise = np.random.default_rng([seed, _GAUGES])
-        self._last_readout = 0.0
+        self._forces: object = None
+        self._mounted_at, self._last_readout = self._now, 0.0
+        self._last_drive = np.zeros(len(_LOOPBACK_TAPS) - 1)
         self.realtime = realtime
         self.keep_pace_from_now()
 
-    def mirror(self, manual: Instrument, simulated: Instrument) -> Instrument:
-        return cast(Instrument, _Mirror(manual, simulated, self))
+    def instrument(self, role: Role) -> Instrument:
+        return cast(Instrument, _INSTRUMENTS[role](self))
+
+    def mirror(self, role: Role, manual: Instrument) -> Instrument:
+        return cast(Instrument, Mirror(manual, self.instrument(role), self.advance))
+
+    def close(self) -> None:
+        pass
+
+    def sensor_noise(self) -> np.random.Generator:
+        """It depends on the time alone, so that an extra reading changes no other."""
+        moment = round((self._now - self._mounted_at) * 1e4)
+        return np.random.default_rng([self._seed, _SENSORS, moment])
 
     def now(self) -> float:
         return self._now
@@ -72,42 +102,64 @@ class World:
         self.advance(seconds)
 
     def advance(self, seconds: float) -> None:
-        """Let simulated time pass with the DAQ at 0 V."""
-        if self._device is None:
-            self._pass(seconds)
-            return
+        """Let simulated time pass with the DAQ at rest."""
         # Only the last stretch can still be seen in the device or the lock-in.
-        rate = self._setup.sample_rate
-        memory = self._device.memory(self.around) + self.sine.memory
-        samples = int(min(seconds, memory) * rate)
+        setup, rate = self._setup, self._setup.sample_rate
+        memory = self.device.memory(self.around) + self.sine.memory
+        forces = self.bias_source, dict(self.held), self.around.angle, self.targets.angle
+        if forces != self._forces or self.sine.playing:
+            self._forces, self._disturbed_at = forces, self._now + seconds * self.sine.playing
+        at_rest = self._now - self._disturbed_at > memory
+        samples = 0 if at_rest else int(min(seconds, memory) * rate)
         self._pass(seconds - samples / rate)
         for start in range(0, samples, _LONGEST_PIECE):
-            volts = np.zeros((self._setup.outputs, min(_LONGEST_PIECE, samples - start)))
+            volts = self._resting(min(_LONGEST_PIECE, samples - start))
             if self.sine.playing:
-                self.sine.play(volts, rate, self.respond)
+                self.sine.play(volts, setup.generator_gain, rate, self._respond)
             else:
                 self._move(volts, rate)
 
-    def respond(self, volts: Floats, rate: float) -> Floats:
-        """Hold each column of volts for one sample. Returns the readout, one sample late."""
-        assert self._device is not None
-        readout = np.empty(volts.shape[1], np.float32)
-        self._noise.standard_normal(out=readout, dtype=np.float32)
-        readout *= self._device.noise
-        readout[0] += self._last_readout
-        readout[1:] += self._move(volts, rate)[:-1]
-        return readout
+    def convert(self, outputs: Sequence[str], volts: Floats, rate: float, input: str) -> Floats:
+        """Hold each column of volts on these outputs for one sample. Returns that input's volts."""
+        setup, self._forces = self._setup, None
+        if tuple(outputs) == setup.outputs:
+            drive = volts if setup.drive_gain == 1 else volts * setup.drive_gain
+        else:
+            drive = self._resting(volts.shape[1])
+            for name, row in zip(outputs, volts, strict=True):
+                if name in setup.outputs:
+                    drive[setup.outputs.index(name)] = row * setup.drive_gain
+        if input == setup.input:
+            return self._respond(drive, rate)
+        self._move(drive, rate)
+        seen = _BARE_INPUT_NOISE * self._noise.standard_normal(size=(len(drive[0]),))
+        if input == setup.loopback:
+            recent = np.concatenate((self._last_drive, drive[0]))
+            self._last_drive = recent[-len(self._last_drive) :]
+            seen += np.convolve(recent, _LOOPBACK_TAPS, "valid")
+        return seen
 
     def load(self, index: int) -> Part:
-        assert self._device is not None
-        return self._device.load(index, np.random.default_rng([self._seed, _LOT, index]))
+        self._forces = None
+        return self.device.load(index, np.random.default_rng([self._seed, _LOT, index]))
 
-    def heater_off(self) -> None:
-        self.targets.temperature = ROOM_TEMPERATURE
+    def _resting(self, count: int) -> Floats:
+        levels = [self.held.get(name, 0.0) * self._setup.drive_gain for name in self._setup.outputs]
+        return np.repeat(np.array(levels)[:, np.newaxis], count, axis=1)
+
+    def _respond(self, volts: Floats, rate: float) -> Floats:
+        """From the device's electrodes to the readout amplifier's output, one sample late."""
+        readout = np.empty(volts.shape[1], np.float32)
+        self._noise.standard_normal(out=readout, dtype=np.float32)
+        readout *= self.device.noise
+        readout[0] += self._last_readout
+        readout[1:] += self._move(volts, rate)[:-1]
+        readout *= self._setup.input_gain
+        return readout
 
     def _move(self, volts: Floats, rate: float) -> Floats:
-        assert self._device is not None
-        readout = self._device.respond(volts, rate, self.around)
+        self.around.bias = self.bias_source * self._setup.bias_gain
+        readout = self.device.respond(volts, rate, self.around)
         self._last_readout = float(readout[-1])
         self._pass(volts.shape[1] / rate)
         return readout
@@ -121,26 +173,5 @@ class World:
         around.temperature += (targets.temperature - around.temperature) * -math.expm1(
             -seconds / _TEMPERATURE_TIME_CONSTANT
         )
-        reach = _STAGE_SPEED * seconds
+        reach = self.stage_speed * seconds
         around.angle += min(max(targets.angle - around.angle, -reach), reach)
-
-
-class _Mirror:
-    """A manual instrument whose operator's actions also happen in the simulated world."""
-
-    def __init__(self, manual: Instrument, simulated: Instrument, world: World) -> None:
-        self._manual, self._simulated, self._world = manual, simulated, world
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._manual, name)
-        if not callable(member):
-            return member
-
-        def both(*arguments: object) -> object:
-            answer = member(*arguments)
-            getattr(self._simulated, name)(*arguments)
-            if name.startswith("set_"):
-                self._world.advance(_OPERATOR_TIME)
-            return answer
-
-        return both

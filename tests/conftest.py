@@ -1,12 +1,17 @@
 import os
 import threading
 import time
+from contextlib import ExitStack
+from importlib.resources import files
+from unittest.mock import Mock
 
 import pytest
+import tomlkit
 from hypothesis import settings
 
 import labctl
-from labctl.bench.bench_file import simulated_bench_text
+from labctl.bench.bench_file import parse_bench_text, template_text
+from labctl.bench.rack import Rack
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -73,7 +78,7 @@ def bench_file(tmp_path):
     """Writes the simulated bench's file with some text replaced or added."""
 
     def write(replace=(), add="", manual=()):
-        text = simulated_bench_text()
+        text = template_text()
         by_hand = {
             f'\n{role} = {{ backend = "simulated"': f'\n{role} = {{ backend = "manual"'
             for role in manual
@@ -86,6 +91,54 @@ def bench_file(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def emulated_text():
+    """The emulated bench's file with only these roles, and some options or text changed."""
+
+    def write(*roles, replace=(), **options):
+        text = files("labctl_sim.emulators").joinpath("bench.toml").read_text("utf-8")
+        for old, new in dict(replace).items():
+            assert old in text
+            text = text.replace(old, new)
+        document = tomlkit.parse(text)
+        for role in set(document["instruments"]) - set(roles) if roles else ():
+            del document["instruments"][role]
+        if options:
+            table = document["instruments"][roles[0]]
+            if "backend" in options:
+                table.pop("compliance", None)
+            table.update(options)
+        return tomlkit.dumps(document)
+
+    return write
+
+
+@pytest.fixture
+def emulate(emulated_text, tmp_path):
+    """Serves emulators from this process. `path` is their bench file, and `connect` opens it."""
+    from labctl_sim.emulators.emulation import Emulation
+
+    def start(*roles, card="6366", **changes):
+        emulation = stack.enter_context(Emulation(emulated_text(*roles, **changes), card))
+        emulation.path = tmp_path / "emulated.toml"
+        emulation.path.write_text(emulation.text, "utf-8")
+        emulation.sent = []
+
+        def connect(operator=None):
+            file = parse_bench_text(emulation.text)
+            rack = Rack(file, operator or Mock(), lambda kind, text: emulation.sent.append(text))
+            stack.callback(rack.close)
+            rack.wire("beam", 1, realtime=False)
+            return rack
+
+        emulation.connect = connect
+        emulation.levels = lambda role: [c.level for c in emulation.history if c.role == role]
+        return emulation
+
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

@@ -7,13 +7,16 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from labctl.bench import read_bench_file
-from labctl.bench.bench_file import simulated_bench_text
+from labctl.bench import backends, read_bench_file
+from labctl.bench.backend import find_backend
+from labctl.bench.bench_file import Binding, template_text
+from labctl.bench.roles import BiasSource
 from labctl.engine import experiment_names, find_experiment
 
 ROOT = Path(__file__).parents[1]
@@ -37,6 +40,30 @@ def test_the_example_experiment_runs_as_its_page_shows():
     assert "Near the resonance." in labctl("run", "ring_down.py", "--help")
 
 
+def test_the_example_driver_works_on_its_emulator(emulate):
+    exec(blocks("docs/writing-a-driver.md", "python")[0], page := {"__name__": "my_package"})
+    emulation, kind = emulate("bias"), page["MySource"]
+    address = read_bench_file(emulation.path).instruments["bias"].address
+    with closing(kind(Mock(), kind.Options(address=address, visa="@py"))) as source:
+        assert isinstance(source, BiasSource)
+        source.set_voltage(30)
+        assert (source.voltage(), source.live_output()) == (30, "30 V")
+        source.make_safe()
+    assert emulation.levels("bias") == [30, 0]
+
+
+def test_each_drivers_keys_are_documented():
+    page = (ROOT / "docs/instruments.md").read_text("utf-8")
+    for role, names in backends().items():
+        for name in set(names) - {"simulated"}:
+            keys = [name, *find_backend(role, name).Options.model_fields]
+            assert [key for key in keys if f"`{key}`" not in page] == []
+    for role, table in tomllib.loads(blocks("docs/instruments.md", "toml")[0])[
+        "instruments"
+    ].items():
+        assert Binding(**table).options(role).setup
+
+
 def test_the_readmes_commands_and_the_reading_examples_run():
     for line in blocks("README.md", "sh")[1].splitlines():
         assert labctl(*shlex.split(line, comments=True)[1:])
@@ -45,7 +72,7 @@ def test_the_readmes_commands_and_the_reading_examples_run():
 
 
 def test_the_bench_file_examples_are_valid():
-    text = simulated_bench_text() + blocks("docs/bench-file.md", "toml")[1]
+    text = template_text() + blocks("docs/bench-file.md", "toml")[1]
     Path("bench.toml").write_text(text, "utf-8")
     assert read_bench_file("bench.toml").setups["beam"].model.natural_frequency == 100e3
     Path("bench.toml").write_text(blocks("docs/bench-file.md", "toml")[0], "utf-8")

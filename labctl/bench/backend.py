@@ -1,6 +1,6 @@
 """What a back end is built from, and how one is found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
@@ -8,7 +8,7 @@ from labctl.core.declared import Declared
 from labctl.core.plugins import plugins
 
 from .clock import Clock
-from .roles import Instrument, Role
+from .roles import PROTOCOLS, Instrument, Role
 from .setups import Setup
 
 SIMULATED = "simulated"
@@ -30,22 +30,26 @@ class Operator(Protocol):
 class Simulator(Clock, Protocol):
     """The world that simulated instruments share. It is also their clock."""
 
-    def check(self, name: str, setup: Setup) -> None:
-        """Raise InputError if the set-up's `simulation` table is wrong."""
-
     def mount(self, name: str, setup: Setup, seed: int, realtime: bool) -> None:
         """Wire this set-up's device to the instruments for a run."""
 
-    def mirror(self, manual: Instrument, simulated: Instrument) -> Instrument:
+    def instrument(self, role: Role) -> Instrument:
+        """The simulated instrument for this role."""
+
+    def mirror(self, role: Role, manual: Instrument) -> Instrument:
         """An instrument that does to the simulated one what the operator confirms."""
+
+    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)
 class Station:
-    """What every back end on a bench shares."""
+    """What a back end is given of the bench."""
 
     clock: Clock
     operator: Operator
+    log: Callable[[str], None]
+    """Takes what goes over the wire, for the run's journal."""
 
 
 class Backend:
@@ -67,18 +71,30 @@ class Backend:
     def settings(self) -> dict[str, object]:
         return {}
 
+    def reach(self) -> dict[str, tuple[float, float]]:
+        return {}
+
+    def live_output(self) -> str:
+        return ""
+
+    def fault(self) -> str:
+        return ""
+
+    def set_ceiling(self, highest: float) -> None:
+        pass
+
     def close(self) -> None:
         pass
 
 
 def backends() -> dict[str, list[str]]:
     """The names of the installed back ends for each role."""
-    found: dict[str, list[str]] = {}
+    found: dict[str, list[str]] = {role: [SIMULATED] for role in PROTOCOLS}
     for role, _, name in (key.partition(".") for key in sorted(plugins("backends"))):
         found.setdefault(role, []).append(name)
     return found
 
 
-def build(role: Role, name: str, options: Mapping[str, Any], station: Station) -> Any:
+def find_backend(role: Role, name: str) -> type[Backend]:
     backend: type[Backend] = plugins("backends")[f"{role}.{name}"].load()
-    return backend(station, backend.Options.parse(options, within=f"instruments.{role}"))
+    return backend

@@ -1,21 +1,32 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
+import re
 import tomllib
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
 
-from .backend import SIMULATED, backends
+from .backend import SIMULATED, backends, find_backend
 from .roles import Role
 from .setups import AnySetup
 
 _LARGEST_FILE = 1_000_000
+_LOOPBACK = re.compile(r"socket://127\.0\.0\.1:\d+|TCPIP0?::127\.0\.0\.1::\d+::SOCKET")
+# With this instrument on a real bench, no default may stand in for these keys of a set-up.
+_STATED: dict[Role, tuple[str, ...]] = {
+    "daq": ("outputs", "input", "drive_gain", "readout_gain"),
+    "generator": ("generator_gain",),
+    "lock_in": ("readout_gain",),
+    "bias": ("bias_gain", "limits.bias_slew"),
+    "pressure_controller": ("limits.pressure",),
+    "temperature_controller": ("limits.temperature",),
+}
 
 
 class Binding(Declared):
@@ -24,11 +35,17 @@ class Binding(Declared):
     model_config = ConfigDict(extra="allow")
     backend: Annotated[str, StringConstraints(to_lower=True)]
 
+    def options(self, role: Role) -> Declared:
+        kind = Declared if self.backend == SIMULATED else find_backend(role, self.backend).Options
+        return kind.parse(self.model_extra or {}, within=f"instruments.{role}")
+
 
 class BenchFile(Declared):
     name: str = "Bench"
     wired: str | None = None
     """The set-up that is connected now."""
+    emulator: int | None = Field(None, gt=0, lt=2**16)
+    """The loopback port at which `labctl bench emulate` serves the card and the clock."""
     instruments: dict[Role, Binding] = Field(min_length=1)
     setups: dict[str, AnySetup] = Field(min_length=1)
     _text: str = ""
@@ -37,15 +54,42 @@ class BenchFile(Declared):
     def _is_consistent(self) -> Self:
         installed = backends()
         for role, binding in self.instruments.items():
-            if binding.backend not in installed.get(role, ()):
-                choices = ", ".join(installed.get(role, ()))
+            if binding.backend not in installed[role]:
+                choices = ", ".join(installed[role])
                 raise ValueError(f"{role} has no back end {binding.backend!r}; it has {choices}")
+            binding.options(role)
         names = {binding.backend for binding in self.instruments.values()} - {"manual"}
-        if SIMULATED in names and len(names) > 1:
+        if self.emulator:
+            self._check_addresses()
+        elif SIMULATED in names and len(names) > 1:
             raise ValueError("simulated and real instruments cannot share a bench")
         if self.wired is not None and self.wired not in self.setups:
             raise ValueError(f"wired names {self.wired!r}, which is not among the set-ups")
+        if SIMULATED not in names or len(names) > 1:
+            self._check_stated()
         return self
+
+    def _check_addresses(self) -> None:
+        """On the emulator's clock, a real source would get its ramps all at once."""
+        for role, binding in self.instruments.items():
+            keys = binding.model_extra or {}
+            if binding.backend not in (SIMULATED, "manual", "ni") and not _LOOPBACK.fullmatch(
+                str(keys.get("address") or keys.get("port"))
+            ):
+                raise ValueError(
+                    f"{role} is not at an emulator's address. For real instruments, "
+                    "remove the line `emulator` and every simulated back end"
+                )
+
+    def _check_stated(self) -> None:
+        needed = dict.fromkeys(key for role in self.instruments for key in _STATED.get(role, ()))
+        for name, setup in self.setups.items():
+            given = {
+                *setup.model_fields_set,
+                *map("limits.{}".format, setup.limits.model_fields_set),
+            }
+            if lacking := [key for key in needed if key not in given]:
+                raise ValueError(f"on a real bench, setups.{name} must state {', '.join(lacking)}")
 
     @property
     def text(self) -> str:
@@ -54,18 +98,20 @@ class BenchFile(Declared):
 
     @property
     def simulated(self) -> bool:
-        return any(binding.backend == SIMULATED for binding in self.instruments.values())
+        """Also true of real drivers on emulators."""
+        names = (binding.backend for binding in self.instruments.values())
+        return self.emulator is not None or SIMULATED in names
 
-    def choose_setup(self, device: str, name: str | None = None) -> str:
+    def choose_setup(self, device: str | None, name: str | None = None) -> str:
         """The set-up for an experiment on this kind of device. Never a guess on real hardware."""
         name = name or self.wired
         if name is not None and name not in self.setups:
             raise InputError(f"the bench has no set-up {name!r}; it has {', '.join(self.setups)}")
-        fitting = [key for key, setup in self.setups.items() if setup.device == device]
+        fitting = [key for key, setup in self.setups.items() if device in (setup.device, None)]
         if not fitting:
             raise InputError(f"this experiment drives a set-up with device = {device!r}: add one")
         if name is None:
-            if len(fitting if self.simulated else self.setups) > 1:
+            if len(self.setups) > 1 and not (self.simulated and (len(fitting) == 1 or not device)):
                 raise InputError(
                     f"say which set-up is wired ({', '.join(self.setups)}): "
                     "use --setup, or `wired` in the bench file"
@@ -79,8 +125,14 @@ class BenchFile(Declared):
         return name
 
 
-def simulated_bench_text() -> str:
-    return files(__package__).joinpath("simulated.toml").read_text(encoding="utf-8")
+def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
+    return files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8")
+
+
+def parse_bench_text(text: str) -> BenchFile:
+    bench = BenchFile.parse(tomllib.loads(text))
+    bench._text = text
+    return bench
 
 
 def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
@@ -88,8 +140,8 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
     try:
         if path is not None and Path(path).stat().st_size > _LARGEST_FILE:
             raise InputError("it is larger than 1 MB")
-        text = simulated_bench_text() if path is None else Path(path).read_text("utf-8-sig")
-        bench = BenchFile.parse(tomllib.loads(text))
+        text = template_text() if path is None else Path(path).read_text("utf-8-sig")
+        return parse_bench_text(text)
     except OSError as error:
         raise InputError(f"bench file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -99,5 +151,3 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         raise InputError(f"bench file {path}: {error}. {hint}") from None
     except (RecursionError, InputError) as error:
         raise InputError(f"bench file {path}: {error}") from None
-    bench._text = text
-    return bench

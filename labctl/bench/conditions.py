@@ -4,48 +4,64 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
-from labctl.core.errors import InstrumentError, LimitError, Stopped
+from labctl.core.errors import InstrumentError, LimitError, Stopped, explain
 from labctl.core.events import READING_UNITS, Event, Notice, Readings
 from labctl.core.steps import Set
 from labctl.core.units import format_quantity
 
 from .limits import check_limit
 from .rack import Rack
-from .roles import Instrument
+from .roles import Instrument, Role
 from .setups import Setup
 
 _RAMP_INTERVAL = 0.02
 _LONGEST_SETTLING = 3600.0
+# Pirani and cold-cathode gauges are good to tens of percent.
+_GAUGE_AGREEMENT = 1.5
 _ANGLE_TOLERANCE = math.radians(0.05)
 
 
-def ramp_bias(rack: Rack, target: float, slew: float) -> Iterator[float]:
+def read_bias(rack: Rack) -> float:
+    """At the device."""
+    return rack.bias.voltage() * rack.bias_gain + 0.0
+
+
+def ramp_bias(rack: Rack, target: float) -> Iterator[float]:
     """Step from the value that the source reports, yielding each level as it is set."""
-    source = rack.bias
-    start = source.voltage()
-    if source.by_hand:
-        if start != target:
-            source.set_voltage(target)
-        yield target
-        return
-    steps = math.ceil(abs(target - start) / (slew * _RAMP_INTERVAL))
+    start = read_bias(rack)
+    if rack.bias.by_hand:
+        steps = int(start != target)
+    else:
+        steps = math.ceil(abs(target - start) / (rack.bias_slew * _RAMP_INTERVAL))
     for remaining in reversed(range(steps)):
         rack.clock.sleep(_RAMP_INTERVAL)
-        level = target - (target - start) * remaining / steps
-        source.set_voltage(level)
+        level = target - (target - start) * remaining / steps if remaining else target
+        rack.bias.set_voltage(level / rack.bias_gain + 0.0)
         yield level
 
 
-def read_conditions(rack: Rack) -> Readings:
-    """Whatever can be read without troubling the operator."""
-    readers: dict[tuple[str, str], Callable[[], float]] = {
-        ("bias", "bias"): lambda: rack.bias.voltage(),
-        ("pressure", "pressure_gauge"): lambda: rack.gauge.pressure(),
-        ("temperature", "temperature_controller"): lambda: rack.heater.temperature(),
-        ("angle", "stage"): lambda: rack.stage.angle(),
+def readers(rack: Rack) -> dict[Role, tuple[str, Callable[[], float]]]:
+    """What can be read without troubling the operator. A gauge outranks a controller's sensor."""
+    known: dict[Role, tuple[str, Callable[[], float]]] = {
+        "bias": ("bias", lambda: read_bias(rack)),
+        "pressure_controller": ("pressure", lambda: rack.valve.pressure()),
+        "pressure_gauge": ("pressure", lambda: rack.gauge.pressure()),
+        "temperature_controller": ("temperature", lambda: rack.heater.temperature()),
+        "stage": ("angle", lambda: rack.stage.angle()),
     }
     automatic = {role for role, instrument in rack.instruments.items() if not instrument.by_hand}
-    return Readings({name: read() for (name, role), read in readers.items() if role in automatic})
+    return {role: reader for role, reader in known.items() if role in automatic}
+
+
+def read_conditions(rack: Rack, report: Callable[[str], None]) -> Readings:
+    """A failure goes to `report`."""
+    values = {}
+    for quantity, read in readers(rack).values():
+        try:
+            values[quantity] = read()
+        except Exception as error:
+            report(f"The {quantity} cannot be read: {explain(error)}")
+    return Readings(values)
 
 
 class Conditions:
@@ -75,12 +91,35 @@ class Conditions:
             tolerance = setup.temperature_tolerance
             self._settle("temperature", step.temperature, tolerance, rack.heater, 2.0)
         if step.pressure is not None:
-            tolerance = setup.pressure_tolerance * step.pressure
-            self._settle("pressure", step.pressure, tolerance, rack.gauge, 0.5)
+            self._settle_pressure(step.pressure)
         if step.bias is not None:
-            for level in ramp_bias(rack, step.bias, setup.limits.bias_slew):
-                self._emit(Readings({"bias": level}))
-                self.wait(0)
+            self.ramp(step.bias)
+            if fault := rack.bias.fault():
+                raise InstrumentError(fault)
+
+    def ramp(self, bias: float) -> None:
+        for level in ramp_bias(self._rack, bias):
+            self._emit(Readings({"bias": level}))
+            self.wait(0)
+
+    def _settle_pressure(self, target: float) -> None:
+        """A controller regulates by its own sensor, so a gauge might never show the target."""
+        rack, tolerance = self._rack, self._setup.pressure_tolerance * target
+        has_gauge = "pressure_gauge" in rack.instruments
+        if rack.valve.by_hand:
+            self._settle(
+                "pressure", target, tolerance, rack.gauge if has_gauge else rack.valve, 0.5
+            )
+            return
+        self._settle("pressure", target, tolerance, rack.valve, 0.5)
+        if has_gauge:
+            self._emit(Readings({"pressure": (shown := rack.gauge.pressure())}))
+            if not 1 / _GAUGE_AGREEMENT < shown / target < _GAUGE_AGREEMENT:
+                text = (
+                    f"The gauge shows {format_quantity(shown, 'Pa', digits=3)} where the "
+                    f"controller holds {format_quantity(target, 'Pa')}. Check its unit and the gas."
+                )
+                self._emit(Notice(text, warning=True))
 
     def _settle(
         self, quantity: str, target: float, tolerance: float, sensor: Instrument, interval: float

@@ -12,6 +12,7 @@ from labctl.core.events import READING_UNITS
 from labctl.core.steps import Action, Ask, LoadPart, Measure, Play, Set, Wait
 from labctl.core.units import format_quantity
 
+from .demands import Demands
 from .roles import Role
 from .setups import Setup
 
@@ -21,13 +22,6 @@ SHORTEST_SYMBOL_SAMPLES = 10
 _CARRIER_CYCLES_PER_SAMPLE = (1 / 2000, 1 / 4)
 # The steps that make a carrier are higher than the carrier: by 1.5% at 10 samples a cycle.
 _STEP_ALLOWANCE = 1.02
-
-_SETTERS: dict[str, tuple[Role, ...]] = {
-    "bias": ("bias",),
-    "pressure": ("pressure_controller", "pressure_gauge"),
-    "temperature": ("temperature_controller",),
-    "angle": ("stage",),
-}
 
 
 def check_limit(quantity: str, value: float, setup: Setup) -> None:
@@ -50,32 +44,32 @@ def check_limit(quantity: str, value: float, setup: Setup) -> None:
 
 def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
     """Raise InputError unless this bench can do the action within the set-up's limits."""
-    needed: list[Role] = []
     match action:
         case Set():
             for quantity, value in action.targets().items():
                 if not isinstance(value, Real):
                     raise InputError(f"steps take numbers in SI units, not {quantity}={value!r}")
                 check_limit(quantity, value, setup)
-                needed += _SETTERS[quantity]
         case Wait(seconds):
             _check_range("a wait", seconds, 0, LONGEST_WAIT, "s")
         case Ask(str()):
             pass
         case LoadPart(index):
             _check_range("a part's index", index, 0, math.inf, "")
-            needed = ["handler"]
         case Play(Carrier() | Levels() as drive):
             _check_drive(drive, setup)
-            needed = ["daq"]
+            if action.loopback and setup.loopback is None:
+                raise InputError(
+                    'wire a spare input to the drive, and name it in the set-up: loopback = "ai1"'
+                )
         case Measure(frequency, amplitude, dwell):
             check_limit("drive", amplitude, setup)
+            _check_range("the generator's amplitude", amplitude, 0, math.inf, "V")
             _check_range("the generator's frequency", frequency, 1, 100e6, "Hz")
             _check_range("a dwell", dwell, 1e-4, LONGEST_WAIT, "s")
-            needed = ["generator", "lock_in"]
         case _:
             raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
-    if missing := [role for role in needed if role not in roles]:
+    if missing := [role for role in Demands().add(action, setup).roles if role not in roles]:
         raise InputError(f"the plan needs {' and '.join(missing)}, which the bench file lacks")
 
 
@@ -91,8 +85,8 @@ def _check_drive(drive: Carrier | Levels, setup: Setup) -> None:
                 f"at {format_quantity(drive.frequency, 'Hz')} the DAQ's steps would reach "
                 f"{format_quantity(steps, 'V', digits=3)}, beyond the set-up's drive limit"
             )
-    elif len(drive.volts) > setup.outputs:
-        raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {setup.outputs}")
+    elif len(drive.volts) > (outputs := len(setup.outputs)):
+        raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {outputs}")
     shortest = float(np.diff(drive.ends, prepend=0).min())
     floor = SHORTEST_SYMBOL_SAMPLES / rate
     if shortest < floor * (1 - 1e-6):

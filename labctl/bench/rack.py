@@ -1,43 +1,78 @@
 """The connected instruments of one bench, with every command to them logged."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, cast
 
 from labctl.core.errors import InstrumentError, explain
+from labctl.core.events import Connected
 from labctl.core.plugins import plugins
 
 from . import roles
-from .backend import SIMULATED, Operator, Simulator, Station, build
+from .backend import SIMULATED, Operator, Simulator, Station, find_backend
 from .bench_file import BenchFile
 from .clock import Clock, WallClock
 
 # Samples are logged as streams, and these queries as the run's header.
-_UNLOGGED = {"write", "read", "scaling", "identity", "settings"}
+_UNLOGGED = {"write", "read", "scaling", "identity", "settings", "reach"}
+
+Log = Callable[[str, str], None]
+"""Takes a kind of journal entry, and its text."""
 
 
 class Rack:
-    def __init__(self, file: BenchFile, operator: Operator, log: Callable[[str], None]) -> None:
+    """Connects what it can. `missing` says why each of the others did not connect."""
+
+    def __init__(self, file: BenchFile, operator: Operator, log: Log) -> None:
+        self.file, self.operator, self._log = file, operator, log
         self.simulator: Simulator | None = None
         if file.simulated:
-            self.simulator = simulator = plugins("simulator")["world"].load()()
-            for name, setup in file.setups.items():
-                simulator.check(name, setup)
+            self.simulator = plugins("simulator")["remote" if file.emulator else "world"].load()(
+                file
+            )
         self.clock: Clock = self.simulator or WallClock()
-        self.operator = operator
         self.instruments: dict[roles.Role, roles.Instrument] = {}
-        station = Station(self.clock, operator)
-        try:
-            for role, binding in file.instruments.items():
-                instrument = build(role, binding.backend, binding.model_extra or {}, station)
-                if not isinstance(instrument, roles.PROTOCOLS[role]):
-                    raise InstrumentError(f"{binding.backend} lacks methods of the role {role}")
-                if self.simulator and binding.backend != SIMULATED:
-                    stand_in = build(role, SIMULATED, {}, station)
-                    instrument = self.simulator.mirror(cast(roles.Instrument, instrument), stand_in)
-                self.instruments[role] = cast(roles.Instrument, _Logged(role, instrument, log))
-        except BaseException:
-            self.close()
-            raise
+        self.missing: dict[roles.Role, str] = dict.fromkeys(file.instruments, "")
+        # Until a run names its set-up, the bias is read and ramped as the most delicate one needs.
+        possible = [file.setups[file.wired]] if file.wired else file.setups.values()
+        self.bias_gain = max((setup.bias_gain for setup in possible), key=abs)
+        self.bias_slew = min(setup.limits.bias_slew for setup in possible)
+        self.connect()
+
+    def connect(self) -> None:
+        """Try the missing instruments, all at once, since each may take its timeout."""
+        with ThreadPoolExecutor(len(roles.PROTOCOLS)) as pool:
+            attempts = {role: pool.submit(self._build, role) for role in self.missing}
+        errors = {role: attempt.exception() for role, attempt in attempts.items()}
+        built = {role: attempts[role].result() for role, error in errors.items() if not error}
+        self.instruments = self.instruments | built
+        self.missing = {role: explain(error) for role, error in errors.items() if error}
+
+    def wire(self, name: str, seed: int, realtime: bool) -> None:
+        """Take this set-up as the one that is connected."""
+        setup = self.file.setups[name]
+        self.bias_gain, self.bias_slew = setup.bias_gain, setup.limits.bias_slew
+        if self.simulator:
+            self.simulator.mount(name, setup, seed, realtime)
+
+    def _build(self, role: roles.Role) -> roles.Instrument:
+        binding = self.file.instruments[role]
+        if self.simulator and binding.backend == SIMULATED:
+            instrument = self.simulator.instrument(role)
+        else:
+            station = Station(self.clock, self.operator, partial(self._log_exchange, role))
+            built = find_backend(role, binding.backend)(station, binding.options(role))
+            if not isinstance(built, roles.PROTOCOLS[role]):
+                built.close()
+                raise InstrumentError(f"{binding.backend} lacks methods of the role {role}")
+            instrument = cast(roles.Instrument, built)
+            if self.simulator and instrument.by_hand:
+                instrument = self.simulator.mirror(role, instrument)
+        return cast(roles.Instrument, _Logged(role, instrument, partial(self._log, "command")))
+
+    def _log_exchange(self, role: roles.Role, text: str) -> None:
+        self._log("exchange", f"{role} {text}")
 
     @property
     def daq(self) -> roles.Daq:
@@ -75,8 +110,9 @@ class Rack:
     def handler(self) -> roles.PartHandler:
         return cast(roles.PartHandler, self.instruments["handler"])
 
-    def identities(self) -> dict[str, str]:
-        return {role: instrument.identity() for role, instrument in self.instruments.items()}
+    def connected(self) -> Connected:
+        identities = {str(role): found.identity() for role, found in self.instruments.items()}
+        return Connected(identities, {str(role): why for role, why in self.missing.items()})
 
     def snapshot(self) -> dict[str, dict[str, object]]:
         return {
@@ -85,11 +121,13 @@ class Rack:
         }
 
     def close(self) -> None:
-        for role, instrument in self.instruments.items():
-            try:
-                instrument.close()
-            except Exception as error:
+        with ThreadPoolExecutor(len(roles.PROTOCOLS)) as pool:
+            closing = {role: pool.submit(found.close) for role, found in self.instruments.items()}
+        for role, attempt in closing.items():
+            if error := attempt.exception():
                 self.operator.warn(f"{role} did not close: {explain(error)}")
+        if self.simulator:
+            self.simulator.close()
 
 
 class _Logged:
@@ -110,7 +148,7 @@ class _Logged:
             except Exception as error:
                 self._log(f"{command} failed: {explain(error)}")
                 raise
-            self._log(command if answer is None else f"{command} -> {answer}")
+            self._log(command if answer in (None, "") else f"{command} -> {answer}")
             return answer
 
         return logged

@@ -1,5 +1,10 @@
-"""What the engine asks of each kind of instrument. Values are SI, and volts are peak volts."""
+"""What the engine asks of each kind of instrument.
 
+Values are SI, and volts are peak volts at the instrument's own terminals: the engine applies the
+set-up's gains.
+"""
+
+from collections.abc import Sequence
 from typing import Literal, Protocol, runtime_checkable
 
 from labctl.core.arrays import Counts, Floats
@@ -16,6 +21,9 @@ Role = Literal[
     "stage",
     "handler",
 ]
+# Those that can put a voltage on the device, in the order in which they are made safe.
+DRIVES: tuple[Role, ...] = ("daq", "generator", "lock_in")
+SOURCES: tuple[Role, ...] = (*DRIVES, "bias")
 
 
 @runtime_checkable
@@ -28,6 +36,18 @@ class Instrument(Protocol):
     def settings(self) -> dict[str, object]:
         """A snapshot for the run file."""
 
+    def reach(self) -> dict[str, tuple[float, float]]:
+        """The lowest and highest that it can do, for any of the quantities in `Demands`."""
+
+    def live_output(self) -> str:
+        """What is switched on, in a few words. Empty if nothing is known to be."""
+
+    def fault(self) -> str:
+        """What is wrong now, such as a source in compliance. Empty if nothing is."""
+
+    def set_ceiling(self, highest: float) -> None:
+        """Arm its own cut-out, if it has one. A bias source is off when it gets this."""
+
     def make_safe(self) -> None:
         """Switch off or hold still. Never waits for the operator."""
 
@@ -38,8 +58,8 @@ class Instrument(Protocol):
 class Daq(Instrument, Protocol):
     """Outputs and inputs on one clock. `make_safe` drops the queue and writes 0 V."""
 
-    def configure(self, rate: float, outputs: int) -> None:
-        """Prepare a stream at exactly this rate, or raise. No output moves."""
+    def configure(self, rate: float, outputs: Sequence[str], input: str, volts: float) -> None:
+        """Prepare a stream at exactly this rate, with this input range. No output moves."""
 
     def scaling(self) -> tuple[float, ...]:
         """Volts as a polynomial in the raw count, constant term first."""
@@ -83,6 +103,9 @@ class PressureGauge(Instrument, Protocol):
 
 @runtime_checkable
 class PressureController(Instrument, Protocol):
+    def pressure(self) -> float:
+        """By its own sensor, which is what it regulates."""
+
     def set_pressure(self, pascals: float) -> None: ...
 
 

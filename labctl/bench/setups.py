@@ -1,18 +1,30 @@
 """A set-up is a device with its wiring and its limits."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.units import Fraction, Hertz, Kelvin, Number, Pascals, Seconds, Unit, Volts
 from labctl.physics import Accelerometer, Beam
 
 
+def _is_a_gain(gain: float) -> float:
+    if not 1e-6 <= abs(gain) <= 1e9:
+        raise ValueError(f"{gain:g} is no gain: use 1 where there is no amplifier")
+    return gain
+
+
+Gain = Annotated[Number, AfterValidator(_is_a_gain)]
+Channel = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z]+\d{1,3}$")]
+
+
 class Limits(Declared):
-    drive: Volts = Field(gt=0, le=10)
+    """At the device, after any amplifier."""
+
+    drive: Volts = Field(gt=0, le=1000)
     """The largest amplitude or level on any drive output."""
-    bias: Volts = Field(ge=0)
+    bias: Volts = Field(ge=0, le=10_000)
     """The largest bias of either sign."""
     bias_slew: Annotated[float, Unit("V/s")] = Field(20, ge=0.01)
     pressure: tuple[Pascals, Pascals] = (0.01, 110e3)
@@ -28,9 +40,19 @@ class Limits(Declared):
 class Setup(Declared):
     """What all kinds of set-up state."""
 
-    outputs: ClassVar[int]
     device: str
     limits: Limits
+    outputs: tuple[Channel, ...]
+    """The DAQ's outputs, one for each driven electrode."""
+    input: Channel = "ai0"
+    input_range: Volts = Field(10, gt=0)
+    """At the DAQ's terminals."""
+    loopback: Channel | None = None
+    """A spare input, wired to the first output behind its amplifier."""
+    drive_gain: Gain = 1
+    """From the DAQ's outputs to the device. Negative for an amplifier that inverts."""
+    generator_gain: Gain = 1
+    bias_gain: Gain = 1
     sample_rate: Hertz = Field(ge=1e3, le=10e6)
     delay: Seconds | None = Field(None, ge=0, le=1e-3)
     """From the device to the DAQ's input. By default one sample, as a DAQ's own is."""
@@ -42,14 +64,28 @@ class Setup(Declared):
     simulation: dict[str, Any] = Field(default_factory=dict)
     """Read by the simulator alone."""
 
+    @model_validator(mode="after")
+    def _channels_differ(self) -> Self:
+        channels = [*self.outputs, self.input, self.loopback]
+        if len(set(channels)) < len(channels):
+            raise ValueError("outputs, input and loopback must be different channels")
+        return self
+
+    @property
+    def input_gain(self) -> float:
+        """What the input's volts are divided by before they are recorded."""
+        return 1.0
+
     @property
     def delay_samples(self) -> float:
         return 1.0 if self.delay is None else self.delay * self.sample_rate
 
 
 class BeamSetup(Setup):
-    outputs = 1
     device: Literal["beam"]
+    outputs: tuple[Channel, ...] = Field(("ao0",), min_length=1, max_length=1)
+    readout_gain: Gain = 1
+    """From the device to the input of the DAQ or the lock-in."""
     sample_rate: Hertz = Field(2e6, ge=1e3, le=10e6)
     resonance: Hertz = Field(gt=0)
     """Nominal, at the usual bias. Experiments take their defaults from it."""
@@ -57,10 +93,14 @@ class BeamSetup(Setup):
     """Nominal, at the usual pressure."""
     model: Beam = Beam()
 
+    @property
+    def input_gain(self) -> float:
+        return self.readout_gain
+
 
 class AccelerometerSetup(Setup):
-    outputs = 2
     device: Literal["accelerometer"]
+    outputs: tuple[Channel, ...] = Field(("ao0", "ao1"), min_length=2, max_length=2)
     sample_rate: Hertz = Field(125e3, ge=1e3, le=10e6)
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from . import bench_commands
 from .outcome import Outcome
 from .run_command import run
 
@@ -29,6 +30,7 @@ def labctl(context: click.Context, bench: Path | None) -> None:
 
 
 labctl.add_command(run)
+labctl.add_command(bench_commands.bench)
 
 
 @labctl.command()
@@ -84,20 +86,3 @@ def export(file: Path, out: Path | None, stream: str | None) -> None:
     stream = export_csv(run, out, stream)
     origin = " (simulated data)" if run.simulated else ""
     click.echo(f"Wrote {run.streams[stream].rows:,} rows of {stream}{origin} to {out}")
-
-
-@labctl.group()
-def bench() -> None:
-    """Work with bench files."""
-
-
-@bench.command()
-@click.option("--out", type=_FILE, metavar="FILE", default="bench.toml", show_default=True)
-def init(out: Path) -> None:
-    """Write the simulated bench's file, as a start for your own."""
-    from labctl.bench.bench_file import simulated_bench_text
-    from labctl.storage.naming import new_text_file
-
-    with new_text_file(out) as file:
-        file.write(simulated_bench_text())
-    click.echo(f"Wrote {out}")

@@ -1,10 +1,13 @@
 """Prints runs and lists for people to read."""
 
+import textwrap
 from collections.abc import Mapping
 
 import click
 
-from labctl.bench import backends
+from labctl.bench import BenchFile, backends
+from labctl.bench.roles import Role
+from labctl.bench.survey import Finding
 from labctl.core.errors import LabctlError
 from labctl.core.results import readable
 from labctl.core.units import format_quantity
@@ -66,6 +69,21 @@ def print_catalogue() -> None:
             summaries[name] = str(error)
     print_section("Experiments", summaries)
     print_section("Back ends", {role: ", ".join(names) for role, names in backends().items()})
+
+
+def print_survey(file: BenchFile, findings: Mapping[Role, Finding]) -> None:
+    lines: dict[str, str] = {}
+    for role, found in findings.items():
+        settings = ", ".join(f"{name} {value}" for name, value in found.settings.items())
+        parts = [
+            found.identity,
+            found.reading and f"reads {found.reading}",
+            found.live_output and click.style(f"OUTPUT ON: {found.live_output}", fg="yellow"),
+            settings and click.style(textwrap.fill(settings, 72), dim=True),
+            *(click.style(f"PROBLEM: {text}", fg="red") for text in found.problems),
+        ]
+        lines[role] = "\n".join(filter(None, parts))
+    print_section(file.name + (" (simulated: no real instrument)" if file.simulated else ""), lines)
 
 
 def print_section(title: str, lines: Mapping[str, str]) -> None:

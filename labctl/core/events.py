@@ -12,9 +12,10 @@ Status = Literal["running", "finished", "aborted", "failed", "interrupted"]
 
 @dataclass(frozen=True)
 class Connected:
-    """The bench is open. Maps each role to its instrument's identity."""
+    """The bench is open. Maps each role to its instrument's identity, or to why it is missing."""
 
     identities: dict[str, str]
+    missing: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -46,10 +46,13 @@ class Play:
     `continues` says that the response depends on the plays before it, as on a hysteresis
     branch. After a pause the engine repeats those, unrecorded, to restore the device's state.
     No other kind of step may come between them.
+
+    With `loopback`, the set-up's loopback input is recorded in place of the device's response.
     """
 
     drive: Drive
     continues: bool = False
+    loopback: bool = False
 
 
 @dataclass(frozen=True)

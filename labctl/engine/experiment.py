@@ -25,8 +25,8 @@ class Experiment(Declared):
     The first line of a subclass's docstring is its summary, and a field's docstring is its help.
     """
 
-    device: ClassVar[str] = "beam"
-    """The kind of set-up that the plan is meant for. Any other is refused."""
+    device: ClassVar[str | None] = "beam"
+    """The kind of set-up that the plan is meant for. Any other is refused. None takes all."""
     tables: ClassVar[tuple[type[Row], ...]] = ()
     """The kinds of Row that `analyse` yields."""
 

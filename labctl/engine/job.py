@@ -52,6 +52,7 @@ class Job:
         self._tables = Tables(self.experiment.tables)
         rate = self.experiment.setup.sample_rate if self._setup else 0.0
         self._acquisition = Acquisition(walk(self.experiment), rate, link)
+        self._preview = Preview()
         self._pace = Pace(0)
         self._controls = threading.RLock()
         self._begun = self._paused = False
@@ -158,7 +159,7 @@ class Job:
         return preview
 
     def _analyse(self, preview: Preview) -> None:
-        self._pace = Pace(preview.units)
+        self._preview, self._pace = preview, Pace(preview.units)
         units = self._units()
         for item in self.experiment.analyse(Recording(units, preview.units, self._say)):
             if isinstance(item, Row):
@@ -224,7 +225,8 @@ class Job:
         with self._controls:
             self._say("")
             path = reserve_path(options.out, header.experiment, options.sample)
-            begin = Begin(path, header, self._tables.schemas, options.realtime, options.raw)
+            schemas, demands = self._tables.schemas, self._preview.demands
+            begin = Begin(path, header, schemas, options.realtime, options.raw, demands)
             reply = self._link.request(begin)
             self._begun = True
             self.pause(self._paused)

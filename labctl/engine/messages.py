@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from labctl.bench.demands import Demands
 from labctl.core.errors import LabctlError
 from labctl.core.events import Status
 from labctl.core.recorded import Part, Schema
@@ -25,6 +26,7 @@ class Begin:
     tables: dict[str, Schema]
     realtime: bool
     raw: bool
+    demands: Demands
 
 
 @dataclass(frozen=True)

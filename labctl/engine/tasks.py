@@ -1,8 +1,9 @@
 """Numbers the units of a plan, and checks all of it before anything plays."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from labctl.bench.demands import Demands
 from labctl.bench.limits import check_action
 from labctl.bench.roles import Role
 from labctl.core.drives import Carrier
@@ -33,6 +34,12 @@ class Task:
             return self.action.drive.duration
         return self.action.dwell if isinstance(self.action, Measure) else 0.0
 
+    def joins(self, other: "Task") -> bool:
+        """Whether the two can play without a break between them."""
+        if isinstance(self.action, Play) and isinstance(other.action, Play):
+            return self.action.loopback == other.action.loopback
+        return isinstance(self.action, Measure) and isinstance(other.action, Measure)
+
     def rows(self, rate: float) -> float:
         """At most how many rows it records."""
         if not isinstance(self.action, Play):
@@ -48,6 +55,7 @@ class Preview:
 
     units: int = 0
     bench_time: float = 0.0
+    demands: Demands = field(default_factory=Demands)
 
 
 def walk(experiment: Experiment) -> Iterator[list[Task]]:
@@ -68,7 +76,7 @@ def walk(experiment: Experiment) -> Iterator[list[Task]]:
 def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
     """Walk the whole plan without playing it."""
     setup = experiment.setup
-    units, bench_time = 0, 0.0
+    units, bench_time, demands = 0, 0.0, Demands()
     previous: Action | None = None
     for number, tasks in enumerate(walk(experiment)):
         if number >= MOST_STEPS:
@@ -78,6 +86,7 @@ def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
             if getattr(action, "continues", False) and type(action) is not type(previous):
                 raise InputError("a step that `continues` must directly follow one of its kind")
             previous = action
+            demands.add(action, setup)
         if sum(task.rows(setup.sample_rate) for task in tasks) > MOST_UNIT_ROWS:
             raise InputError(f"a unit may record at most {MOST_UNIT_ROWS:,} rows")
         played = sum(task.drive_time for task in tasks if isinstance(task.action, Play))
@@ -85,4 +94,4 @@ def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
             raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")
         units += tasks[-1].closes
         bench_time += sum(task.drive_time for task in tasks)
-    return Preview(units, bench_time)
+    return Preview(units, bench_time, demands)

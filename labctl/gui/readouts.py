@@ -81,9 +81,9 @@ class InstrumentsPanel(Panel):
                 grid.addWidget(reading, row, 3)
         self.body.addLayout(grid)
 
-    def show_connected(self, identities: Mapping[str, str]) -> None:
+    def show_connected(self, identities: Mapping[str, str], missing: Mapping[str, str]) -> None:
         for role, lamp in self._lamps.items():
-            lamp.setToolTip(identities.get(role, "Not connected"))
+            lamp.setToolTip(identities.get(role) or missing.get(role, "Not connected"))
             set_tone(lamp, "good" if role in identities else "danger")
 
     def show_readings(self, values: Mapping[str, float]) -> None:

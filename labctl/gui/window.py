@@ -166,7 +166,7 @@ class Window(QMainWindow):
             self._show_event(event)
         if self._opening and self._opening.done():
             if error := self._opening.exception():
-                self.instruments.show_connected({})
+                self.instruments.show_connected({}, {})
                 self._report(error)
             self._opening = None
         if self._making_safe and self._making_safe.done() and not self.job:
@@ -187,10 +187,14 @@ class Window(QMainWindow):
 
     def _show_event(self, event: Event) -> None:
         match event:
-            case Connected(identities):
-                self.instruments.show_connected(identities)
+            case Connected(identities, missing):
+                self.instruments.show_connected(identities, missing)
                 self.log.add(f"Connected to {self.bench.file.name}.")
-                if not self.job:
+                for role, why in missing.items():
+                    self.log.add(f"{role} is missing: {why}", "danger")
+                if missing and not self.job:
+                    self.toolbar.say(f"Missing: {', '.join(missing)}. See the log.", "warning")
+                elif not self.job:
                     self.toolbar.say("Ready", "quiet")
             case Notice(text, warning):
                 self.log.add(text, "warning" if warning else "text")

@@ -49,6 +49,16 @@ def new_text_file(path: Path) -> Iterator[TextIO]:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
+def replace_text_file(path: Path, text: str) -> None:
+    """Whoever waits for the file finds it whole."""
+    partial = path.with_name(f"{path.name}.{os.getpid()}.part")
+    try:
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
 def _create(path: Path) -> bool:
     try:
         path.touch(exist_ok=False)

@@ -1,7 +1,11 @@
+import re
+from pathlib import Path
+
 import pytest
 
 from labctl import InputError
 from labctl.bench import BenchFile, read_bench_file
+from labctl.bench.bench_file import template_text
 
 
 def test_the_default_is_the_simulated_bench_with_all_nine_roles():
@@ -25,7 +29,7 @@ def test_the_default_is_the_simulated_bench_with_all_nine_roles():
         ('daq = { backend = "simulated"', 'daq = { backend = "manual"', "daq has no back end"),
         ('device = "beam"', 'device = "gyro"', "gyro"),
         ("name = ", 'wired = "gyro"\nname = ', "not among the set-ups"),
-        ("[instruments]", "[instruments", "line 6"),
+        ("[instruments]", "[instruments", "line 7"),
     ],
 )
 def test_a_mistake_is_named(bench_file, old, new, message):
@@ -55,8 +59,41 @@ def test_a_real_bench_never_guesses_what_is_wired():
         BenchFile.parse(real).choose_setup("beam")
 
 
-def test_real_and_simulated_instruments_never_mix(bench_file, monkeypatch):
-    installed = {role: ["simulated", "acme"] for role in read_bench_file().instruments}
-    monkeypatch.setattr("labctl.bench.bench_file.backends", lambda: installed)
+def test_real_and_simulated_instruments_never_mix(bench_file):
+    real = 'bias = { address = "GPIB0::24::INSTR", backend = "keithley-2400"'
     with pytest.raises(InputError, match="cannot share a bench"):
-        read_bench_file(bench_file({'bias = { backend = "simulated"': 'bias = { backend = "acme"'}))
+        read_bench_file(bench_file({'bias = { backend = "simulated"': real}))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("compliance =", "complience =", r"bias.complience: .* \(did you mean compliance"),
+        ("drive_gain = 2", "", "setups.beam must state drive_gain"),
+        ("drive_gain = 2", "drive_gain = 0", "no gain"),
+        ('bias_slew = "20 V/s"', "", "must state limits.bias_slew"),
+        ('temperature = ["0 degC", "80 degC"]', "", "must state limits.temperature"),
+        ('bias = "60 V"', "", "limits.bias: is required"),
+        ('loopback = "ai1"', 'loopback = "AI0"', "different channels"),
+        ('outputs = ["ao0", "ao1"]', 'outputs = ["ao0"]', "accelerometer.outputs"),
+        ('unit = "Torr"', 'unit = "PSIG"', "cannot set a vacuum"),
+        ("TCPIP0::127.0.0.1::1::SOCKET", "24", "not a VISA address"),
+        ("TCPIP0::127.0.0.1::1::SOCKET", "GPIB0::24::INSTR", "not at an emulator's address"),
+        ("emulator = 1", "", "cannot share a bench"),
+    ],
+)
+def test_a_mistake_with_real_drivers_is_named(emulated_text, old, new, message):
+    Path("bench.toml").write_text(emulated_text(replace={old: new}), "utf-8")
+    with pytest.raises(InputError, match=message):
+        read_bench_file("bench.toml")
+
+
+def test_the_form_for_a_real_bench_is_refused_until_it_is_filled_in():
+    form = re.sub(r"(?m)^# (?=\[|\w+ = )(?!handler)", "", template_text("real"))
+    Path("bench.toml").write_text(form, "utf-8")
+    with pytest.raises(InputError, match=r"setups.beam.limits.drive: '\?' is not a number"):
+        read_bench_file("bench.toml")
+    form = form.replace('address = "?"', 'address = "ASRL1"').replace('unit = "?"', 'unit = "Pa"')
+    Path("bench.toml").write_text(form.replace('"?"', '"1"'), "utf-8")
+    filled = read_bench_file("bench.toml")
+    assert (len(filled.instruments), len(filled.setups), filled.simulated) == (8, 2, False)

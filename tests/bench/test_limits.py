@@ -40,5 +40,5 @@ def test_is_refused(action, message):
 def test_the_limit_itself_is_allowed_but_a_missing_instrument_is_not():
     check_action(Play(tone(190e3, 5, 1e-3)), BEAM, ["daq"])
     check_action(Set(bias=-60), BEAM, ["bias"])
-    with pytest.raises(InputError, match="needs pressure_gauge"):
-        check_action(Set(pressure=100), BEAM, ["pressure_controller"])
+    with pytest.raises(InputError, match="needs pressure_controller"):
+        check_action(Set(pressure=100), BEAM, ["pressure_gauge"])

@@ -24,7 +24,7 @@ def sent():
 
 @pytest.fixture
 def rack(sent):
-    return Rack(FILE, Mock(), sent.append)
+    return Rack(FILE, Mock(), lambda kind, text: sent.append(text))
 
 
 def apply(rack, step):
@@ -32,8 +32,8 @@ def apply(rack, step):
 
 
 def test_a_ramp_starts_from_what_the_source_reports_and_keeps_its_slew(rack):
-    rack.simulator.around.bias = 8.5
-    points = [(0, 8.5), *((rack.clock.now(), level) for level in ramp_bias(rack, -3, slew=20))]
+    rack.simulator.bias_source = 8.5
+    points = [(0, 8.5), *((rack.clock.now(), level) for level in ramp_bias(rack, -3))]
     times, levels = np.array(points).T
     assert levels[-1] == -3
     assert np.abs(np.diff(levels) / np.diff(times)).max() <= 20 + 1e-9
@@ -45,7 +45,7 @@ def test_set_waits_until_the_chamber_is_there_before_it_biases(rack, sent):
     assert around.pressure == pytest.approx(803, rel=0.005)
     assert around.temperature == pytest.approx(320, abs=0.06)
     assert rack.clock.now() > 100
-    assert sent[-1] == "bias.set_voltage(1.0)"
+    assert sent[-2:] == ["bias.set_voltage(1.0)", "bias.fault()"]
 
 
 def test_a_condition_that_never_settles_is_an_error(rack, monkeypatch):
@@ -59,8 +59,8 @@ def test_one_failure_does_not_keep_the_rest_on(rack, sent, monkeypatch):
     rack.generator.set_sine(190e3, 1)
     monkeypatch.setattr(SimulatedDaq, "make_safe", Mock(side_effect=OSError("cable out")))
     sent.clear()
-    (failure,) = make_safe(rack, 20, Mock())
+    (failure,) = make_safe(rack, Mock())
     assert failure.startswith("daq MAY STILL BE ON: OSError: cable out")
-    assert rack.simulator.around.bias == 0
+    assert rack.simulator.bias_source == 0
     assert not rack.simulator.sine.playing
     assert sent.index("generator.make_safe()") < sent.index("bias.voltage() -> 30.0")

@@ -56,7 +56,7 @@ def test_run_show_and_export(cli):
         ("run digits --binary maybe", "binary:"),
         ("run digits --pixel_time 1us", "at least 5 µs"),
         ("run sweep --out results/", "the folder results/ does not exist"),
-        ("run swep", "try accelerometer-test, digits, sweep"),
+        ("run swep", "try accelerometer-test, "),
         ("run missing.py", "missing.py is not a file"),
         ("run sweep --bench missing.toml", "missing.toml"),
         ("--bench real.toml run sweep", "put --bench after"),
@@ -91,7 +91,7 @@ def test_what_an_experiment_prints_stays_out_of_the_json(cli):
 
 def test_list_and_generated_help(cli):
     listed = cli("list")[1]
-    assert all(word in listed for word in ("sweep", "digits", "manual, simulated"))
+    assert all(word in listed for word in ("sweep", "digits", "simulated, keithley-2400, manual"))
     assert "The drive's peak amplitude. Default: 500 mV." in " ".join(
         cli("run", "sweep", "--help")[1].split()
     )

@@ -20,7 +20,7 @@ class Loopback:
     def __init__(self, delay):
         self.queue = np.zeros(delay)
 
-    def configure(self, rate, outputs):
+    def configure(self, *wiring):
         pass
 
     start = make_safe = lambda self: None

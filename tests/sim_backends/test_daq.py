@@ -14,7 +14,7 @@ def started(samples, path=None, realtime=False):
     file = read_bench_file(path)
     rack = Rack(file, Mock(), Mock())
     rack.simulator.mount("beam", file.setups["beam"], 1, realtime)
-    rack.daq.configure(2e6, 1)
+    rack.daq.configure(2e6, ["ao0"], "ai0", 10)
     rack.daq.write(np.array([samples], float))
     rack.daq.start()
     return rack

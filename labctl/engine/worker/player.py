@@ -1,11 +1,13 @@
 """Plays drives through the DAQ as one stream without gaps, and reads the response."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from labctl.bench import Setup
+from labctl.bench.preflight import configure_daq
 from labctl.bench.roles import Daq
 from labctl.core.arrays import Floats
 from labctl.core.events import Block, Readings
@@ -29,16 +31,19 @@ class Player:
         self.running = False
         self.block = 2 * round(BLOCK_TIME * setup.sample_rate / 2)
 
-    def stream(self, daq: Daq, tasks: Iterator[Task]) -> Iterator[Block | Played | Readings]:
+    def stream(
+        self, daq: Daq, tasks: Iterator[Task], loopback: bool = False
+    ) -> Iterator[Block | Played | Readings]:
         """Play until `tasks` ends and the last response is in. Each block starts as `raw`."""
         setup = self._setup
-        daq.configure(setup.sample_rate, setup.outputs)
-        source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup.outputs)
+        configure_daq(daq, setup, loopback)
+        scaling = np.divide(daq.scaling(), 1.0 if loopback else setup.input_gain).tolist()
+        source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup)
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
         origin = Origin(self._sample, self._now())
         daq.start()
         self.running = True
-        capture = Capture(setup.sample_rate, daq.scaling(), setup.delay_samples, origin)
+        capture = Capture(setup.sample_rate, scaling, setup.delay_samples, origin)
         playing, peak = None, 0.0
         while True:
             while source.placed:
@@ -50,7 +55,8 @@ class Player:
                 previous, peak = peak, playing.drive.peak
                 if peak != previous:
                     yield Readings({"drive": peak})
-            counts = daq.read(min(self.block, capture.samples_missing))[0]
+            # Some cards move samples in pairs.
+            counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))[0]
             self._sample += len(counts)
             yield Block("raw", {"counts": counts})
             yield from capture.take(counts)
@@ -61,10 +67,10 @@ class Player:
 
 
 class _Source:
-    """The output samples: the tasks' drives end to end, then zeros."""
+    """The samples at the DAQ's outputs: the tasks' drives end to end, then zeros."""
 
-    def __init__(self, tasks: Iterator[Task], timeline: Timeline, outputs: int) -> None:
-        self._tasks, self._timeline, self._outputs = tasks, timeline, outputs
+    def __init__(self, tasks: Iterator[Task], timeline: Timeline, setup: Setup) -> None:
+        self._tasks, self._timeline, self._setup = tasks, timeline, setup
         self._written = timeline.stop
         self._segments: deque[Segment] = deque()
         self.placed: deque[tuple[Task, Segment]] = deque()
@@ -75,9 +81,11 @@ class _Source:
             assert isinstance(task.action, Play)
             self._segments.append(self._timeline.append(task.action.drive))
             self.placed.append((task, self._segments[-1]))
-        samples = np.zeros((self._outputs, count))
+        samples = np.zeros((len(self._setup.outputs), count))
         for segment in self._segments:
             segment.render(first, samples)
         while self._segments and self._segments[0].stop <= self._written:
             self._segments.popleft()
+        if self._setup.drive_gain != 1:
+            samples *= 1 / self._setup.drive_gain
         return samples

@@ -1,14 +1,17 @@
 """Carries out the steps of one plan, each checked against the limits once more."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from labctl.bench import Setup
 from labctl.bench.conditions import Conditions, read_conditions
-from labctl.bench.limits import check_action, check_limit
+from labctl.bench.demands import Demands
+from labctl.bench.limits import check_action
+from labctl.bench.preflight import start_clean
 from labctl.bench.rack import Rack
-from labctl.core.errors import GapError, InstrumentError, LimitError, Stopped
+from labctl.core.errors import GapError, Stopped
 from labctl.core.events import Block, Notice, Paused, Readings
 from labctl.core.recorded import STREAMS, Part
 from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
@@ -37,27 +40,21 @@ class Sequencer:
         self._part: Part | None = None
         self._clipped = self._broken_off = False
 
-    def run(self) -> None:
+    def run(self, demands: Demands) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
-        self._check_start()
+        start_clean(self._rack, self._setup, demands, self._conditions)
+        self._emit(read_conditions(self._rack, self._rack.operator.warn))
         while task := self._controls.peek():
             self._check_disk()
             if self._broken_off or (task.opens and self._controls.paused):
                 self._rest(task)
             elif isinstance(task.action, Play):
-                self._play()
+                self._play(task.action.loopback)
             elif isinstance(task.action, Measure):
                 self._measure()
             else:
                 self._do(self._take())
-        self._emit(read_conditions(self._rack))
-
-    def _check_start(self) -> None:
-        self._emit(readings := read_conditions(self._rack))
-        try:
-            check_limit("bias", readings.values.get("bias", 0.0), self._setup)
-        except LimitError as error:
-            raise InstrumentError(f"the bias was already on: {error}") from None
+        self._emit(read_conditions(self._rack, self._rack.operator.warn))
 
     def _take(self) -> Task:
         task = self._controls.take()
@@ -70,8 +67,8 @@ class Sequencer:
 
     def _take_run(self, kind: type[Play | Measure]) -> Iterator[Task]:
         """The tasks of this kind that follow each other, up to a pause."""
-        yield self._take()
-        while (task := self._controls.peek(self._patience(kind))) and isinstance(task.action, kind):
+        yield (first := self._take())
+        while (task := self._controls.peek(self._patience(kind))) and task.joins(first):
             if task.opens and self._controls.paused:
                 # The break is made now, even if the user goes on before the queue has drained.
                 self._broken_off = True
@@ -109,8 +106,8 @@ class Sequencer:
                 self._part = self._rack.handler.load(index)
         self._done(task)
 
-    def _play(self) -> None:
-        for item in self._player.stream(self._rack.daq, self._take_run(Play)):
+    def _play(self, loopback: bool) -> None:
+        for item in self._player.stream(self._rack.daq, self._take_run(Play), loopback):
             match item:
                 case Played():
                     self._flag_clipping(item)
@@ -126,18 +123,21 @@ class Sequencer:
 
     def _measure(self) -> None:
         rack, dwell_set, amplitude = self._rack, None, 0.0
+        gain = self._setup.generator_gain
+        # An inverting amplifier turns the drive's phase, which the lock-in's reference lacks.
+        input_gain = self._setup.input_gain * math.copysign(1, gain)
         for task in self._take_run(Measure):
             step = task.action
             assert isinstance(step, Measure)
             if step.dwell != dwell_set:
                 rack.lock_in.set_settling_time(_LOCK_IN_SHARE * (dwell_set := step.dwell))
             start = self._outlet.run_time()
-            rack.generator.set_sine(step.frequency, step.amplitude)
+            rack.generator.set_sine(step.frequency, abs(step.amplitude / gain))
             if step.amplitude != amplitude:
                 self._emit(Readings({"drive": (amplitude := step.amplitude)}))
             self._conditions.wait(step.dwell)
             if task.unit is not None:
-                response = rack.lock_in.response()
+                response = rack.lock_in.response() / input_gain
                 now = self._outlet.run_time()
                 self._row("envelope", task.unit, now, response.real, response.imag)
                 self._row(

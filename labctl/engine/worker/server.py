@@ -9,10 +9,11 @@ from typing import cast
 
 from labctl.bench import BenchFile
 from labctl.bench.conditions import read_conditions
+from labctl.bench.preflight import check_instruments
 from labctl.bench.rack import Rack
 from labctl.bench.safe_state import make_safe
 from labctl.core.errors import InstrumentError, LabctlError, Stopped, explain
-from labctl.core.events import Connected, Instruction, Notice, Prompt
+from labctl.core.events import Instruction, Notice, Prompt
 from labctl.core.recorded import STREAMS
 from labctl.dsp import warm_up
 from labctl.storage import RunLog
@@ -76,11 +77,9 @@ class Server:
 
     def _open(self, file: BenchFile) -> None:
         self._file = file
-        self._rack = Rack(file, self, lambda text: self._outlet.journal("command", text=text))
-        # Until a run says which device is wired, ramp as gently as any of them needs.
-        self._bias_slew = min(setup.limits.bias_slew for setup in file.setups.values())
-        self._outlet.emit(Connected(self._rack.identities()))
-        self._outlet.emit(read_conditions(self._rack))
+        self._rack = Rack(file, self, lambda kind, text: self._outlet.journal(kind, text=text))
+        self._outlet.emit(self._rack.connected())
+        self._outlet.emit(read_conditions(self._rack, self.warn))
         warm_up()
 
     def _listen(self) -> None:
@@ -129,7 +128,7 @@ class Server:
             try:
                 request = self._requests.get(timeout=_IDLE_POLL)
             except Empty:
-                _attempt(lambda: self._outlet.emit(read_conditions(self._rack)))
+                self._outlet.emit(read_conditions(self._rack, lambda failure: None))
                 continue
             if request is None:
                 return
@@ -143,14 +142,19 @@ class Server:
         rack, header, schemas = self._rack, begin.header, begin.tables
         if header.setup:
             setup = self._file.setups[header.setup]
-            self._bias_slew = setup.limits.bias_slew
-            if rack.simulator:
-                rack.simulator.mount(header.setup, setup, header.seed, begin.realtime)
+            rack.wire(header.setup, header.seed, begin.realtime)
+            self._reconnect()
+            check_instruments(rack, setup, begin.demands)
             header = replace(header, instruments=rack.snapshot())
             schemas = schemas | {k: v for k, v in STREAMS.items() if k != "raw" or begin.raw}
         start = rack.clock.now()
         self._outlet.run_time = lambda: rack.clock.now() - start
         self._outlet.log = RunLog(begin.path, header, schemas)
+
+    def _reconnect(self) -> None:
+        if self._rack.missing:
+            self._rack.connect()
+            self._outlet.emit(self._rack.connected())
 
     def _play(self, begin: Begin) -> LabctlError | None:
         if not begin.header.setup:
@@ -158,7 +162,7 @@ class Server:
         setup = self._file.setups[begin.header.setup]
         sequencer = Sequencer(self._rack, setup, self._controls, self._outlet, begin.raw)
         try:
-            error = _attempt(sequencer.run)
+            error = _attempt(partial(sequencer.run, begin.demands))
         finally:
             unsafe = _attempt(self._make_safe)
         if unsafe and error and not isinstance(error, Stopped):
@@ -166,7 +170,7 @@ class Server:
         return unsafe or error
 
     def _make_safe(self) -> None:
-        failures = make_safe(self._rack, self._bias_slew, self._outlet.emit)
+        failures = make_safe(self._rack, self._outlet.emit)
         for failure in failures:
             self.warn(failure)
         if failures:

@@ -1,0 +1,163 @@
+"""A bias source and a generator whose commands the bench file gives."""
+
+import math
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, StringConstraints
+
+from labctl.core.units import Hertz, Volts, format_quantity
+
+from .links import VisaBackend
+
+_LONGEST_ERROR_QUEUE = 50
+_PER_PEAK_VOLT = {"Vpp": 2.0, "Vrms": math.sqrt(0.5), "Vpeak": 1.0}
+
+
+def _holds(placeholder: str) -> AfterValidator:
+    def check(command: str) -> str:
+        if re.findall(r"\{.*?\}|[{}?]", command) != ([placeholder] if placeholder else []):
+            raise ValueError(f"must be a command with {placeholder or 'no {value}'} and no query")
+        return command
+
+    return AfterValidator(check)
+
+
+_Line = Annotated[str, StringConstraints(pattern=r"^[ -~]{1,200}$")]
+Command = Annotated[_Line, _holds("")]
+Setter = Annotated[_Line, _holds("{value}")]
+Query = Annotated[str, StringConstraints(pattern=r"^[ -:<-~]{1,100}\?[ -:<-~]{0,50}$")]
+
+
+class _Described(VisaBackend):
+    """Each command is a message of its own, since not every model takes chains."""
+
+    class Options(VisaBackend.Options):
+        model: _Line
+        """Text that the answer to *IDN? must hold."""
+        setup: tuple[Command, ...] = Field((), max_length=50)
+        """Sent while the output is off, each time before it is switched on."""
+        output_on: Command = "OUTP ON"
+        output_off: Command = "OUTP OFF"
+        get_output: Query = "OUTP?"
+        get_error: Query | Literal[""] = "SYST:ERR?"
+        """Empty for a model without an error queue."""
+
+    _switched_on = False
+
+    def connect(self) -> None:
+        self.model = re.escape(self.options.model)
+        super().connect()
+        self._errors()
+
+    def make_safe(self) -> None:
+        self._switched_on = False
+        self.link.send(self.options.output_off)
+        if self._is_on():
+            raise self.failure(f"its output stays on after {self.options.output_off}")
+        self._errors()
+
+    def _is_on(self) -> bool:
+        reply = self.link.ask(self.options.get_output).upper()
+        return reply == "ON" or (reply != "OFF" and bool(self.link.number(reply)))
+
+    def _errors(self) -> list[str]:
+        errors: list[str] = []
+        while self.options.get_error and len(errors) < _LONGEST_ERROR_QUEUE:
+            if re.match(
+                r'"?\+?0+\b|"?no err', error := self.link.ask(self.options.get_error), re.I
+            ):
+                break
+            errors.append(error)
+        return errors
+
+    def _command(self, *commands: str) -> None:
+        for command in commands:
+            with self.link.lock:
+                self.link.send(command)
+                if errors := self._errors():
+                    raise self.failure(f"{command} gave the error {errors[0]}")
+
+    def _set(self, name: str, value: float, tolerance: float) -> None:
+        with self.link.lock:
+            self._command(getattr(self.options, f"set_{name}").replace("{value}", f"{value:.12g}"))
+            self.confirm(
+                name, self.link.ask(getattr(self.options, f"get_{name}")), value, tolerance
+            )
+
+    def _switch_on(self) -> None:
+        self._command(self.options.output_on)
+        self._switched_on = True
+        if not self._is_on():
+            raise self.failure(f"its output stays off after {self.options.output_on}")
+
+
+class ScpiBias(_Described):
+    class Options(_Described.Options):
+        range: tuple[Volts, Volts]
+        set_voltage: Setter = "VOLT {value}"
+        get_voltage: Query = "VOLT?"
+        resolution: Volts = Field(0.01, gt=0)
+
+    def reach(self) -> dict[str, tuple[float, float]]:
+        return {"bias": self.options.range}
+
+    def settings(self) -> dict[str, object]:
+        return {"output": self._is_on(), "voltage": self.link.ask(self.options.get_voltage)}
+
+    def live_output(self) -> str:
+        return format_quantity(self.voltage(), "V") if self._is_on() else ""
+
+    def fault(self) -> str:
+        gone_off = self._switched_on and not self._is_on()
+        return "the bias source's output has gone off" if gone_off else ""
+
+    def voltage(self) -> float:
+        return self.link.ask_number(self.options.get_voltage) if self._is_on() else 0.0
+
+    def set_voltage(self, volts: float) -> None:
+        if not (self._switched_on or self._is_on()):
+            # First too, in case the set-up commands switch the output on.
+            self._set("voltage", 0, self.options.resolution)
+            self._command(*self.options.setup)
+            self._set("voltage", 0, self.options.resolution)
+            self._switch_on()
+        self._set("voltage", volts, self.options.resolution)
+
+
+class ScpiGenerator(_Described):
+    class Options(_Described.Options):
+        amplitude_unit: Literal["Vpp", "Vrms", "Vpeak"]
+        """Of `set_amplitude`, into the real load, once `setup` has been sent."""
+        amplitude_range: tuple[Volts, Volts]
+        """In peak volts."""
+        highest_frequency: Hertz = Field(gt=0)
+        set_frequency: Setter = "FREQ {value}"
+        get_frequency: Query = "FREQ?"
+        set_amplitude: Setter = "VOLT {value}"
+        get_amplitude: Query = "VOLT?"
+
+    def reach(self) -> dict[str, tuple[float, float]]:
+        options = self.options
+        return {"amplitude": options.amplitude_range, "frequency": (0, options.highest_frequency)}
+
+    def settings(self) -> dict[str, object]:
+        queries = {"frequency": self.options.get_frequency, "amplitude": self.options.get_amplitude}
+        return {"output": self._is_on()} | {k: self.link.ask(v) for k, v in queries.items()}
+
+    def live_output(self) -> str:
+        return "its output" if self._is_on() else ""
+
+    def set_sine(self, frequency: float, amplitude: float) -> None:
+        low, high = self.options.amplitude_range
+        if amplitude and not low <= amplitude <= high:
+            raise self.failure(f"its amplitude reaches from {low:g} to {high:g}, not {amplitude:g}")
+        if not (amplitude and self._switched_on):
+            self.make_safe()
+            self._command(*self.options.setup)
+        self._set("frequency", frequency, 1e-6 * frequency)
+        if amplitude:
+            volts = amplitude * _PER_PEAK_VOLT[self.options.amplitude_unit]
+            self._set("amplitude", volts, 0.01 * volts)
+            if not self._switched_on:
+                self._switch_on()

@@ -1,0 +1,23 @@
+"""VISA instruments with SCPI's error queue."""
+
+from .visa import VisaBackend
+
+
+class ScpiBackend(VisaBackend):
+    # Errors from before, or from a broken exchange, are not ours.
+    identity_query = "*CLS;*IDN?"
+
+    def exchange(self, *parts: str) -> list[str]:
+        """Send commands and queries as one message, check for errors, and return the answers.
+
+        One message, because a write and then a query can cost 40 ms on a socket.
+        """
+        message = ";".join(parts)
+        with self.link.lock:
+            reply = self.link.ask(f"{message};:SYST:ERR?")
+            answers = self.link.fields(reply, ";", message.count("?") + 1)
+            error = answers.pop()
+            if self.link.number(error.partition(",")[0]):
+                self.link.send("*CLS")
+                raise self.failure(f"{message} gave the error {error}")
+        return answers

@@ -1,0 +1,119 @@
+"""Instruments behind pyvisa."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
+
+import pyvisa
+from pydantic import Field, field_validator
+from pyvisa.constants import StatusCode
+from pyvisa.rname import parse_resource_name
+
+from labctl.core.errors import InstrumentError
+
+from .link import LONGEST_LINE, Link
+from .linked import LinkedBackend
+
+_ENDINGS = {"lf": "\n", "cr": "\r", "crlf": "\r\n", "lfcr": "\n\r"}
+# All drivers share one resource manager for each library, which is never closed.
+_MANAGING = threading.Lock()
+
+
+class VisaBackend(LinkedBackend):
+    class Options(LinkedBackend.Options):
+        address: str
+        visa: str = ""
+        """The VISA library. By default a vendor's if one is installed, else "@py"."""
+        terminator: Literal["lf", "cr", "crlf", "lfcr"] | None = None
+        """Ends the instrument's replies. By default CR on a serial port, and LF elsewhere."""
+        baud: int = Field(9600, gt=0)
+
+        @field_validator("address")
+        @classmethod
+        def _is_an_address(cls, address: str) -> str:
+            try:
+                parse_resource_name(address)
+            except ValueError:
+                raise ValueError(
+                    f"{address!r} is not a VISA address, such as GPIB0::24::INSTR, ASRL3::INSTR "
+                    "or TCPIP0::HOST::5025::SOCKET"
+                ) from None
+            return address
+
+    def open_link(self) -> Link:
+        port = _VisaPort(self.options)
+        ending = "\r" if port.is_serial else "\n"
+        return Link(port, ending, self.options.timeout, self.station.log)
+
+
+class _VisaPort:
+    advice = "Check that it is on, its cable, and its address and terminator in the bench file."
+
+    def __init__(self, options: VisaBackend.Options) -> None:
+        self.name, self._options = options.address, options
+        parsed = parse_resource_name(options.address)
+        self.is_serial = parsed.interface_type == "ASRL"
+        self._has_device_clear = parsed.resource_class == "INSTR" and not self.is_serial
+        self._ending = _ENDINGS[options.terminator or ("cr" if self.is_serial else "lf")]
+        self._resource: Any = None
+
+    def write(self, text: str) -> None:
+        with _as_os_errors():
+            self._opened().write_raw(text.encode("ascii"))
+
+    def read_line(self, seconds: float) -> str:
+        with _as_os_errors():
+            resource = self._opened()
+            resource.timeout = max(1, round(1000 * seconds))
+            line: bytes = resource.read_bytes(LONGEST_LINE, break_on_termchar=True)
+        return line.decode("ascii", "replace")
+
+    def close(self) -> None:
+        resource, self._resource = self._resource, None
+        if resource is not None:
+            with suppress(pyvisa.Error, OSError):
+                resource.close()
+
+    # On a socket whose peer has gone, clear() and flush() would never return.
+    discard = close
+
+    def _opened(self) -> Any:
+        if self._resource is None:
+            options = self._options
+            settings: dict[str, Any] = {"baud_rate": options.baud} if self.is_serial else {}
+            settings["timeout"] = settings["open_timeout"] = round(1000 * options.timeout)
+            manager = _manager(options.visa)
+            try:
+                self._resource = manager.open_resource(
+                    self.name, read_termination=self._ending, **settings
+                )
+            # pyvisa-py raises a bare Exception for a host that it cannot reach.
+            except Exception as error:
+                raise InstrumentError(
+                    f"{self.name} cannot be opened ({' '.join(str(error).split())}). {self.advice} "
+                    "GPIB and USB also need a vendor's VISA, such as NI-VISA."
+                ) from None
+            if self._has_device_clear:
+                self._resource.clear()
+        return self._resource
+
+
+def _manager(library: str) -> pyvisa.ResourceManager:
+    try:
+        with _MANAGING:
+            return pyvisa.ResourceManager(library)
+    except (OSError, ValueError, pyvisa.Error):
+        raise InstrumentError(
+            f"the VISA library {library!r} is not installed. Install NI-VISA or Keysight IO "
+            'Libraries, or write visa = "@py" in the bench file for LAN and serial instruments.'
+        ) from None
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except pyvisa.VisaIOError as error:
+        timed_out = error.error_code == StatusCode.error_timeout
+        raise (TimeoutError if timed_out else OSError)(error.description) from None

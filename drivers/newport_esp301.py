@@ -1,0 +1,124 @@
+"""Newport ESP301 with a rotation stage. WS is never sent: it would block a stop."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from labctl.core.units import Radians, Unit
+
+from .links import SerialBackend
+
+_RADIANS = {7: math.pi / 180, 9: 1.0}
+_ERROR_QUEUE = 10
+_POLL = 0.05
+_ARRIVAL = math.radians(0.05)
+_LONGEST_HOMING = 180.0
+_LONGEST_STOP = 5.0
+
+
+class Esp301(SerialBackend):
+    class Options(SerialBackend.Options):
+        axis: int = Field(1, ge=1, le=3)
+        level: Radians = Field(0, ge=-math.tau, le=math.tau)
+        """The position at which the device is level, which home is not."""
+        travel: Radians = Field(math.radians(95), gt=0, le=math.tau)
+        """How far from level the cables allow, either way."""
+        speed: Annotated[float, Unit("rad/s")] | None = Field(None, gt=0)
+        """By default the controller's."""
+
+    title = "a Newport ESP301"
+    model = "ESP"
+    identity_query = "VE?"
+    framing = {"baudrate": 19200, "rtscts": True}  # noqa: RUF012
+    # Where the move in progress should end, and by when.
+    _move: tuple[float, float] | None = None
+
+    def connect(self) -> None:
+        super().connect()
+        self._axis = self.options.axis
+        self._errors()
+        self._identity += f", stage {self._ask_text('ID?')}"
+        if (unit := int(self._ask("SN?"))) not in _RADIANS:
+            raise self.failure(f"axis {self._axis} has the unit code {unit}: set it to degrees")
+        self._unit = _RADIANS[unit]
+
+    def reach(self) -> dict[str, tuple[float, float]]:
+        return {"angle": (-self.options.travel, self.options.travel)}
+
+    def settings(self) -> dict[str, object]:
+        return {"motor": self._ask("MO?"), "position": self._ask("TP"), "speed": self._ask("VA?")}
+
+    def angle(self) -> float:
+        """A refused or aborted move also counts as done, so its end is checked."""
+        with self.link.lock:
+            done = self._move is not None and self._ask("MD?")
+            angle = self._ask("TP") * self._unit - self.options.level
+            if self._move and (done or self.station.clock.now() > self._move[1]):
+                (target, _), self._move = self._move, None
+                errors = self._errors()
+                if errors or abs(angle - target) > _ARRIVAL:
+                    where = f"{math.degrees(angle):.2f} deg, not {math.degrees(target):.2f} deg"
+                    raise self.failure("; ".join([f"the stage is at {where}", *errors]))
+        return float(angle)
+
+    def set_angle(self, radians: float) -> None:
+        if not self._ask("MO?"):
+            self._home()
+        level, travel = self.options.level, self.options.travel
+        low, high, target = ((level + angle) / self._unit for angle in (-travel, travel, radians))
+        # Its software limits must hold zero between them.
+        self._command(f"SL{min(low, 0):.5f}", f"SR{max(high, 0):.5f}")
+        if self.options.speed:
+            self._command(f"VA{self.options.speed / self._unit:.5f}")
+        seconds = abs(target - self._ask("TP")) / max(self._ask("VA?"), 1e-6)
+        with self.link.lock:
+            self._command(f"PA{target:.5f}")
+            self._move = radians, self.station.clock.now() + 2 * seconds + _LONGEST_STOP
+
+    def make_safe(self) -> None:
+        """The motor stays on, since the load may be out of balance."""
+        self._move = None
+        self.link.send(f"{self._axis}ST")
+        self._wait(_LONGEST_STOP)
+        self._errors()
+
+    def _home(self) -> None:
+        """After power-up its position means nothing. Homing may turn it far, so it is asked."""
+        self.station.operator.ask(
+            "The stage's motor is off, so it must find its home. Check that it can turn freely."
+        )
+        self._command("MO", "OR")
+        self._wait(_LONGEST_HOMING)
+        if errors := self._errors():
+            raise self.failure(f"homing failed: {errors[0]}")
+
+    def _wait(self, seconds: float) -> None:
+        clock = self.station.clock
+        deadline = clock.now() + seconds
+        while not self._ask("MD?"):
+            if clock.now() > deadline:
+                raise self.failure(f"the stage still moves after {seconds:g} s")
+            clock.sleep(_POLL)
+
+    def _command(self, *commands: str) -> None:
+        message = ";".join(f"{self._axis}{command}" for command in commands)
+        with self.link.lock:
+            if errors := self._errors(f"{message};"):
+                raise self.failure(f"{message} gave the error {errors[0]}")
+
+    def _errors(self, before: str = "") -> list[str]:
+        errors: list[str] = []
+        while len(errors) < _ERROR_QUEUE:
+            code, _, text = self.link.fields(self.link.ask(f"{before}TB?"), ",", 3)
+            if not self.link.number(code):
+                break
+            errors.append(f"{code}, {text}")
+            before = ""
+        return errors
+
+    def _ask_text(self, query: str) -> str:
+        return self.link.ask(f"{self._axis}{query}")
+
+    def _ask(self, query: str) -> float:
+        return self.link.ask_number(f"{self._axis}{query}")

@@ -1,0 +1,217 @@
+"""NI X Series cards, such as the 6366: outputs and one input, streaming on one clock."""
+
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import nidaqmx
+import numpy as np
+from nidaqmx.constants import AcquisitionType, RegenerationMode, TaskMode, TerminalConfiguration
+from nidaqmx.errors import DaqError, Error
+from nidaqmx.stream_readers import AnalogSingleChannelReader, AnalogUnscaledReader
+from nidaqmx.stream_writers import AnalogMultiChannelWriter
+from nidaqmx.system import Device, System
+from pydantic import Field
+
+from labctl.bench import Backend, Station
+from labctl.core.arrays import Counts, Floats
+from labctl.core.declared import Declared
+from labctl.core.errors import InputError, InstrumentError
+from labctl.core.units import format_quantity
+
+from .ni_errors import NO_ROUTE, explained
+
+_OUTPUT_BUFFER = 2.0
+_INPUT_BUFFER = 4.0
+_TIMEOUT = 1.0
+_RESTING_VOLTS = 0.02
+_CONTINUOUS = AcquisitionType.CONTINUOUS
+
+
+class NiDaq(Backend):
+    class Options(Declared):
+        device: str = Field("Dev1", pattern=r"^[\w-]+$")
+        """Its name in NI MAX."""
+
+    def __init__(self, station: Station, options: Options) -> None:
+        super().__init__(station, options)
+        self._name = name = options.device
+        self._output: Any = None
+        self._input: Any = None
+        self._settings: dict[str, object] = {}
+        self._scaling: tuple[float, ...] = ()
+        with explained(name):
+            cards = System.local().devices.device_names
+            if name.lower() not in map(str.lower, cards):
+                raise InstrumentError(
+                    f"there is no NI card {name}; NI-DAQmx knows {', '.join(cards) or 'none'}. "
+                    "Check its cable and power, and its name in the bench file."
+                )
+            self._card = card = Device(name)
+            if card.is_simulated:
+                raise InstrumentError(f"{name} is simulated by NI MAX, and gives made-up data")
+            self._identity = f"NI {card.product_type}, serial {card.serial_num:X}"
+            self._all_outputs = card.ao_physical_chans.channel_names
+            self._highest = max(card.ao_voltage_rngs, default=0.0)
+
+    def identity(self) -> str:
+        return self._identity
+
+    def settings(self) -> dict[str, object]:
+        return {"device": self._name, **self._settings}
+
+    def reach(self) -> dict[str, tuple[float, float]]:
+        return {"drive": (-self._highest, self._highest)}
+
+    def live_output(self) -> str:
+        """Through the card's internal channels, where it has them and nobody is streaming."""
+        self.close()
+        levels = []
+        for output in (channel.rpartition("/")[2] for channel in self._all_outputs):
+            with suppress(Error), nidaqmx.Task() as task:
+                task.ai_channels.add_ai_voltage_chan(
+                    f"{self._name}/_{output}_vs_aognd", min_val=-10, max_val=10
+                )
+                volts = AnalogSingleChannelReader(task.in_stream).read_one_sample(_TIMEOUT)
+                if abs(volts) > _RESTING_VOLTS:
+                    levels.append(f"{format_quantity(volts, 'V', digits=3)} on {output}")
+        return " and ".join(levels)
+
+    def configure(self, rate: float, outputs: Sequence[str], input: str, volts: float) -> None:
+        self.close()
+        try:
+            with explained(self._name):
+                self._check_fit(rate, volts)
+                self._configure_output(rate, outputs)
+                try:
+                    self._configure_input(rate, input, volts, shared_clock=True)
+                except DaqError as error:
+                    if error.error_code not in NO_ROUTE:
+                        raise
+                    self._input.close()
+                    self._configure_input(rate, input, volts, shared_clock=False)
+        except BaseException:
+            self.close()
+            raise
+
+    def scaling(self) -> tuple[float, ...]:
+        return self._scaling
+
+    def write(self, samples: Floats) -> None:
+        with explained(self._name):
+            self._writer.write_many_sample(np.ascontiguousarray(samples, np.float64), _TIMEOUT)
+
+    def start(self) -> None:
+        """The input first: it waits for the output, so both count from one edge."""
+        with explained(self._name):
+            self._input.start()
+            self._output.start()
+
+    def read(self, count: int) -> Counts:
+        counts = np.empty((1, count), np.int16)
+        with explained(self._name):
+            try:
+                self._reader.read_int16(counts, count, count / self._rate + _TIMEOUT)
+            except DaqError:
+                # An underflow stops the shared clock, and shows here as a timeout. This raises it.
+                self._output.is_task_done()
+                raise
+        return counts
+
+    def make_safe(self) -> None:
+        """A stopped output keeps its last sample, so each is then written to zero."""
+        _close(self._output)
+        self._output = None
+        try:
+            with explained(self._name):
+                try:
+                    self._write_zeros()
+                except DaqError:
+                    # The last resort, since it ends every program's tasks on the card.
+                    self._card.reset_device()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        _close(self._output)
+        _close(self._input)
+        self._output = self._input = None
+
+    def _write_zeros(self) -> None:
+        if self._all_outputs:
+            with nidaqmx.Task() as task:
+                task.ao_channels.add_ao_voltage_chan(",".join(self._all_outputs))
+                writer = AnalogMultiChannelWriter(task.out_stream, auto_start=True)
+                writer.write_one_sample(np.zeros(len(self._all_outputs)), _TIMEOUT)
+
+    def _check_fit(self, rate: float, volts: float) -> None:
+        """With one input in use, a card that shares its converter is as good as any."""
+        card = self._card
+        clocked = self._all_outputs and card.ao_samp_clk_supported
+        fastest = min(card.ao_max_rate if clocked else 0, card.ai_max_single_chan_rate)
+        if rate > fastest * (1 + 1e-6):
+            raise InputError(
+                f"the {self._identity} streams at most {format_quantity(fastest, 'Hz', 4)} both "
+                f"ways, and the set-up needs {format_quantity(rate, 'Hz')}. Use a faster card, "
+                "such as the 6366, or the generator and the lock-in."
+            )
+        if volts > (widest := max(card.ai_voltage_rngs)):
+            raise InputError(f"the {self._identity} has no input_range above {widest:g} V")
+
+    def _configure_output(self, rate: float, outputs: Sequence[str]) -> None:
+        self._output = task = nidaqmx.Task()
+        for output in outputs:
+            task.ao_channels.add_ao_voltage_chan(
+                f"{self._name}/{output}", min_val=-self._highest, max_val=self._highest
+            )
+        task.timing.cfg_samp_clk_timing(rate, sample_mode=_CONTINUOUS)
+        # Otherwise a late writer would let old samples play again, and a hung one for ever.
+        task.out_stream.regen_mode = RegenerationMode.DONT_ALLOW_REGENERATION
+        task.out_stream.output_buf_size = _even(_OUTPUT_BUFFER * rate)
+        _check_rate(task, rate)
+        task.control(TaskMode.TASK_RESERVE)
+        self._writer, self._rate = AnalogMultiChannelWriter(task.out_stream, auto_start=False), rate
+
+    def _configure_input(self, rate: float, input: str, volts: float, shared_clock: bool) -> None:
+        self._input = task = nidaqmx.Task()
+        channel = task.ai_channels.add_ai_voltage_chan(
+            f"{self._name}/{input}", "", TerminalConfiguration.DIFF, -volts, volts
+        )
+        clock = self._output.timing.samp_clk_term if shared_clock else ""
+        task.timing.cfg_samp_clk_timing(rate, clock, sample_mode=_CONTINUOUS)
+        if not shared_clock:
+            trigger = self._output.triggers.start_trigger.term
+            task.triggers.start_trigger.cfg_dig_edge_start_trig(trigger)
+            _check_rate(task, rate)
+        task.in_stream.input_buf_size = _even(_INPUT_BUFFER * rate)
+        # A bad setting may show only now.
+        task.control(TaskMode.TASK_COMMIT)
+        self._reader = AnalogUnscaledReader(task.in_stream)
+        self._scaling = tuple(channel.ai_dev_scaling_coeff)
+        self._settings = {
+            "rate": self._output.timing.samp_clk_rate,
+            "range": channel.ai_rng_high,
+            "scaling": self._scaling,
+            "input_clock": clock or "its own, started by the output's trigger",
+        }
+
+
+def _check_rate(task: Any, rate: float) -> None:
+    """The card changes in silence any rate that its timebase does not divide to."""
+    if not math.isclose(actual := task.timing.samp_clk_rate, rate, rel_tol=1e-9):
+        raise InputError(
+            f"the card cannot make a sample_rate of {format_quantity(rate, 'Hz', 11)}. "
+            f"The nearest is {format_quantity(actual, 'Hz', 11)}."
+        )
+
+
+def _close(task: Any) -> None:
+    if task is not None:
+        # Closing reports any error that the stream has had.
+        with suppress(Error):
+            task.close()
+
+
+def _even(samples: float) -> int:
+    return 2 * math.ceil(samples / 2)

@@ -1,0 +1,119 @@
+"""`labctl bench`: writing, checking and emulating a bench."""
+
+import re
+import signal
+import time
+from pathlib import Path
+
+import click
+
+from labctl.core.errors import InputError, InstrumentError
+
+from .outcome import Outcome
+
+_FILE = click.Path(path_type=Path)
+_FAULT = re.compile(r"(\w+):([\w-]+)(?:@(\d{1,9}))?")
+
+
+class Bystander:
+    """The operator, for a command that asks nothing."""
+
+    def ask(self, text: str, wants_reply: bool = False) -> str:
+        raise InstrumentError(f"this needs an operator: {text}")
+
+    def warn(self, text: str) -> None:
+        click.secho(f"Warning: {text}", fg="yellow", err=True)
+
+    def instruct(self, text: str) -> None:
+        click.secho(f"By hand, now: {text}", fg="yellow", err=True)
+
+
+@click.group()
+def bench() -> None:
+    """Write, check or emulate a bench."""
+
+
+@bench.command()
+@click.option("--out", type=_FILE, metavar="FILE", default="bench.toml", show_default=True)
+@click.option("--real", is_flag=True, help="For real instruments, with the limits left to you.")
+def init(out: Path, real: bool) -> None:
+    """Write a commented bench file: the simulated bench's, or a form for your own."""
+    from labctl.bench.bench_file import template_text
+    from labctl.storage.naming import new_text_file
+
+    with new_text_file(out) as file:
+        file.write(template_text("real" if real else "simulated"))
+    if real:
+        click.echo(f"Wrote {out}. Fill it in, then try it: labctl bench check --bench {out}")
+    else:
+        click.echo(f"Wrote {out}, the simulated bench. For real instruments, add --real.")
+
+
+@bench.command()
+@click.argument("given", type=_FILE, metavar="[FILE]", required=False)
+@click.option("--bench", type=_FILE, metavar="FILE", help="The bench file. Default: simulated.")
+@click.option("--json", is_flag=True, help="Print one JSON object.")
+@click.pass_obj
+def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) -> None:
+    """Report each instrument's identity and state. No output moves."""
+    from labctl.bench import read_bench_file
+    from labctl.bench.rack import Rack
+    from labctl.bench.survey import survey
+
+    from .text import print_survey
+
+    file = read_bench_file(bench or given)
+    rack = Rack(file, Bystander(), lambda kind, text: None)
+    try:
+        findings = survey(rack)
+    finally:
+        rack.close()
+    outcome.simulated = file.simulated
+    outcome.results = {role: vars(found) for role, found in findings.items()}
+    print_survey(file, findings)
+    if failing := [role for role, found in findings.items() if found.problems]:
+        raise InstrumentError(f"not ready: {', '.join(failing)}")
+    outcome.status = "finished"
+
+
+@bench.command()
+@click.option("--out", type=_FILE, metavar="FILE", default="emulated.toml", show_default=True)
+@click.option("--bench", type=_FILE, metavar="FILE", help="Emulate this bench file's instruments.")
+@click.option("--card", type=click.Choice(["6366", "6363", "6212"]), default="6366")
+@click.option(
+    "--fault",
+    "faults",
+    multiple=True,
+    metavar="ROLE:KIND[@N]",
+    help="Inject a fault, at once or after N messages: bias:already-on, daq:underflow@20.",
+)
+def emulate(out: Path, bench: Path | None, card: str, faults: tuple[str, ...]) -> None:
+    """Serve emulated instruments on this computer, until Ctrl-C.
+
+    FILE becomes a bench file that reaches them through the real drivers. If it already is one, its
+    set-ups are kept.
+    """
+    from labctl.bench import read_bench_file
+    from labctl.core.plugins import plugins
+    from labctl.storage.naming import replace_text_file
+
+    source = read_bench_file(bench).text if bench else None
+    if out.exists() and out.stat().st_size:
+        if bench or not re.search(r"(?m)^emulator\b", out.read_text("utf-8", "replace")):
+            raise InputError(f"{out} already exists, and is never overwritten")
+        source = read_bench_file(out).text
+    with plugins("simulator")["emulation"].load()(source, card) as emulation:
+        for fault in faults:
+            if not (found := _FAULT.fullmatch(fault.lower())):
+                raise InputError(f"write a fault as ROLE:KIND or ROLE:KIND@N, not {fault!r}")
+            emulation.inject(found[1], found[2].replace("-", "_"), int(found[3] or 0))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        try:
+            replace_text_file(out, emulation.text)
+            click.echo("Serving the emulators until Ctrl-C. In another terminal, try:")
+            click.echo(f"  labctl bench check --bench {out}\n  labctl run sweep --bench {out}")
+            while True:
+                time.sleep(1)
+        except KeyboardInterrupt:
+            click.echo("Stopped.")

@@ -1,0 +1,120 @@
+"""The NI driver, through the real nidaqmx package, on the card model."""
+
+import ctypes
+import re
+from importlib.metadata import version
+from pathlib import Path
+from unittest.mock import Mock
+
+import nidaqmx
+import numpy as np
+import pytest
+from nidaqmx._lib import lib_importer
+from nidaqmx.constants import AcquisitionType, TerminalConfiguration
+from nidaqmx.stream_readers import AnalogUnscaledReader
+
+from labctl import InputError, InstrumentError
+from labctl.core.errors import GapError
+from labctl_drivers.ni_daq import NiDaq
+
+
+def streaming(emulation, volts=1.0):
+    daq = emulation.connect().daq
+    daq.configure(2e6, ["ao0"], "ai1", 5)
+    daq.write(np.full((1, 100_000), volts))
+    daq.start()
+    daq.read(1000)
+    return daq
+
+
+def test_the_seam_is_that_of_the_pinned_package():
+    pins = (Path(__file__).parents[2] / "constraints.txt").read_text()
+    assert version("nidaqmx") == re.search(r"nidaqmx==(\S+)", pins)[1]
+
+
+def test_the_model_keeps_the_cards_bad_habits(emulate):
+    emulation = emulate("daq")
+    emulation.connect()
+    with nidaqmx.Task() as output, nidaqmx.Task() as input, nidaqmx.Task() as rival:
+        output.ao_channels.add_ao_voltage_chan("Dev1/ao0")
+        input.ai_channels.add_ai_voltage_chan("Dev1/ai0", min_val=-10, max_val=10)
+        for task in (output, input):
+            task.timing.cfg_samp_clk_timing(1.9e6, sample_mode=AcquisitionType.CONTINUOUS)
+        rates = output.timing.samp_clk_rate, input.timing.samp_clk_rate
+        assert rates == pytest.approx((1.887e6, 1.923e6), rel=1e-3)
+        assert input.ai_channels["Dev1/ai0"].ai_dev_scaling_coeff[1] == pytest.approx(320e-6, 2e-3)
+        with pytest.raises(nidaqmx.DaqError, match="-200462"):
+            output.start()
+        with pytest.raises(ctypes.ArgumentError):
+            AnalogUnscaledReader(input.in_stream).read_int16(np.zeros((1, 2), "f4"), 2)
+        with pytest.raises(nidaqmx.DaqError, match="-200077"):
+            rival.ai_channels.add_ai_voltage_chan("Dev1/ai2", "", TerminalConfiguration.RSE)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("underflow", "ran dry.*-200290"), ("overflow", "overflowed"), ("silence", "stopped coming")],
+)
+def test_a_break_is_named_and_the_held_level_goes_to_zero(emulate, fault, message):
+    daq = streaming(emulation := emulate("daq"))
+    emulation.inject("daq", fault)
+    with pytest.raises(GapError, match=message):
+        daq.read(1000)
+    assert emulation.world.held["ao0"] == pytest.approx(1, abs=1e-3)
+    daq.make_safe()
+    assert emulation.world.held == {"ao0": 0, "ao1": 0}
+    assert emulation.card.tasks == []
+
+
+def test_old_samples_never_play_again_and_the_level_outlasts_its_client(emulate, eventually):
+    emulation = emulate("daq")
+    rack = emulation.connect()
+    rack.daq.configure(2e6, ["ao0"], "ai0", 1)
+    rack.daq.write(np.linspace(1, 0.5, 1000)[np.newaxis])
+    rack.daq.start()
+    rack.clock.sleep(1)
+    assert emulation.card.tasks[0].moved == 1000
+    rack.simulator._connection.close()
+    eventually(lambda: not emulation.card.tasks)
+    assert emulation.connect().daq.live_output() == "500 mV on ao0"
+
+
+def test_without_a_route_for_the_clock_both_start_on_one_trigger(emulate):
+    emulation = emulate("daq")
+    emulation.inject("daq", "no_route")
+    daq = streaming(emulation)
+    assert "trigger" in daq.settings()["input_clock"]
+    assert daq.read(1000).mean() * daq.scaling()[1] == pytest.approx(2, abs=0.01)
+
+
+def test_an_unfit_card_or_setting_is_refused(emulate):
+    daq = emulate("daq", card="6212").connect().daq
+    with pytest.raises(InputError, match=r"USB-6212.* at most 250 kHz .* needs 2 MHz"):
+        daq.configure(2e6, ["ao0"], "ai0", 10)
+    with pytest.raises(InputError, match=r"nearest is 190\.11406844 kHz"):
+        daq.configure(190e3, ["ao0"], "ai0", 10)
+    with pytest.raises(InputError, match="no input_range above 10 V"):
+        daq.configure(125e3, ["ao0"], "ai0", 20)
+    with pytest.raises(InstrumentError, match="lacks a channel"):
+        daq.configure(125e3, ["ao7"], "ai0", 10)
+    daq.configure(190.11406844e3, ["ao0"], "ai0", 10)
+
+
+def test_a_card_that_another_program_holds_is_refused_but_can_be_made_safe(emulate):
+    streaming(emulation := emulate("daq"))
+    second = emulation.connect().daq
+    with pytest.raises(InstrumentError, match="another program"):
+        second.configure(2e6, ["ao0"], "ai0", 10)
+    second.make_safe()
+    assert emulation.world.held == {"ao0": 0, "ao1": 0}
+
+
+def test_a_missing_card_or_driver_says_what_to_do(emulate, monkeypatch):
+    with monkeypatch.context() as patch:
+        missing = Mock(side_effect=nidaqmx.errors.DaqNotFoundError(""))
+        patch.setattr(lib_importer, "_import_lib", missing)
+        with pytest.raises(InstrumentError, match=r"Install it from ni\.com"):
+            NiDaq(Mock(), NiDaq.Options())
+    emulate("daq").connect()
+    with pytest.raises(InstrumentError, match="no NI card Dev2; NI-DAQmx knows Dev1"):
+        NiDaq(Mock(), NiDaq.Options(device="Dev2"))
