@@ -63,7 +63,7 @@ def test(pytest_arguments):
         "ruff format": ["-m", "ruff", "format", "--check", "."],
         "mypy": ["-m", "mypy", "--strict", *SOURCES],
         "import-linter": ["-c", LINT_IMPORTS],
-        "pytest": ["-m", "pytest", *pytest_arguments],
+        "pytest": ["-m", "pytest", "-n", "2", "--dist", "loadfile", *pytest_arguments],
     }
     for name, arguments in steps.items():
         print(f"== {name}", flush=True)

@@ -8,7 +8,17 @@ from importlib import import_module
 
 import psutil
 
-NAMES = ("demodulation", "logging_rate", "chain", "card_load", "accuracy", "start_up", "window")
+NAMES = (
+    "demodulation",
+    "logging_rate",
+    "chain",
+    "card_load",
+    "accuracy",
+    "kills",
+    "stopping",
+    "start_up",
+    "window",
+)
 
 parser = argparse.ArgumentParser(prog="python start.py benchmark")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from labctl.core.recorded import STREAMS
-from labctl.storage import Header, RunLog
+from labctl.storage import Header, RunLog, create_run
 
 from .measuring import median_times, report
 
@@ -19,7 +19,7 @@ def main(options):
         path = Path(folder) / "run"
 
         def run_file():
-            log = RunLog(path, Header("benchmark", {}, {}, 0), {"raw": STREAMS["raw"]})
+            log = RunLog(create_run(path, Header("benchmark", {}, {}, 0), {"raw": STREAMS["raw"]}))
             for _ in range(BLOCKS):
                 log.has_room(10)
                 log.append("raw", {"counts": block})

@@ -1,5 +1,6 @@
 """Alicat PC and PCD pressure controllers. The tare commands are never sent."""
 
+import math
 import time
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -33,7 +34,7 @@ class Alicat(SerialBackend):
             parse_quantity(f"1 {unit}", "Pa")
             return unit
 
-    title = "an Alicat controller"
+    title = "Alicat"
     framing = {"baudrate": 19200}  # noqa: RUF012
     reply_ending = "\r"
     model = r"\dv\d|GP\d"
@@ -43,8 +44,10 @@ class Alicat(SerialBackend):
         self._pascals = parse_quantity(f"1 {self.options.unit}", "Pa")
         self.identity_query = f"{letter}VE"
         self.link.send("")
-        time.sleep(2 * _STREAM_INTERVAL)
-        if len(self.link.port.read_line(0).split()) > 1:
+        heard, deadline = "", time.perf_counter() + 3 * _STREAM_INTERVAL
+        while time.perf_counter() < deadline:
+            heard += self.link.port.read_line(0)
+        if len(heard.split()) > 1:
             # It is streaming, and deaf to its letter. Firmwares differ in how that is ended.
             self.link.send(f"@@={letter}\r@@ {letter}")
             time.sleep(2 * _STREAM_INTERVAL)
@@ -61,10 +64,9 @@ class Alicat(SerialBackend):
         return {"frame": " ".join(self._frame("")), "unit": self.options.unit}
 
     def pressure(self) -> float:
+        """Infinite above its range, as when a vented chamber is pumped down."""
         frame = self._frame("")
-        if "POV" in frame:
-            raise self.failure("the pressure is above its range")
-        return self.link.number(frame[1]) * self._pascals
+        return math.inf if "POV" in frame else self.link.number(frame[1]) * self._pascals
 
     def set_pressure(self, pascals: float) -> None:
         wanted = pascals / self._pascals
@@ -84,7 +86,10 @@ class Alicat(SerialBackend):
 
     def make_safe(self) -> None:
         """A set point of 0 would ask for a full pump-down, so the valves are held closed."""
-        self._frame("HC")
+        with self.link.lock:
+            if not self.link.in_step:
+                self.link.send(f"{self._letter}HC")
+            self._frame("HC")
 
     def _agrees(self, echo: str, wanted: float) -> bool:
         found = self.link.number(echo)

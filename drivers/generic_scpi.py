@@ -2,13 +2,13 @@
 
 import math
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from labctl.core.units import Hertz, Volts, format_quantity
 
-from .links import VisaBackend
+from .links import Link, VisaBackend
 
 _LONGEST_ERROR_QUEUE = 50
 _PER_PEAK_VOLT = {"Vpp": 2.0, "Vrms": math.sqrt(0.5), "Vpeak": 1.0}
@@ -45,8 +45,11 @@ class _Described(VisaBackend):
 
     _switched_on = False
 
+    def open_link(self) -> Link:
+        self.title, self.model = self.options.model, re.escape(self.options.model)
+        return super().open_link()
+
     def connect(self) -> None:
-        self.model = re.escape(self.options.model)
         super().connect()
         self._errors()
 
@@ -85,6 +88,12 @@ class _Described(VisaBackend):
                 name, self.link.ask(getattr(self.options, f"get_{name}")), value, tolerance
             )
 
+    def _set_up(self, *then: str) -> None:
+        self._command(*self.options.setup, *then)
+        if self._is_on():
+            self.make_safe()
+            raise self.failure("a command in `setup` switches its output on")
+
     def _switch_on(self) -> None:
         self._command(self.options.output_on)
         self._switched_on = True
@@ -103,7 +112,7 @@ class ScpiBias(_Described):
         return {"bias": self.options.range}
 
     def settings(self) -> dict[str, object]:
-        return {"output": self._is_on(), "voltage": self.link.ask(self.options.get_voltage)}
+        return {"output": self._is_on(), "voltage": self.voltage()}
 
     def live_output(self) -> str:
         return format_quantity(self.voltage(), "V") if self._is_on() else ""
@@ -117,18 +126,19 @@ class ScpiBias(_Described):
 
     def set_voltage(self, volts: float) -> None:
         if not (self._switched_on or self._is_on()):
-            # First too, in case the set-up commands switch the output on.
-            self._set("voltage", 0, self.options.resolution)
-            self._command(*self.options.setup)
-            self._set("voltage", 0, self.options.resolution)
+            # Not read back yet: a query that measures may switch the output on.
+            self._command(zero := self.options.set_voltage.replace("{value}", "0"))
+            self._set_up(zero)
             self._switch_on()
         self._set("voltage", volts, self.options.resolution)
 
 
 class ScpiGenerator(_Described):
     class Options(_Described.Options):
-        amplitude_unit: Literal["Vpp", "Vrms", "Vpeak"]
-        """Of `set_amplitude`, into the real load, once `setup` has been sent."""
+        set_load: Command | Literal[""] = "OUTP:LOAD INF"
+        """Left at 50 ohm, a generator gives an electrode twice the amplitude."""
+        set_unit: Command | Literal[""] = "VOLT:UNIT VPP"
+        amplitude_unit: Literal["Vpp", "Vrms", "Vpeak"] = "Vpp"
         amplitude_range: tuple[Volts, Volts]
         """In peak volts."""
         highest_frequency: Hertz = Field(gt=0)
@@ -136,6 +146,14 @@ class ScpiGenerator(_Described):
         get_frequency: Query = "FREQ?"
         set_amplitude: Setter = "VOLT {value}"
         get_amplitude: Query = "VOLT?"
+        set_offset: Setter = "VOLT:OFFS {value}"
+        get_offset: Query = "VOLT:OFFS?"
+
+        @model_validator(mode="after")
+        def _unit_is_consistent(self) -> Self:
+            if len({"set_unit", "amplitude_unit"} & self.model_fields_set) == 1:
+                raise ValueError("state set_unit and amplitude_unit together")
+            return self
 
     def reach(self) -> dict[str, tuple[float, float]]:
         options = self.options
@@ -153,11 +171,22 @@ class ScpiGenerator(_Described):
         if amplitude and not low <= amplitude <= high:
             raise self.failure(f"its amplitude reaches from {low:g} to {high:g}, not {amplitude:g}")
         if not (amplitude and self._switched_on):
-            self.make_safe()
-            self._command(*self.options.setup)
+            self._prepare()
         self._set("frequency", frequency, 1e-6 * frequency)
         if amplitude:
             volts = amplitude * _PER_PEAK_VOLT[self.options.amplitude_unit]
             self._set("amplitude", volts, 0.01 * volts)
             if not self._switched_on:
                 self._switch_on()
+
+    def _prepare(self) -> None:
+        """It is turned right down before `setup`, in case that switches it on."""
+        options = self.options
+        scale = [command for command in (options.set_load, options.set_unit) if command]
+        self.make_safe()
+        self._command(*scale)
+        lowest = 2 * options.amplitude_range[0] * _PER_PEAK_VOLT[options.amplitude_unit]
+        self._set("offset", 0, 0)
+        self._set("amplitude", lowest, lowest / 2)
+        self._set_up(*scale)
+        self._set("offset", 0, 0)

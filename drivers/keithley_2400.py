@@ -12,7 +12,7 @@ from labctl.core.units import Unit, format_quantity
 from .links import ScpiBackend
 
 _HIGHEST = 210.0
-# It rounds any other ceiling down.
+# It rounds any other ceiling down, and these are good to 5%.
 _CEILINGS = (20, 40, 60, 80, 100, 120, 160)
 _STEPS_IN_RANGE = 40_000
 _COMPLIANCE_BITS = 1 << 3 | 1 << 16
@@ -23,8 +23,9 @@ class Keithley2400(ScpiBackend):
     class Options(ScpiBackend.Options):
         compliance: Annotated[float, Unit("A")] = Field(10e-6, ge=1e-9, le=0.1)
 
-    title = "a Keithley 2400"
+    title = "Keithley 2400"
     model = r"KEITHLEY.*MODEL 2400"
+    serial_terminator = "cr"
     _highest = _HIGHEST
     _switched_on = False
 
@@ -70,7 +71,7 @@ class Keithley2400(ScpiBackend):
         status = int(self.link.number(reading.rpartition(",")[2]))
         if status & _COMPLIANCE_BITS:
             limit = format_quantity(self.options.compliance, "A")
-            return f"the bias source is in compliance at {limit}: the device or a cable leaks"
+            return f"the bias source is in compliance at {limit}: a leak, or too fast a bias_slew"
         return "the bias source is at its voltage ceiling" if status & _CEILING_BIT else ""
 
     def make_safe(self) -> None:
@@ -84,7 +85,7 @@ class Keithley2400(ScpiBackend):
 
     def _switch_on(self) -> None:
         """The range is fixed while off, because a change of range can glitch."""
-        ceiling = next((volts for volts in _CEILINGS if volts >= self._highest), "NONE")
+        ceiling = next((volts for volts in _CEILINGS if 0.95 * volts >= self._highest), "NONE")
         compliance, level = self.exchange(
             ":SOUR:FUNC VOLT;:SOUR:VOLT:MODE FIX;:SOUR:VOLT 0",
             f":SOUR:VOLT:RANG {self._highest:.6e};:SOUR:VOLT:PROT {ceiling}",

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from .links import ScpiBackend
 
-_MODES = ("AM", "FM", "PM", "FSK", "SUM", "SWE", "BURS")
+_MODES = ("AM", "FM", "PM", "FSK", "BPSK", "SUM", "SWE", "BURS")
 
 
 class Keysight33500(ScpiBackend):
@@ -15,7 +15,7 @@ class Keysight33500(ScpiBackend):
         load: Literal["high-z", "50 ohm"] = "high-z"
         """What the output really drives. Set for 50 ohm, it would give an electrode double."""
 
-    title = "a Keysight 33500B or 33600A"
+    title = "Keysight 33500B"
     # The maker may read Agilent or Keysight.
     model = r",\s*33[56]\d\d[AB]\s*,"
     _playing = False

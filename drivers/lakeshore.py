@@ -25,7 +25,7 @@ class LakeShore(SerialBackend):
         ramp: Annotated[float, Unit("K/s")] | None = Field(None, ge=0.1 / 60, le=100 / 60)
         """Of the set point, such as "5 K/min". By default it steps."""
 
-    title = "a Lake Shore 335 or 336"
+    title = "Lake Shore"
     model = r"MODEL\s*33[56]"
     identity_query = "*CLS;*IDN?"
     framing = {"baudrate": 57600, "bytesize": 7, "parity": "O"}  # noqa: RUF012
@@ -37,6 +37,11 @@ class LakeShore(SerialBackend):
         names = ("SETP", "RANGE", "RAMP", "OUTMODE", "PID")
         answers = self._exchange(*(f"{name}? {self.options.output}" for name in names))
         return dict(zip(map(str.lower, names), answers, strict=True))
+
+    def reach(self) -> dict[str, tuple[float, float]]:
+        """A cut-out is never raised, since it may be the lab's own."""
+        cut_out = self.link.number(*self._exchange(f"TLIMIT? {self.options.input}"))
+        return {"temperature": (0.0, cut_out - _CUT_OUT_MARGIN / 2)} if cut_out else {}
 
     def live_output(self) -> str:
         ranges = map(self.link.number, self._exchange(*(f"RANGE? {n}" for n in self._outputs())))
@@ -66,7 +71,9 @@ class LakeShore(SerialBackend):
         (found,) = self._exchange(f"RAMP {loop},0,1", f"SETP {loop},{start:.3f}", f"SETP? {loop}")
         self.confirm("set point", found, start, 0.011)
         if ramp:
-            self._exchange(f"RAMP {loop},1,{60 * ramp:.1f}", f"SETP {loop},{kelvin - zero:.3f}")
+            (found,) = self._exchange(f"RAMP {loop},1,{60 * ramp:.1f}", f"RAMP? {loop}")
+            self.confirm("ramp", found.rpartition(",")[2], 60 * ramp, 0.051)
+            self._exchange(f"SETP {loop},{kelvin - zero:.3f}")
         power = _RANGES.index(self.options.heater_range)
         (found,) = self._exchange(f"RANGE {loop},{power}", f"RANGE? {loop}")
         self._heating = True

@@ -5,7 +5,7 @@ import math
 
 from labctl.bench import Backend
 from labctl.core.recorded import TEXT_BYTES, Part
-from labctl.core.units import format_quantity, parse_quantity
+from labctl.core.units import format_quantity, parse_quantity, with_its_unit
 
 
 class Manual(Backend):
@@ -28,9 +28,9 @@ class Manual(Backend):
         while True:
             reply = self.station.operator.ask(complaint + question, wants_reply=True).strip()
             try:
-                value = parse_quantity(reply, unit)
-                if not math.isfinite(value) or reply[-1] in "0123456789.,":
-                    raise ValueError("that needs a unit")
+                if not math.isfinite(value := parse_quantity(reply, unit)):
+                    raise ValueError("that is too large")
+                with_its_unit(reply)
             except ValueError as error:
                 complaint = f"Sorry, {error}. "
             else:
@@ -71,7 +71,7 @@ class ManualLockIn(Manual):
             f"Set the lock-in's filter to settle within {format_quantity(seconds, 's', digits=2)}."
         )
 
-    def response(self) -> complex:
+    def response(self, frequency: float) -> complex:
         rms = self._read("the lock-in's R (rms, as it shows it)", "V", "12.5 mV")
         return cmath.rect(math.sqrt(2) * rms, self._read("its phase", "rad", "-90 deg"))
 
@@ -107,6 +107,9 @@ class ManualStage(Manual):
     def set_angle(self, radians: float) -> None:
         self.station.operator.ask(f"Turn the stage to {format_quantity(radians, 'rad')}.")
         self._radians = radians
+
+    def come_to_rest(self) -> None:
+        pass
 
 
 class ManualHandler(Manual):

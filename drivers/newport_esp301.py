@@ -3,9 +3,9 @@
 import math
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from labctl.core.units import Radians, Unit
+from labctl.core.units import Radians, Seconds, Unit, with_its_unit
 
 from .links import SerialBackend
 
@@ -15,24 +15,30 @@ _POLL = 0.05
 _ARRIVAL = math.radians(0.05)
 _LONGEST_HOMING = 180.0
 _LONGEST_STOP = 5.0
+# Its own display is in degrees, so a bare number would hardly be meant in radians.
+_SPELT_OUT = BeforeValidator(with_its_unit)
+_Angle = Annotated[Radians, _SPELT_OUT]
 
 
 class Esp301(SerialBackend):
     class Options(SerialBackend.Options):
         axis: int = Field(1, ge=1, le=3)
-        level: Radians = Field(0, ge=-math.tau, le=math.tau)
+        level: _Angle = Field(0, ge=-math.tau, le=math.tau)
         """The position at which the device is level, which home is not."""
-        travel: Radians = Field(math.radians(95), gt=0, le=math.tau)
+        travel: _Angle = Field(math.radians(95), validate_default=False, gt=0, le=math.tau)
         """How far from level the cables allow, either way."""
-        speed: Annotated[float, Unit("rad/s")] | None = Field(None, gt=0)
+        speed: Annotated[float, Unit("rad/s"), _SPELT_OUT] | None = Field(None, gt=0)
         """By default the controller's."""
+        dwell: Seconds = Field(0.3, ge=0, le=60)
+        """After each move, for the shaking to die."""
 
-    title = "a Newport ESP301"
+    title = "ESP301"
     model = "ESP"
     identity_query = "VE?"
     framing = {"baudrate": 19200, "rtscts": True}  # noqa: RUF012
     # Where the move in progress should end, and by when.
     _move: tuple[float, float] | None = None
+    _homing = False
 
     def connect(self) -> None:
         super().connect()
@@ -59,11 +65,11 @@ class Esp301(SerialBackend):
                 errors = self._errors()
                 if errors or abs(angle - target) > _ARRIVAL:
                     where = f"{math.degrees(angle):.2f} deg, not {math.degrees(target):.2f} deg"
-                    raise self.failure("; ".join([f"the stage is at {where}", *errors]))
-        return float(angle)
+                    raise self.failure("; ".join(errors) or f"the stage is at {where}")
+        return round(float(angle), 9) + 0.0
 
     def set_angle(self, radians: float) -> None:
-        if not self._ask("MO?"):
+        if self._homing or not self._ask("MO?"):
             self._home()
         level, travel = self.options.level, self.options.travel
         low, high, target = ((level + angle) / self._unit for angle in (-travel, travel, radians))
@@ -76,22 +82,32 @@ class Esp301(SerialBackend):
             self._command(f"PA{target:.5f}")
             self._move = radians, self.station.clock.now() + 2 * seconds + _LONGEST_STOP
 
+    def come_to_rest(self) -> None:
+        self._wait(_LONGEST_STOP)
+        self.angle()
+        self.station.clock.sleep(self.options.dwell)
+
     def make_safe(self) -> None:
         """The motor stays on, since the load may be out of balance."""
         self._move = None
         self.link.send(f"{self._axis}ST")
         self._wait(_LONGEST_STOP)
         self._errors()
+        if self._homing:
+            # A motor that is on passes for a stage that has found its home.
+            self._command("MF")
 
     def _home(self) -> None:
         """After power-up its position means nothing. Homing may turn it far, so it is asked."""
-        self.station.operator.ask(
-            "The stage's motor is off, so it must find its home. Check that it can turn freely."
-        )
+        question = "The stage must find its home, and may turn far. Type yes if it can turn freely."
+        if self.station.operator.ask(question, wants_reply=True).strip().lower() != "yes":
+            raise self.failure("it cannot move before it has found its home")
+        self._homing = True
         self._command("MO", "OR")
         self._wait(_LONGEST_HOMING)
         if errors := self._errors():
             raise self.failure(f"homing failed: {errors[0]}")
+        self._homing = False
 
     def _wait(self, seconds: float) -> None:
         clock = self.station.clock

@@ -20,7 +20,7 @@ from labctl.core.declared import Declared
 from labctl.core.errors import InputError, InstrumentError
 from labctl.core.units import format_quantity
 
-from .ni_errors import NO_ROUTE, explained
+from .ni_errors import NO_ROUTE, RESERVED, explained
 
 _OUTPUT_BUFFER = 2.0
 _INPUT_BUFFER = 4.0
@@ -39,6 +39,7 @@ class NiDaq(Backend):
         self._name = name = options.device
         self._output: Any = None
         self._input: Any = None
+        self._streaming = False
         self._settings: dict[str, object] = {}
         self._scaling: tuple[float, ...] = ()
         with explained(name):
@@ -65,7 +66,9 @@ class NiDaq(Backend):
         return {"drive": (-self._highest, self._highest)}
 
     def live_output(self) -> str:
-        """Through the card's internal channels, where it has them and nobody is streaming."""
+        """Through the card's internal channels, where it has them."""
+        if self._streaming:
+            return "a stream"
         self.close()
         levels = []
         for output in (channel.rpartition("/")[2] for channel in self._all_outputs):
@@ -105,6 +108,7 @@ class NiDaq(Backend):
     def start(self) -> None:
         """The input first: it waits for the output, so both count from one edge."""
         with explained(self._name):
+            self._streaming = True
             self._input.start()
             self._output.start()
 
@@ -127,8 +131,10 @@ class NiDaq(Backend):
             with explained(self._name):
                 try:
                     self._write_zeros()
-                except DaqError:
-                    # The last resort, since it ends every program's tasks on the card.
+                except DaqError as error:
+                    # The last resort, and not while another program has the card.
+                    if error.error_code == RESERVED:
+                        raise
                     self._card.reset_device()
         finally:
             self.close()
@@ -137,6 +143,7 @@ class NiDaq(Backend):
         _close(self._output)
         _close(self._input)
         self._output = self._input = None
+        self._streaming = False
 
     def _write_zeros(self) -> None:
         if self._all_outputs:

@@ -8,7 +8,7 @@ from nidaqmx.error_codes import DAQmxErrors as Code
 
 from labctl.core.errors import GapError, InstrumentError
 
-_UNDERFLOW = "its output ran dry: the computer or its USB bus did not keep up"
+_UNDERFLOW = "its output ran dry: the computer did not keep up, or its cable is out"
 _OVERFLOW = "its input overflowed: the computer or its USB bus did not keep up"
 _GAPS = {
     Code.SAMPLES_NO_LONGER_AVAILABLE: _OVERFLOW,
@@ -25,8 +25,9 @@ _GAPS = {
 _ADVICE = {
     Code.PAL_RESOURCE_RESERVED: "another program is using it. Close that, or NI MAX's test panel.",
     Code.INVALID_DEVICE_ID: "it is not there. Check its cable, and its name in NI MAX.",
-    Code.PHYSICAL_CHAN_DOES_NOT_EXIST: "it lacks a channel that the set-up names.",
+    Code.PHYSICAL_CHAN_DOES_NOT_EXIST: "it lacks the set-up's outputs, input or loopback.",
 }
+RESERVED = Code.PAL_RESOURCE_RESERVED
 NO_ROUTE = (
     Code.INVALID_ROUTING_SOURCE_TERMINAL_NAME_ROUTING,
     Code.ROUTE_NOT_SUPPORTED_BY_HW_ROUTING,

@@ -44,7 +44,7 @@ class PfeifferTpg(SerialBackend):
     class Options(SerialBackend.Options):
         channel: int = Field(1, ge=1, le=2)
 
-    title = "a Pfeiffer TPG 26x or 36x"
+    title = "Pfeiffer TPG"
     # Its firmware's number, which no reading can be taken for.
     identity_query = "PNR"
     model = r"^[^,]{4,}$"

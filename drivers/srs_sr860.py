@@ -4,29 +4,32 @@ The internal reference is not used: it rounds to six digits, which is 1 Hz at 19
 """
 
 import math
-from typing import Literal
+from typing import Literal, get_args
 
 from .links import VisaBackend
 
 _TIME_CONSTANTS = [(1, 3)[n % 2] * 10.0 ** (n // 2 - 6) for n in range(22)]
 # Of the plain 24 dB/oct filter, to settle within 0.1%.
 _TIME_CONSTANTS_TO_SETTLE = 13.1
-_RANGES = ("1 V", "300 mV", "100 mV", "30 mV", "10 mV")
+Range = Literal["1 V", "300 mV", "100 mV", "30 mV", "10 mV"]
 _UNLOCKED, _OVERLOADED = 1 << 3, 1 << 4
 _REJECTED = 1 << 4 | 1 << 5
 _LOCKING_TIME = 0.05
 _TRIES = 10
+# In a time constant, for a ripple at twice the frequency of under 0.1%.
+_FEWEST_CYCLES = 0.45
 
 
 class SR860(VisaBackend):
     class Options(VisaBackend.Options):
-        input_range: Literal["1 V", "300 mV", "100 mV", "30 mV", "10 mV"] = "1 V"
+        input_range: Range = "1 V"
         input: Literal["a", "a-b"] = "a"
 
-    title = "an SR860 or SR865A (an SR830 stops at 102 kHz, and has other commands)"
+    title = "SR860"
+    if_wrong_model = "An SR830 stops at 102 kHz, and has other commands."
     model = r",\s*SR86[05]"
     identity_query = "*CLS;*IDN?"
-    _settling_time = 0.0
+    _settling_time = _time_constant = 0.0
 
     def reach(self) -> dict[str, tuple[float, float]]:
         return {"frequency": (1e-3, 500e3 if "SR860" in self.identity() else 4e6)}
@@ -43,23 +46,28 @@ class SR860(VisaBackend):
         fitting = sum(tau * _TIME_CONSTANTS_TO_SETTLE <= seconds for tau in _TIME_CONSTANTS)
         if not fitting:
             raise self.failure(f"no filter settles within {seconds:g} s")
-        self._settling_time = seconds
+        self._settling_time, self._time_constant = seconds, _TIME_CONSTANTS[fitting - 1]
         self._set(RSRC=1, RTRG=1, REFZ=1, HARM=1, PHAS=0, IVMD=0, ICPL=0)
-        self._set(ISRC=self.options.input == "a-b", IRNG=_RANGES.index(self.options.input_range))
+        self._set(
+            ISRC=self.options.input == "a-b", IRNG=get_args(Range).index(self.options.input_range)
+        )
         self._set(ADVFILT=0, SYNC=0, OFSL=3, OFLT=fitting - 1)
 
-    def response(self) -> complex:
+    def response(self, frequency: float) -> complex:
         """LIAS? latches, so a reading is taken only if all was well since the last look."""
+        if self._time_constant * frequency < _FEWEST_CYCLES:
+            raise self.failure(f"at {frequency:g} Hz its filter would ripple: lengthen the dwell")
         for _ in range(_TRIES):
             with self.link.lock:
                 x, y = map(self.link.number, self.link.fields(self.link.ask("SNAP? 0,1"), ",", 2))
                 trouble = _trouble(self.link.ask_number("LIAS?"))
-            if not trouble:
+                reference = self.link.ask_number("FREQEXT?")
+            if not trouble and math.isclose(reference, frequency, rel_tol=1e-4):
                 return math.sqrt(2) * complex(x, y)
             if trouble & _OVERLOADED and (overload := self.fault()):
                 raise self.failure(overload)
-            self.station.clock.sleep(max(self._settling_time, _LOCKING_TIME))
-        raise self.failure("it does not stay locked. Wire the generator's Sync to its Ref In.")
+            self._wait(max(self._settling_time, _LOCKING_TIME))
+        raise self.failure("it does not lock to the generator. Wire Sync to its Ref In.")
 
     def fault(self) -> str:
         if self._settling_time and _trouble(self.link.ask_number("CUROVLDSTAT?")) & _OVERLOADED:
@@ -72,6 +80,12 @@ class SR860(VisaBackend):
         self.link.send("SLVL 0;SOFF 0;IRNG 0")
         if live := self.live_output():
             raise self.failure(f"it still gives {live}")
+
+    def _wait(self, seconds: float) -> None:
+        """With a question each second, which is where a stop takes effect."""
+        for _ in range(steps := math.ceil(seconds)):
+            self.station.clock.sleep(seconds / steps)
+            self.link.ask("ERRS?")
 
     def _set(self, **settings: int) -> None:
         message = ";".join(f"{name} {value:d}" for name, value in settings.items())

@@ -11,8 +11,9 @@ import numpy as np
 
 from labctl import InputError
 from labctl.bench import AccelerometerSetup
+from labctl.core.folders import cache_folder
 from labctl.physics import ReleaseTest
-from labctl.storage import cache_folder, load_arrays, save_arrays
+from labctl.storage import load_arrays, save_arrays
 from labctl.uq import Extractor, Labelled, train_extractor
 
 FEMTO = 1e-15

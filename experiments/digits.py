@@ -16,10 +16,10 @@ from labctl import (
     BiasVolts,
     Carrier,
     ChamberPascals,
+    DriveHertz,
     DriveVolts,
     Experiment,
     Fraction,
-    Hertz,
     Image,
     Line,
     Play,
@@ -70,7 +70,7 @@ class Prediction(Row):
 
 class DigitsResult(Result):
     accuracy: Fraction = math.nan
-    """Over 10 folds."""
+    """Over the folds."""
     accuracy_error: Fraction = math.nan
     accuracy_without_device: Fraction = math.nan
     """The same preprocessing, folds and readout, on the pixels themselves."""
@@ -103,7 +103,7 @@ class DigitsResult(Result):
             curves.append(Line([1, len(seen)], control, "No device", guide=True))
             hits = np.bincount(self.labels, self.labels == self.fold_predictions)
             bars = Bars(digits, 100 * hits / np.bincount(self.labels))
-            readout = Plot("Over 10 folds", [bars], Axis("Digit"), Axis("Correct", "%", (0, 100)))
+            readout = Plot("Over the folds", [bars], Axis("Digit"), Axis("Correct", "%", (0, 100)))
         return [
             Plot(f"Input: digit {self.labels[-1]}", [Image(self.pixels)]),
             Plot("Beam's envelope at each pixel", [Image(_tiled(np.abs(self.states)))]),
@@ -133,16 +133,18 @@ class Digits(Experiment):
     """Paper: one scan, amplitude only. Tuned: deskewed, four scans at a low Q, with I and Q."""
     binary: bool = False
     """Make each pixel black or white."""
-    vac: DriveVolts | None = Field(None, gt=0)
+    vac: DriveVolts | None = Field(None, ge=1e-6)
     """The drive's peak amplitude for a white pixel. Default: 1.5 V (paper), 3 V (tuned)."""
     vdc: BiasVolts = 30
     """The bias on both electrodes."""
-    frequency: Hertz | None = Field(None, gt=0)
+    frequency: DriveHertz | None = Field(None, gt=0)
     """The carrier. Default: above the set-up's resonance by 0.19% (paper), 0.5% (tuned)."""
-    pixel_time: Seconds | None = Field(None, gt=0, le=0.1)
+    pixel_time: Seconds | None = Field(None, ge=1e-6, le=0.1)
     """Default: half the decay time at the set-up's Q (paper), 30 cycles (tuned)."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure (paper), 803 Pa (tuned)."""
+    folds: int = Field(10, ge=2, le=20)
+    """Of the final scoring."""
 
     def plan(self) -> Iterator[Step]:
         beam, protocol = self.setup_as(BeamSetup), _PROTOCOLS[self.protocol]
@@ -183,10 +185,10 @@ class Digits(Experiment):
                     unit=n, mnist_index=indices[n], label=labels[n], live_prediction=predictions[n]
                 )
                 readout.learn(x, np.eye(_DIGITS)[labels[n]])
-        recording.say("Scoring the readout and its control over 10 folds.")
+        recording.say(f"Scoring the readout and its control over {self.folds} folds.")
         pixels = np.array([encoding.pool(image) for image in images])
-        score = cross_validate(features, labels, before_fold=recording.say)
-        control = cross_validate(pixels, labels, before_fold=recording.say)
+        score = cross_validate(features, labels, self.folds, before_fold=recording.say)
+        control = cross_validate(pixels, labels, self.folds, before_fold=recording.say)
         yield result.model_copy(
             update={
                 "accuracy": score.accuracy,

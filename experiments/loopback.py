@@ -75,7 +75,7 @@ class Loopback(Experiment):
     device = None
     tables = (Tone,)
 
-    vac: DriveVolts | None = Field(None, gt=0)
+    vac: DriveVolts | None = Field(None, ge=1e-6)
     """The tones' peak amplitude. Default: 2% of the set-up's drive limit."""
 
     def plan(self) -> Iterator[Step]:
@@ -126,7 +126,8 @@ class Loopback(Experiment):
         if abs(gain / setup.drive_gain - 1) > _GAIN_TOLERANCE:
             yield (
                 f"The device gets {gain / setup.drive_gain:.3g} times the volts that labctl "
-                f"intends. Write drive_gain = {gain:.4g} in the set-up."
+                f"intends. Confirm that with a scope, as a wrong loopback_gain looks the same. "
+                f"Then write drive_gain = {gain:.4g} in the set-up."
             )
         if abs(delay * setup.sample_rate - setup.delay_samples) > _DELAY_TOLERANCE:
             yield f'Write delay = "{format_quantity(max(delay, 0), "s", 4)}" in the set-up.'

@@ -12,8 +12,10 @@ from labctl import (
     Axis,
     BiasVolts,
     ChamberPascals,
+    DriveHertz,
     DriveVolts,
     Experiment,
+    Fraction,
     Hertz,
     InputError,
     Line,
@@ -105,13 +107,13 @@ class Sweep(Experiment):
 
     tables = (Point,)
 
-    start: Hertz | None = Field(None, gt=0)
+    start: DriveHertz | None = Field(None, gt=0)
     """The lowest frequency. Default: 3 line widths below the set-up's resonance."""
-    stop: Hertz | None = Field(None, gt=0)
+    stop: DriveHertz | None = Field(None, gt=0)
     """The highest frequency. Default: 7 line widths above the set-up's resonance."""
     points: int = Field(401, ge=2, le=100_000)
     """Frequencies in each direction."""
-    vac: DriveVolts = Field(0.5, gt=0)
+    vac: DriveVolts = Field(0.5, ge=1e-6)
     """The drive's peak amplitude."""
     vdc: BiasVolts = 30
     """The bias on both electrodes."""
@@ -123,6 +125,8 @@ class Sweep(Experiment):
     """Default: the set-up's usual pressure."""
     route: Literal["daq", "lock-in"] = "daq"
     """Drive and read with the DAQ, or with the function generator and the lock-in."""
+    average: Fraction = Field(0.33, ge=0.01, le=1)
+    """The share of each dwell, at its end, over which the DAQ's envelope is averaged."""
 
     def plan(self) -> Iterator[Step]:
         frequencies, _ = self._path
@@ -143,7 +147,9 @@ class Sweep(Experiment):
         clipped = False
         for unit in recording:
             n = unit.number
-            response[n] = z = complex(unit.envelope.after(self._dwell * 2 / 3).values.mean())
+            envelope = unit.envelope
+            settled = envelope.after(min(self._dwell * (1 - self.average), envelope.time[-1]))
+            response[n] = z = complex(settled.values.mean())
             clipped |= unit.clipped
             yield Point(
                 unit=n,

@@ -2,7 +2,15 @@
 
 from .core import events
 from .core.drives import Carrier, Levels, burst, tone
-from .core.errors import InputError, InstrumentError, LabctlError, LimitError
+from .core.errors import (
+    BenchInUse,
+    InputError,
+    InstrumentError,
+    Interrupted,
+    LabctlError,
+    LimitError,
+    Tripped,
+)
 from .core.plots import Axis, Bars, Image, Line, Plot, Points
 from .core.results import Result, Row
 from .core.steps import Ask, LoadPart, Measure, Play, Set, Step, Together, Wait
@@ -11,6 +19,7 @@ from .core.units import (
     BiasVolts,
     ChamberKelvin,
     ChamberPascals,
+    DriveHertz,
     DriveVolts,
     Fraction,
     Hertz,
@@ -23,7 +32,7 @@ from .core.units import (
     Unit,
     Volts,
 )
-from .engine import Bench, Experiment, Job, Recording, run
+from .engine import Bench, Experiment, Job, Recording, replay, resume, run
 from .storage import Run, load
 
 __all__ = [
@@ -32,10 +41,12 @@ __all__ = [
     "Axis",
     "Bars",
     "Bench",
+    "BenchInUse",
     "BiasVolts",
     "Carrier",
     "ChamberKelvin",
     "ChamberPascals",
+    "DriveHertz",
     "DriveVolts",
     "Experiment",
     "Fraction",
@@ -43,6 +54,7 @@ __all__ = [
     "Image",
     "InputError",
     "InstrumentError",
+    "Interrupted",
     "Job",
     "Kelvin",
     "Kilograms",
@@ -66,12 +78,15 @@ __all__ = [
     "Set",
     "Step",
     "Together",
+    "Tripped",
     "Unit",
     "Volts",
     "Wait",
     "burst",
     "events",
     "load",
+    "replay",
+    "resume",
     "run",
     "tone",
 ]

@@ -63,7 +63,7 @@ class SimulatedLockIn(Simulated):
     def set_settling_time(self, seconds: float) -> None:
         self.world.sine.time_constant = seconds / TIME_CONSTANTS_TO_SETTLE
 
-    def response(self) -> complex:
+    def response(self, frequency: float) -> complex:
         return self.world.sine.response
 
     def settings(self) -> dict[str, object]:
@@ -109,6 +109,9 @@ class SimulatedStage(Simulated):
 
     def set_angle(self, radians: float) -> None:
         self.world.targets.angle = radians
+
+    def come_to_rest(self) -> None:
+        pass
 
     def settings(self) -> dict[str, object]:
         return {"angle": self.angle()}

@@ -53,6 +53,7 @@ class World:
         self.held: dict[str, float] = {}
         """The level at which each of the DAQ's outputs rests."""
         self._now = 0.0
+        self._moving = threading.Lock()
         self._devices = {name: build_device(name, setup) for name, setup in file.setups.items()}
         for name, setup in file.setups.items():
             # This compiles the device's kernels.
@@ -61,9 +62,11 @@ class World:
         first = file.wired or next(iter(file.setups))
         self.mount(first, file.setups[first], 0, realtime=False)
 
-    def mount(self, name: str, setup: Setup, seed: int, realtime: bool) -> None:
+    def mount(
+        self, name: str, setup: Setup, seed: int, realtime: bool, first_unit: int = 0
+    ) -> None:
         self.device, self._setup, self._seed = self._devices[name], setup, seed
-        self._noise = np.random.Generator(np.random.SFC64([seed, _NOISE]))
+        self._noise = np.random.Generator(np.random.SFC64([seed, _NOISE, first_unit]))
         self._forces: object = None
         self._mounted_at, self._last_readout = self._now, 0.0
         self._last_drive = np.zeros(len(_LOOPBACK_TAPS) - 1)
@@ -99,10 +102,14 @@ class World:
             start = time.perf_counter()
             if (wake or threading.Event()).wait(seconds):
                 seconds = min(seconds, time.perf_counter() - start)
-        self.advance(seconds)
+        self.advance(seconds, wake)
 
-    def advance(self, seconds: float) -> None:
-        """Let simulated time pass with the DAQ at rest."""
+    def advance(self, seconds: float, wake: threading.Event | None = None) -> None:
+        """Let simulated time pass with the DAQ at rest. `wake` cuts it short."""
+        with self._moving:
+            self._advance(seconds, wake or threading.Event())
+
+    def _advance(self, seconds: float, wake: threading.Event) -> None:
         # Only the last stretch can still be seen in the device or the lock-in.
         setup, rate = self._setup, self._setup.sample_rate
         memory = self.device.memory(self.around) + self.sine.memory
@@ -113,6 +120,8 @@ class World:
         samples = 0 if at_rest else int(min(seconds, memory) * rate)
         self._pass(seconds - samples / rate)
         for start in range(0, samples, _LONGEST_PIECE):
+            if start and wake.is_set():
+                return
             volts = self._resting(min(_LONGEST_PIECE, samples - start))
             if self.sine.playing:
                 self.sine.play(volts, setup.generator_gain, rate, self._respond)
@@ -136,7 +145,7 @@ class World:
         if input == setup.loopback:
             recent = np.concatenate((self._last_drive, drive[0]))
             self._last_drive = recent[-len(self._last_drive) :]
-            seen += np.convolve(recent, _LOOPBACK_TAPS, "valid")
+            seen += setup.loopback_gain * np.convolve(recent, _LOOPBACK_TAPS, "valid")
         return seen
 
     def load(self, index: int) -> Part:

@@ -42,6 +42,7 @@ class Events(list):
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["LABCTL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["LABCTL_STATE"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture(autouse=True)
@@ -155,7 +156,8 @@ def assert_ends_safe(commands):
         last = {text: n for n, text in enumerate(sent)}
         drive_off = sent.index("daq.make_safe()", last.get("daq.start()", 0))
         ramp_ends = last.get("bias.set_voltage(0.0)", last["bias.make_safe()"])
-        assert drive_off < sent.index("generator.make_safe()", drive_off) < ramp_ends
+        generator_on = max(n for n, text in enumerate(["", *sent]) if not n or "set_sine" in text)
+        assert max(drive_off, sent.index("generator.make_safe()", generator_on)) < ramp_ends
         assert ramp_ends <= last["bias.make_safe()"]
 
     return check

@@ -5,12 +5,13 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 from labctl.core.errors import InstrumentError
 
 LONGEST_LINE = 4096
+_PROBING = 0.3
 # SCPI's way to say "no value" is 9.9e37 or more.
 _NO_VALUE = 9.9e37
 
@@ -46,7 +47,7 @@ class Link:
         # How many markers may be on their way, and how many must come before a reply is trusted.
         self._markers_owed = self._markers_needed = 0
 
-    def identify(self, query: str, pattern: str, expected: str) -> str:
+    def identify(self, query: str, pattern: str, hint: str) -> str:
         """Prove the link. This answer then marks the place to go on from after a failure."""
         heard: list[str] = []
 
@@ -60,11 +61,21 @@ class Link:
         except InstrumentError:
             if heard:
                 raise InstrumentError(
-                    f"{self.port.name} answers {heard[-1]!r:.120}, but this back end is for "
-                    f"{expected}. Check the bench file."
+                    f"what should be {self.port.name} answers {heard[-1]!r:.120}. {hint}"
                 ) from None
             raise
         return self._marker
+
+    @property
+    def in_step(self) -> bool:
+        return not self._markers_needed
+
+    def probe(self, query: str, pattern: str) -> str:
+        """While out of step: a reply that fits `pattern` and comes at once, or else nothing."""
+        with self.lock, suppress(OSError, InstrumentError):
+            self._write(query + self._ending)
+            return self._read(lambda line: bool(re.match(pattern, line)), _PROBING)
+        return ""
 
     def send(self, command: str) -> None:
         """For what gets no reply. It goes out at once, even while the link is out of step."""
@@ -122,17 +133,17 @@ class Link:
         return self._read(accept)
 
     def _write(self, text: str) -> None:
-        time.sleep(max(0.0, self._ready_at - time.monotonic()))
+        time.sleep(max(0.0, self._ready_at - time.perf_counter()))
         self._log(f"< {text.strip()}")
         self.port.write(text)
-        self._ready_at = time.monotonic() + self._rest
+        self._ready_at = time.perf_counter() + self._rest
 
-    def _read(self, accept: Callable[[str], bool]) -> str:
-        deadline = time.monotonic() + self._timeout
-        while (left := deadline - time.monotonic()) > 0:
+    def _read(self, accept: Callable[[str], bool], seconds: float = math.inf) -> str:
+        deadline = time.perf_counter() + min(seconds, self._timeout)
+        while (left := deadline - time.perf_counter()) > 0:
             if line := self.port.read_line(left).strip():
                 self._log(f"> {line}")
-                self._ready_at = time.monotonic() + self._rest
+                self._ready_at = time.perf_counter() + self._rest
                 if accept(line):
                     return line
         raise TimeoutError

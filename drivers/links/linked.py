@@ -1,7 +1,5 @@
 """The part that VISA and serial back ends share."""
 
-from typing import ClassVar
-
 from pydantic import Field
 
 from labctl.bench import Backend, Station
@@ -18,7 +16,8 @@ class LinkedBackend(Backend):
     class Options(Declared):
         timeout: Seconds = Field(2, ge=0.05, le=10)
 
-    title: ClassVar[str] = "the instrument named in the bench file"
+    title = "instrument"
+    if_wrong_model = "Check its address and its back end in the bench file."
     model = ""
     identity_query = "*IDN?"
 
@@ -36,7 +35,7 @@ class LinkedBackend(Backend):
 
     def connect(self) -> None:
         """Extend this to read what the driver must know. It changes no output."""
-        self._identity = self.link.identify(self.identity_query, self.model, self.title)
+        self._identity = self.link.identify(self.identity_query, self.model, self.if_wrong_model)
 
     def identity(self) -> str:
         return self._identity

@@ -1,5 +1,7 @@
 """VISA instruments with SCPI's error queue."""
 
+from labctl.core.errors import InstrumentError
+
 from .visa import VisaBackend
 
 
@@ -14,7 +16,13 @@ class ScpiBackend(VisaBackend):
         """
         message = ";".join(parts)
         with self.link.lock:
-            reply = self.link.ask(f"{message};:SYST:ERR?")
+            try:
+                reply = self.link.ask(f"{message};:SYST:ERR?")
+            except InstrumentError:
+                # A header that it does not know makes it drop the rest of the message.
+                if error := self.link.probe(":SYST:ERR?", r"-1\d\d,"):
+                    raise self.failure(f"{message} gave the error {error}") from None
+                raise
             answers = self.link.fields(reply, ";", message.count("?") + 1)
             error = answers.pop()
             if self.link.number(error.partition(",")[0]):

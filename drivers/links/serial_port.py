@@ -34,7 +34,7 @@ class SerialBackend(LinkedBackend):
         options = self.options
         settings = self.framing | ({"baudrate": options.baud} if options.baud else {})
         port = _SerialPort(
-            options.port, self.reply_ending, write_timeout=options.timeout, **settings
+            self.title, options.port, self.reply_ending, write_timeout=options.timeout, **settings
         )
         return self.link_kind(
             port, self.command_ending, options.timeout, self.station.log, self.rest
@@ -44,8 +44,9 @@ class SerialBackend(LinkedBackend):
 class _SerialPort:
     advice = "Check that it is on, its cable, and its port and baud rate in the bench file."
 
-    def __init__(self, name: str, ending: str, **settings: Any) -> None:
-        self.name, self._ending, self._settings = name, ending.encode(), settings
+    def __init__(self, title: str, url: str, ending: str, **settings: Any) -> None:
+        self.name, self._url = f"the {title} at {url}", url
+        self._ending, self._settings = ending.encode(), settings
         self._serial: serial.Serial | None = None
         self._unfinished = b""
 
@@ -75,7 +76,7 @@ class _SerialPort:
         if self._serial is None:
             try:
                 self._serial = serial.serial_for_url(
-                    self.name, timeout=_POLL, exclusive=True, **self._settings
+                    self._url, timeout=_POLL, exclusive=True, **self._settings
                 )
             except (OSError, ValueError) as error:
                 raise InstrumentError(

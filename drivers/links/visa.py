@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pyvisa
 from pydantic import Field, field_validator
-from pyvisa.constants import StatusCode
+from pyvisa.constants import ControlFlow, Parity, StatusCode, StopBits
 from pyvisa.rname import parse_resource_name
 
 from labctl.core.errors import InstrumentError
@@ -15,6 +15,8 @@ from labctl.core.errors import InstrumentError
 from .link import LONGEST_LINE, Link
 from .linked import LinkedBackend
 
+Ending = Literal["lf", "cr", "crlf", "lfcr"]
+_PARITIES = {"N": Parity.none, "E": Parity.even, "O": Parity.odd}
 _ENDINGS = {"lf": "\n", "cr": "\r", "crlf": "\r\n", "lfcr": "\n\r"}
 # All drivers share one resource manager for each library, which is never closed.
 _MANAGING = threading.Lock()
@@ -25,9 +27,12 @@ class VisaBackend(LinkedBackend):
         address: str
         visa: str = ""
         """The VISA library. By default a vendor's if one is installed, else "@py"."""
-        terminator: Literal["lf", "cr", "crlf", "lfcr"] | None = None
-        """Ends the instrument's replies. By default CR on a serial port, and LF elsewhere."""
+        terminator: Ending | None = None
+        """Ends the instrument's replies."""
+        command_terminator: Ending | None = None
         baud: int = Field(9600, gt=0)
+        framing: Literal["8N1", "8N2", "7E1", "7O1"] = "8N1"
+        flow_control: Literal["none", "xon-xoff", "rts-cts"] = "none"
 
         @field_validator("address")
         @classmethod
@@ -41,21 +46,25 @@ class VisaBackend(LinkedBackend):
                 ) from None
             return address
 
+    serial_terminator: Ending = "lf"
+    """The factory's, both ways, on RS-232. On every other bus it is LF."""
+
     def open_link(self) -> Link:
-        port = _VisaPort(self.options)
-        ending = "\r" if port.is_serial else "\n"
+        port = _VisaPort(self.title, self.options, self.serial_terminator)
+        ending = _ENDINGS[self.options.command_terminator or port.usual_ending]
         return Link(port, ending, self.options.timeout, self.station.log)
 
 
 class _VisaPort:
     advice = "Check that it is on, its cable, and its address and terminator in the bench file."
 
-    def __init__(self, options: VisaBackend.Options) -> None:
-        self.name, self._options = options.address, options
+    def __init__(self, title: str, options: VisaBackend.Options, on_serial: Ending) -> None:
+        self.name, self._options = f"the {title} at {options.address}", options
         parsed = parse_resource_name(options.address)
-        self.is_serial = parsed.interface_type == "ASRL"
-        self._has_device_clear = parsed.resource_class == "INSTR" and not self.is_serial
-        self._ending = _ENDINGS[options.terminator or ("cr" if self.is_serial else "lf")]
+        self._is_serial = parsed.interface_type == "ASRL"
+        self._has_device_clear = parsed.resource_class == "INSTR" and not self._is_serial
+        self.usual_ending = on_serial if self._is_serial else "lf"
+        self._ending = _ENDINGS[options.terminator or self.usual_ending]
         self._resource: Any = None
 
     def write(self, text: str) -> None:
@@ -81,12 +90,12 @@ class _VisaPort:
     def _opened(self) -> Any:
         if self._resource is None:
             options = self._options
-            settings: dict[str, Any] = {"baud_rate": options.baud} if self.is_serial else {}
+            settings = _serial_settings(options) if self._is_serial else {}
             settings["timeout"] = settings["open_timeout"] = round(1000 * options.timeout)
             manager = _manager(options.visa)
             try:
                 self._resource = manager.open_resource(
-                    self.name, read_termination=self._ending, **settings
+                    options.address, read_termination=self._ending, **settings
                 )
             # pyvisa-py raises a bare Exception for a host that it cannot reach.
             except Exception as error:
@@ -95,8 +104,20 @@ class _VisaPort:
                     "GPIB and USB also need a vendor's VISA, such as NI-VISA."
                 ) from None
             if self._has_device_clear:
-                self._resource.clear()
+                # pyvisa-py has none for USB.
+                with suppress(pyvisa.VisaIOError, NotImplementedError):
+                    self._resource.clear()
         return self._resource
+
+
+def _serial_settings(options: VisaBackend.Options) -> dict[str, Any]:
+    return {
+        "baud_rate": options.baud,
+        "data_bits": int(options.framing[0]),
+        "parity": _PARITIES[options.framing[1]],
+        "stop_bits": StopBits.two if options.framing[2] == "2" else StopBits.one,
+        "flow_control": ControlFlow[options.flow_control.replace("-", "_")],
+    }
 
 
 def _manager(library: str) -> pyvisa.ResourceManager:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 from labctl.core.declared import Declared
+from labctl.core.errors import InstrumentError
+from labctl.core.events import Event, Instruction, Notice
 from labctl.core.plugins import plugins
 
 from .clock import Clock
@@ -27,11 +29,27 @@ class Operator(Protocol):
         """Say what must be switched off by hand, without waiting."""
 
 
+class Unattended:
+    """The operator where nobody can be asked."""
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+
+    def ask(self, text: str, wants_reply: bool = False) -> str:
+        raise InstrumentError(f"this needs an operator, and so a run: {text}")
+
+    def warn(self, text: str) -> None:
+        self._emit(Notice(text, warning=True))
+
+    def instruct(self, text: str) -> None:
+        self._emit(Instruction(text))
+
+
 class Simulator(Clock, Protocol):
     """The world that simulated instruments share. It is also their clock."""
 
-    def mount(self, name: str, setup: Setup, seed: int, realtime: bool) -> None:
-        """Wire this set-up's device to the instruments for a run."""
+    def mount(self, name: str, setup: Setup, seed: int, realtime: bool, first_unit: int) -> None:
+        """Wire this set-up's device to the instruments, for a run that starts at this unit."""
 
     def instrument(self, role: Role) -> Instrument:
         """The simulated instrument for this role."""

@@ -1,5 +1,6 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
+import math
 import re
 import tomllib
 from importlib.resources import files
@@ -46,9 +47,17 @@ class BenchFile(Declared):
     """The set-up that is connected now."""
     emulator: int | None = Field(None, gt=0, lt=2**16)
     """The loopback port at which `labctl bench emulate` serves the card and the clock."""
-    instruments: dict[Role, Binding] = Field(min_length=1)
+    instruments: dict[Role, Binding]
     setups: dict[str, AnySetup] = Field(min_length=1)
     _text: str = ""
+    _path: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_instruments(cls, values: object) -> object:
+        if isinstance(values, dict) and not values.get("instruments"):
+            raise ValueError("it lists no instrument. Remove the # before those that you have")
+        return values
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -88,13 +97,27 @@ class BenchFile(Declared):
                 *setup.model_fields_set,
                 *map("limits.{}".format, setup.limits.model_fields_set),
             }
-            if lacking := [key for key in needed if key not in given]:
+            lacking = [key for key in needed if key not in given]
+            if setup.device == "beam" and "readout_gain" in needed and math.isinf(setup.trip_level):
+                lacking.append("limits.response")
+            if setup.loopback and "loopback_gain" not in given:
+                lacking.append("loopback_gain")
+            if lacking:
                 raise ValueError(f"on a real bench, setups.{name} must state {', '.join(lacking)}")
 
     @property
     def text(self) -> str:
         """The file as it was written."""
         return self._text
+
+    @property
+    def path(self) -> str:
+        """Empty for the built-in bench."""
+        return self._path
+
+    def has_model(self, setup: str) -> bool:
+        """The default model is the simulated device, and says nothing of a real one."""
+        return self.simulated or "model" in self.setups[setup].model_fields_set
 
     @property
     def simulated(self) -> bool:
@@ -141,7 +164,7 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         if path is not None and Path(path).stat().st_size > _LARGEST_FILE:
             raise InputError("it is larger than 1 MB")
         text = template_text() if path is None else Path(path).read_text("utf-8-sig")
-        return parse_bench_text(text)
+        bench = parse_bench_text(text)
     except OSError as error:
         raise InputError(f"bench file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -151,3 +174,5 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         raise InputError(f"bench file {path}: {error}. {hint}") from None
     except (RecursionError, InputError) as error:
         raise InputError(f"bench file {path}: {error}") from None
+    bench._path = "" if path is None else str(Path(path).absolute())
+    return bench

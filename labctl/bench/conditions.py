@@ -4,26 +4,22 @@ import math
 import threading
 from collections.abc import Callable, Iterator
 
-from labctl.core.errors import InstrumentError, LimitError, Stopped, explain
+from labctl.core.errors import InstrumentError, LimitError, Stopped, Tripped
 from labctl.core.events import READING_UNITS, Event, Notice, Readings
 from labctl.core.steps import Set
 from labctl.core.units import format_quantity
 
 from .limits import check_limit
 from .rack import Rack
-from .roles import Instrument, Role
+from .readings import read_bias
+from .roles import Instrument
 from .setups import Setup
 
 _RAMP_INTERVAL = 0.02
 _LONGEST_SETTLING = 3600.0
-# Pirani and cold-cathode gauges are good to tens of percent.
-_GAUGE_AGREEMENT = 1.5
+# Gauges are good to tens of percent, and Torr taken for mbar is off by a third.
+_GAUGE_AGREEMENT = 1.25
 _ANGLE_TOLERANCE = math.radians(0.05)
-
-
-def read_bias(rack: Rack) -> float:
-    """At the device."""
-    return rack.bias.voltage() * rack.bias_gain + 0.0
 
 
 def ramp_bias(rack: Rack, target: float) -> Iterator[float]:
@@ -40,30 +36,6 @@ def ramp_bias(rack: Rack, target: float) -> Iterator[float]:
         yield level
 
 
-def readers(rack: Rack) -> dict[Role, tuple[str, Callable[[], float]]]:
-    """What can be read without troubling the operator. A gauge outranks a controller's sensor."""
-    known: dict[Role, tuple[str, Callable[[], float]]] = {
-        "bias": ("bias", lambda: read_bias(rack)),
-        "pressure_controller": ("pressure", lambda: rack.valve.pressure()),
-        "pressure_gauge": ("pressure", lambda: rack.gauge.pressure()),
-        "temperature_controller": ("temperature", lambda: rack.heater.temperature()),
-        "stage": ("angle", lambda: rack.stage.angle()),
-    }
-    automatic = {role for role, instrument in rack.instruments.items() if not instrument.by_hand}
-    return {role: reader for role, reader in known.items() if role in automatic}
-
-
-def read_conditions(rack: Rack, report: Callable[[str], None]) -> Readings:
-    """A failure goes to `report`."""
-    values = {}
-    for quantity, read in readers(rack).values():
-        try:
-            values[quantity] = read()
-        except Exception as error:
-            report(f"The {quantity} cannot be read: {explain(error)}")
-    return Readings(values)
-
-
 class Conditions:
     """Carries out Set steps for one run. Setting `stop` ends any wait with Stopped."""
 
@@ -77,7 +49,7 @@ class Conditions:
         if self._stop.is_set():
             raise Stopped
 
-    def apply(self, step: Set) -> None:
+    def apply(self, step: Set, before_bias: Callable[[], None] = lambda: None) -> None:
         """The bias goes last, so that a run does not switch it on while the chamber settles."""
         rack, setup = self._rack, self._setup
         if step.temperature is not None:
@@ -87,15 +59,18 @@ class Conditions:
         if step.angle is not None:
             rack.stage.set_angle(step.angle)
             self._settle("angle", step.angle, _ANGLE_TOLERANCE, rack.stage, 0.05)
+            rack.stage.come_to_rest()
         if step.temperature is not None:
             tolerance = setup.temperature_tolerance
             self._settle("temperature", step.temperature, tolerance, rack.heater, 2.0)
         if step.pressure is not None:
             self._settle_pressure(step.pressure)
         if step.bias is not None:
+            if step.bias:
+                before_bias()
             self.ramp(step.bias)
             if fault := rack.bias.fault():
-                raise InstrumentError(fault)
+                raise Tripped(fault)
 
     def ramp(self, bias: float) -> None:
         for level in ramp_bias(self._rack, bias):
@@ -113,7 +88,11 @@ class Conditions:
             return
         self._settle("pressure", target, tolerance, rack.valve, 0.5)
         if has_gauge:
-            self._emit(Readings({"pressure": (shown := rack.gauge.pressure())}))
+            try:
+                self._emit(Readings({"pressure": (shown := rack.gauge.pressure())}))
+            except InstrumentError as error:
+                self._emit(Notice(f"The gauge cannot confirm the pressure: {error}", warning=True))
+                return
             if not 1 / _GAUGE_AGREEMENT < shown / target < _GAUGE_AGREEMENT:
                 text = (
                     f"The gauge shows {format_quantity(shown, 'Pa', digits=3)} where the "

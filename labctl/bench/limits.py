@@ -8,38 +8,60 @@ import numpy as np
 
 from labctl.core.drives import Carrier, Levels
 from labctl.core.errors import InputError, LimitError
-from labctl.core.events import READING_UNITS
 from labctl.core.steps import Action, Ask, LoadPart, Measure, Play, Set, Wait
 from labctl.core.units import format_quantity
 
-from .demands import Demands
+from .demands import UNITS, Demands
 from .roles import Role
 from .setups import Setup
 
 LONGEST_WAIT = 86_400.0
 SHORTEST_SYMBOL_SAMPLES = 10
+_FREQUENCIES = (1.0, 100e6)
 # The demodulator needs room between DC, the carrier and its image.
 _CARRIER_CYCLES_PER_SAMPLE = (1 / 2000, 1 / 4)
 # The steps that make a carrier are higher than the carrier: by 1.5% at 10 samples a cycle.
 _STEP_ALLOWANCE = 1.02
 
 
-def check_limit(quantity: str, value: float, setup: Setup) -> None:
-    """Raise LimitError unless this drive, bias, pressure, temperature or angle is allowed."""
+def check_limit(
+    quantity: str, value: float, setup: Setup, slack: float = 0, share: float = 0
+) -> None:
+    """Raise LimitError unless the value is allowed, give or take `slack` and a `share` of it."""
     limits = setup.limits
     low, high = {
         "drive": (-limits.drive, limits.drive),
+        "frequency": _FREQUENCIES,
         "bias": (-limits.bias, limits.bias),
         "pressure": limits.pressure,
         "temperature": limits.temperature,
         "angle": (-math.tau, math.tau),
     }[quantity]
-    if not low <= value <= high:
-        unit = READING_UNITS[quantity]
+    if not low - slack - share * abs(low) <= value <= high + slack + share * high:
+        unit, digits = UNITS[quantity], 4 if slack or share else 12
         raise LimitError(
-            f"{format_quantity(value, unit, digits=12)} is beyond the set-up's {quantity} "
+            f"{format_quantity(value, unit, digits)} is beyond the set-up's {quantity} "
             f"limit of {format_quantity(low if value < low else high, unit)}"
         )
+
+
+class StepChecker:
+    """Checks actions in the order played, since what may be driven depends on the bias."""
+
+    def __init__(self, setup: Setup, roles: Collection[Role]) -> None:
+        self._setup, self._roles = setup, roles
+        self.bias = 0.0
+
+    def check(self, action: Action) -> None:
+        check_action(action, self._setup, self._roles)
+        drive = action.drive.peak if isinstance(action, Play) else getattr(action, "amplitude", 0)
+        if isinstance(action, Set) and action.bias is not None:
+            self.bias = action.bias
+        if abs(self.bias) + drive > (total := self._setup.limits.total or math.inf) * (1 + 1e-12):
+            raise LimitError(
+                f"{format_quantity(self.bias, 'V')} of bias and {format_quantity(drive, 'V')} of "
+                f"drive add up to more than the total limit of {format_quantity(total, 'V')}"
+            )
 
 
 def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
@@ -65,7 +87,7 @@ def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
         case Measure(frequency, amplitude, dwell):
             check_limit("drive", amplitude, setup)
             _check_range("the generator's amplitude", amplitude, 0, math.inf, "V")
-            _check_range("the generator's frequency", frequency, 1, 100e6, "Hz")
+            _check_range("the generator's frequency", frequency, *_FREQUENCIES, "Hz")
             _check_range("a dwell", dwell, 1e-4, LONGEST_WAIT, "s")
         case _:
             raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")

@@ -1,13 +1,11 @@
-"""Before a run: can these instruments do it, and is anything already on?"""
+"""Before a run: can these instruments do it?"""
 
-from labctl.core.errors import InputError, InstrumentError, LimitError
+from labctl.core.errors import InputError, InstrumentError
 from labctl.core.units import format_quantity
 
-from .conditions import Conditions, read_bias
 from .demands import UNITS, Demands
-from .limits import check_limit
 from .rack import Rack
-from .roles import DRIVES, SOURCES, Daq
+from .roles import SOURCES, Daq
 from .setups import Setup
 
 # A wrong gain is what a loopback is there to find, so it gets the widest range.
@@ -36,38 +34,7 @@ def check_instruments(rack: Rack, setup: Setup, demands: Demands) -> None:
             for value in spans[quantity]:
                 if not low <= value <= high:
                     raise InputError(
-                        f"the plan needs a {quantity} of {format_quantity(value, unit, 4)} at the "
-                        f"{role} itself, which reaches only from {format_quantity(low, unit, 4)} "
+                        f"the plan needs the {role} to give {format_quantity(value, unit, 4)}, but "
+                        f"its {quantity} reaches only from {format_quantity(low, unit, 4)} "
                         f"to {format_quantity(high, unit, 4)}"
                     )
-
-
-def start_clean(rack: Rack, setup: Setup, demands: Demands, conditions: Conditions) -> None:
-    """Bring to zero whatever source was left on, and arm the instruments' own cut-outs."""
-    for role, why in rack.missing.items():
-        rack.operator.warn(f"This run goes without the {role}: {why}")
-    for role in DRIVES:
-        if (drive := rack.instruments.get(role)) and not drive.by_hand:
-            if live := drive.live_output():
-                rack.operator.warn(f"The {role} was already on, at {live}, and is switched off.")
-            drive.make_safe()
-    if "bias" in rack.instruments and not rack.bias.by_hand:
-        _zero_bias(rack, setup, conditions)
-    if "bias" in demands.roles:
-        rack.bias.set_ceiling(setup.limits.bias / abs(setup.bias_gain))
-    if "temperature_controller" in demands.roles:
-        rack.heater.set_ceiling(setup.limits.temperature[1])
-
-
-def _zero_bias(rack: Rack, setup: Setup, conditions: Conditions) -> None:
-    """A source's range and compliance can be set without a glitch only while it is off."""
-    try:
-        check_limit("bias", found := read_bias(rack), setup)
-    except LimitError as error:
-        raise InstrumentError(f"the bias was already on: {error}") from None
-    if found:
-        rack.operator.warn(
-            f"The bias was already on, at {format_quantity(found, 'V')}, and is ramped down first."
-        )
-        conditions.ramp(0.0)
-    rack.bias.make_safe()

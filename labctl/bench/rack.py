@@ -1,9 +1,11 @@
 """The connected instruments of one bench, with every command to them logged."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import math
+import threading
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 from labctl.core.errors import InstrumentError, explain
 from labctl.core.events import Connected
@@ -12,67 +14,102 @@ from labctl.core.plugins import plugins
 from . import roles
 from .backend import SIMULATED, Operator, Simulator, Station, find_backend
 from .bench_file import BenchFile
+from .calls import Calls, Log
 from .clock import Clock, WallClock
+from .errands import Errand
 
-# Samples are logged as streams, and these queries as the run's header.
-_UNLOGGED = {"write", "read", "scaling", "identity", "settings", "reach"}
-
-Log = Callable[[str, str], None]
-"""Takes a kind of journal entry, and its text."""
+HUNG = "its driver hangs"
+# Seconds for which a call may show no sign of life, where the driver has no timeout to go by.
+_PATIENCE: dict[roles.Role, float] = {"handler": 120.0, "stage": 120.0}
+_USUAL_PATIENCE = 10.0
+_CONNECTING = 60.0
 
 
 class Rack:
     """Connects what it can. `missing` says why each of the others did not connect."""
 
-    def __init__(self, file: BenchFile, operator: Operator, log: Log) -> None:
-        self.file, self.operator, self._log = file, operator, log
+    def __init__(self, file: BenchFile, operator: Operator, log: Log, connect: bool = True) -> None:
+        self.file, self.operator = file, operator
         self.simulator: Simulator | None = None
         if file.simulated:
-            self.simulator = plugins("simulator")["remote" if file.emulator else "world"].load()(
-                file
-            )
+            kind = "remote" if file.emulator else "world"
+            self.simulator = plugins("simulator")[kind].load()(file)
         self.clock: Clock = self.simulator or WallClock()
         self.instruments: dict[roles.Role, roles.Instrument] = {}
         self.missing: dict[roles.Role, str] = dict.fromkeys(file.instruments, "")
+        self._calls = {role: Calls(role, log, self._patience(role)) for role in file.instruments}
+        self._changing = threading.Lock()
         # Until a run names its set-up, the bias is read and ramped as the most delicate one needs.
+        self.setup = file.wired or ""
         possible = [file.setups[file.wired]] if file.wired else file.setups.values()
         self.bias_gain = max((setup.bias_gain for setup in possible), key=abs)
         self.bias_slew = min(setup.limits.bias_slew for setup in possible)
-        self.connect()
+        if connect:
+            self.connect()
 
     def connect(self) -> None:
         """Try the missing instruments, all at once, since each may take its timeout."""
-        with ThreadPoolExecutor(len(roles.PROTOCOLS)) as pool:
-            attempts = {role: pool.submit(self._build, role) for role in self.missing}
-        errors = {role: attempt.exception() for role, attempt in attempts.items()}
-        built = {role: attempts[role].result() for role, error in errors.items() if not error}
-        self.instruments = self.instruments | built
-        self.missing = {role: explain(error) for role, error in errors.items() if error}
+        errands = {role: Errand(role, partial(self.connect_one, role)) for role in self.missing}
+        for role, errand in errands.items():
+            if not errand.wait(partial(self.is_hung, role)):
+                self.missing[role] = HUNG
 
-    def wire(self, name: str, seed: int, realtime: bool) -> None:
+    def connect_one(self, role: roles.Role) -> None:
+        if role in self.instruments:
+            return
+        calls = self._calls[role]
+        try:
+            with calls.lock, calls.timed(_CONNECTING):
+                calls.instrument = self._build(role)
+        except Exception as error:
+            with self._changing:
+                self.missing[role] = explain(error)
+            raise
+        with self._changing:
+            found = self.instruments | {role: cast(roles.Instrument, calls)}
+            self.instruments = {key: found[key] for key in self.file.instruments if key in found}
+            self.missing = {key: why for key, why in self.missing.items() if key != role}
+
+    def use(self, name: str) -> None:
         """Take this set-up as the one that is connected."""
         setup = self.file.setups[name]
-        self.bias_gain, self.bias_slew = setup.bias_gain, setup.limits.bias_slew
+        self.setup, self.bias_gain, self.bias_slew = name, setup.bias_gain, setup.limits.bias_slew
+
+    def wire(self, name: str, seed: int, realtime: bool, first_unit: int = 0) -> None:
+        """The same, and on a simulated bench, connect it."""
+        self.use(name)
         if self.simulator:
-            self.simulator.mount(name, setup, seed, realtime)
+            self.simulator.mount(name, self.file.setups[name], seed, realtime, first_unit)
+
+    def is_hung(self, role: roles.Role) -> bool:
+        return role in self._calls and self._calls[role].hung
+
+    def exclusive(self, role: roles.Role) -> AbstractContextManager[object]:
+        """Keeps other threads from the instrument."""
+        return self._calls[role].lock
+
+    def _patience(self, role: roles.Role) -> float:
+        binding = self.file.instruments[role]
+        if binding.backend == "manual":
+            return math.inf
+        timeout = getattr(binding.options(role), "timeout", None)
+        return _PATIENCE.get(role, 3 + 2 * timeout if timeout else _USUAL_PATIENCE)
 
     def _build(self, role: roles.Role) -> roles.Instrument:
         binding = self.file.instruments[role]
         if self.simulator and binding.backend == SIMULATED:
-            instrument = self.simulator.instrument(role)
-        else:
-            station = Station(self.clock, self.operator, partial(self._log_exchange, role))
-            built = find_backend(role, binding.backend)(station, binding.options(role))
-            if not isinstance(built, roles.PROTOCOLS[role]):
-                built.close()
-                raise InstrumentError(f"{binding.backend} lacks methods of the role {role}")
-            instrument = cast(roles.Instrument, built)
-            if self.simulator and instrument.by_hand:
-                instrument = self.simulator.mirror(role, instrument)
-        return cast(roles.Instrument, _Logged(role, instrument, partial(self._log, "command")))
-
-    def _log_exchange(self, role: roles.Role, text: str) -> None:
-        self._log("exchange", f"{role} {text}")
+            return self.simulator.instrument(role)
+        station = Station(self.clock, self.operator, self._calls[role].exchanged)
+        built = find_backend(role, binding.backend)(station, binding.options(role))
+        if not isinstance(built, roles.PROTOCOLS[role]):
+            built.close()
+            raise InstrumentError(f"{binding.backend} lacks methods of the role {role}")
+        instrument = cast(roles.Instrument, built)
+        return (
+            self.simulator.mirror(role, instrument)
+            if self.simulator and built.by_hand
+            else instrument
+        )
 
     @property
     def daq(self) -> roles.Daq:
@@ -114,41 +151,29 @@ class Rack:
         identities = {str(role): found.identity() for role, found in self.instruments.items()}
         return Connected(identities, {str(role): why for role, why in self.missing.items()})
 
-    def snapshot(self) -> dict[str, dict[str, object]]:
-        return {
-            role: {"identity": instrument.identity(), "settings": instrument.settings()}
-            for role, instrument in self.instruments.items()
-        }
+    def snapshot(
+        self, only: Collection[str] = tuple(roles.PROTOCOLS)
+    ) -> dict[str, dict[str, object]]:
+        """Each instrument's identity and settings. One that fails to say is missing from here."""
+        found: dict[str, dict[str, object]] = {}
+        for role, instrument in self.instruments.items():
+            try:
+                if role in only:
+                    found[role] = {
+                        "identity": instrument.identity(),
+                        "settings": instrument.settings(),
+                    }
+            except InstrumentError as error:
+                with self._changing:
+                    self.instruments = {k: v for k, v in self.instruments.items() if k != role}
+                    self.missing = self.missing | {role: str(error)}
+                instrument.close()
+        return found
 
     def close(self) -> None:
-        with ThreadPoolExecutor(len(roles.PROTOCOLS)) as pool:
-            closing = {role: pool.submit(found.close) for role, found in self.instruments.items()}
-        for role, attempt in closing.items():
-            if error := attempt.exception():
-                self.operator.warn(f"{role} did not close: {explain(error)}")
+        errands = {role: Errand(role, found.close) for role, found in self.instruments.items()}
+        for role, errand in errands.items():
+            if errand.wait(partial(self.is_hung, role)) and errand.error:
+                self.operator.warn(f"{role} did not close: {explain(errand.error)}")
         if self.simulator:
             self.simulator.close()
-
-
-class _Logged:
-    """Forwards calls to an instrument, and logs each with its answer."""
-
-    def __init__(self, role: str, instrument: object, log: Callable[[str], None]) -> None:
-        self._role, self._instrument, self._log = role, instrument, log
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._instrument, name)
-        if name in _UNLOGGED or not callable(member):
-            return member
-
-        def logged(*arguments: object) -> object:
-            command = f"{self._role}.{name}({', '.join(map(str, arguments))})"
-            try:
-                answer = member(*arguments)
-            except Exception as error:
-                self._log(f"{command} failed: {explain(error)}")
-                raise
-            self._log(command if answer in (None, "") else f"{command} -> {answer}")
-            return answer
-
-        return logged

@@ -92,7 +92,7 @@ class LockIn(Instrument, Protocol):
     def set_settling_time(self, seconds: float) -> None:
         """Choose a filter that settles to 0.1% within this time."""
 
-    def response(self) -> complex:
+    def response(self, frequency: float) -> complex:
         """The input at the generator's frequency, with phase 0 at the generator's phase."""
 
 
@@ -124,6 +124,9 @@ class RotationStage(Instrument, Protocol):
 
     def set_angle(self, radians: float) -> None:
         """Start the move."""
+
+    def come_to_rest(self) -> None:
+        """Called near the target. Return once the move is over and its shaking has died."""
 
 
 @runtime_checkable

@@ -1,5 +1,6 @@
-"""Makes every output safe: drive before bias, each by itself, so no failure stops the rest."""
+"""Makes every output safe, each on a thread of its own, so that no failure holds up the rest."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -8,39 +9,70 @@ from labctl.core.errors import explain
 from labctl.core.events import Event, Readings
 
 from .conditions import ramp_bias
-from .rack import Rack
+from .errands import Errand
+from .rack import HUNG, Rack
 from .roles import DRIVES, Role
 
+# The bias waits for the drives, but no longer than this for one that does not answer.
+_HEAD_START = 0.5
 
-def make_safe(rack: Rack, emit: Callable[[Event], None]) -> list[str]:
-    """Returns a sentence for each instrument that could not be made safe."""
-    failures: list[str] = []
 
-    def attempt(role: Role, action: Callable[[], None]) -> None:
-        # The first try may be what finds a link dropped, and the second reopens it.
-        with suppress(Exception):
-            action()
-            return
-        try:
-            action()
-        except Exception as error:
-            failures.append(f"{role} MAY STILL BE ON: {explain(error)}")
+def make_safe(rack: Rack, emit: Callable[[Event], None], everything: bool = False) -> list[str]:
+    """Returns a sentence for each instrument that could not be made safe.
 
+    With `everything`, those that are not connected are tried too.
+    """
+    roles = [role for role in rack.file.instruments if everything or role in rack.instruments]
+    errands: dict[Role, Errand] = {}
+    deadline = time.monotonic() + _HEAD_START
+
+    def switch_off(role: Role) -> None:
+        rack.connect_one(role)
+        if role == "bias":
+            for drive in drives:
+                drive.done.wait(max(0.0, deadline - time.monotonic()))
+            _bias_off(rack, emit)
+        else:
+            _twice(rack.instruments[role].make_safe)
+        if role in DRIVES:
+            off.add(role)
+            if off.issuperset(drive_roles):
+                emit(Readings({"drive": 0.0}))
+
+    off: set[Role] = set()
+    drive_roles = [role for role in DRIVES if role in roles]
+    for role in drive_roles:
+        errands[role] = Errand(role, partial(switch_off, role))
+    drives = list(errands.values())
+    for role in roles:
+        # A gauge has no output to be anxious about.
+        if role not in DRIVES and role != "pressure_gauge":
+            errands[role] = Errand(role, partial(switch_off, role))
+    failures = []
+    for role, errand in errands.items():
+        if not errand.wait(partial(rack.is_hung, role)):
+            failures.append(f"{role} MAY STILL BE ON: {HUNG}")
+        elif errand.error:
+            failures.append(f"{role} MAY STILL BE ON: {explain(errand.error)}")
+    return failures
+
+
+def _bias_off(rack: Rack, emit: Callable[[Event], None]) -> None:
     def ramp_down() -> None:
         for level in ramp_bias(rack, 0.0):
             emit(Readings({"bias": level}))
 
-    def switch_off(role: Role) -> None:
-        rack.instruments[role].make_safe()
+    try:
+        if not rack.bias.by_hand:
+            _twice(ramp_down)
+    finally:
+        # If the ramp failed, a sudden drop is better than a bias left on.
+        _twice(rack.bias.make_safe)
 
-    for role in DRIVES:
-        if role in rack.instruments:
-            attempt(role, partial(switch_off, role))
-    if not failures:
-        emit(Readings({"drive": 0.0}))
-    if "bias" in rack.instruments and not rack.bias.by_hand:
-        attempt("bias", ramp_down)
-    for role in rack.instruments:
-        if role not in DRIVES:
-            attempt(role, partial(switch_off, role))
-    return failures
+
+def _twice(action: Callable[[], None]) -> None:
+    """The first try may be what finds a link dropped, and the second reopens it."""
+    with suppress(Exception):
+        action()
+        return
+    action()

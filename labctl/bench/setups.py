@@ -1,8 +1,17 @@
 """A set-up is a device with its wiring and its limits."""
 
-from typing import Annotated, Any, Literal, Self
+import math
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from labctl.core.declared import Declared
 from labctl.core.units import Fraction, Hertz, Kelvin, Number, Pascals, Seconds, Unit, Volts
@@ -15,8 +24,16 @@ def _is_a_gain(gain: float) -> float:
     return gain
 
 
+def _is_a_channel(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z]+\d{1,3}", name):
+        raise ValueError(f"write a channel such as ao0 or ai1, without the card, not {name!r}")
+    return name.lower()
+
+
 Gain = Annotated[Number, AfterValidator(_is_a_gain)]
-Channel = Annotated[str, StringConstraints(to_lower=True, pattern=r"^[A-Za-z]+\d{1,3}$")]
+Channel = Annotated[str, AfterValidator(_is_a_channel)]
+_Listed = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+_WIDEST_INPUT = 10.0
 
 
 class Limits(Declared):
@@ -27,19 +44,27 @@ class Limits(Declared):
     bias: Volts = Field(ge=0, le=10_000)
     """The largest bias of either sign."""
     bias_slew: Annotated[float, Unit("V/s")] = Field(20, ge=0.01)
+    total: Volts | None = Field(None, gt=0)
+    """The largest sum of bias and drive. By default, that of their limits."""
+    travel: Fraction | None = Field(None, gt=0, lt=1)
+    """As a share of the gap. By default, safely short of the device's pull-in."""
+    response: Volts | None = Field(None, gt=0)
+    """The response at which a run trips."""
     pressure: tuple[Pascals, Pascals] = (0.01, 110e3)
     temperature: tuple[Kelvin, Kelvin] = (273.15, 353.15)
 
-    @model_validator(mode="after")
-    def _ranges_rise(self) -> Self:
-        if not all(0 < low <= high for low, high in (self.pressure, self.temperature)):
-            raise ValueError("a range is [lowest, highest], both above zero")
-        return self
+    @field_validator("pressure", "temperature")
+    @classmethod
+    def _rises(cls, span: tuple[float, float]) -> tuple[float, float]:
+        if not 0 < span[0] <= span[1]:
+            raise ValueError('write [lowest, highest] with units, such as ["0 degC", "80 degC"]')
+        return span
 
 
 class Setup(Declared):
     """What all kinds of set-up state."""
 
+    default_travel: ClassVar[float]
     device: str
     limits: Limits
     outputs: tuple[Channel, ...]
@@ -49,6 +74,8 @@ class Setup(Declared):
     """At the DAQ's terminals."""
     loopback: Channel | None = None
     """A spare input, wired to the first output behind its amplifier."""
+    loopback_gain: Gain = 1
+    """From the device's electrode to that input: a divider's ratio."""
     drive_gain: Gain = 1
     """From the DAQ's outputs to the device. Negative for an amplifier that inverts."""
     generator_gain: Gain = 1
@@ -69,6 +96,11 @@ class Setup(Declared):
         channels = [*self.outputs, self.input, self.loopback]
         if len(set(channels)) < len(channels):
             raise ValueError("outputs, input and loopback must be different channels")
+        if self.loopback and self.limits.drive * abs(self.loopback_gain) > _WIDEST_INPUT:
+            raise ValueError(
+                f"the drive could put more than {_WIDEST_INPUT:g} V on the loopback input: "
+                "add a divider, and state its ratio as loopback_gain"
+            )
         return self
 
     @property
@@ -77,16 +109,28 @@ class Setup(Declared):
         return 1.0
 
     @property
+    def travel_limit(self) -> float:
+        return self.limits.travel or self.default_travel
+
+    @property
+    def trip_level(self) -> float:
+        """In volts of response."""
+        return self.limits.response or math.inf
+
+    @property
     def delay_samples(self) -> float:
         return 1.0 if self.delay is None else self.delay * self.sample_rate
 
 
 class BeamSetup(Setup):
+    default_travel = 0.8
     device: Literal["beam"]
-    outputs: tuple[Channel, ...] = Field(("ao0",), min_length=1, max_length=1)
+    outputs: Annotated[tuple[Channel], _Listed] = ("ao0",)
     readout_gain: Gain = 1
     """From the device to the input of the DAQ or the lock-in."""
     sample_rate: Hertz = Field(2e6, ge=1e3, le=10e6)
+    travel_gain: Volts | None = Field(None, gt=0)
+    """The response to a travel of one gap, once that has been calibrated."""
     resonance: Hertz = Field(gt=0)
     """Nominal, at the usual bias. Experiments take their defaults from it."""
     q: Number = Field(gt=0)
@@ -97,10 +141,15 @@ class BeamSetup(Setup):
     def input_gain(self) -> float:
         return self.readout_gain
 
+    @property
+    def trip_level(self) -> float:
+        return min(super().trip_level, self.travel_limit * (self.travel_gain or math.inf))
+
 
 class AccelerometerSetup(Setup):
+    default_travel = 0.3
     device: Literal["accelerometer"]
-    outputs: tuple[Channel, ...] = Field(("ao0", "ao1"), min_length=2, max_length=2)
+    outputs: tuple[Channel, Channel] = ("ao0", "ao1")
     sample_rate: Hertz = Field(125e3, ge=1e3, le=10e6)
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)
@@ -119,3 +168,8 @@ AnySetup = Annotated[
     Field(discriminator="device"),
     BeforeValidator(_device_in_lower_case),
 ]
+
+
+def parse_setup(values: dict[str, Any]) -> Setup:
+    """From what `model_dump` gave."""
+    return TypeAdapter[Setup](AnySetup).validate_python(values)

@@ -8,9 +8,9 @@ from labctl.core.errors import explain
 from labctl.core.events import READING_UNITS
 from labctl.core.units import format_quantity
 
-from .conditions import readers
 from .preflight import configure_daq
 from .rack import Rack
+from .readings import readers
 from .roles import Role
 
 

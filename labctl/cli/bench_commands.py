@@ -1,8 +1,9 @@
-"""`labctl bench`: writing, checking and emulating a bench."""
+"""`labctl bench`: writing, checking and emulating a bench, and making it safe."""
 
 import re
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -15,22 +16,9 @@ _FILE = click.Path(path_type=Path)
 _FAULT = re.compile(r"(\w+):([\w-]+)(?:@(\d{1,9}))?")
 
 
-class Bystander:
-    """The operator, for a command that asks nothing."""
-
-    def ask(self, text: str, wants_reply: bool = False) -> str:
-        raise InstrumentError(f"this needs an operator: {text}")
-
-    def warn(self, text: str) -> None:
-        click.secho(f"Warning: {text}", fg="yellow", err=True)
-
-    def instruct(self, text: str) -> None:
-        click.secho(f"By hand, now: {text}", fg="yellow", err=True)
-
-
 @click.group()
 def bench() -> None:
-    """Write, check or emulate a bench."""
+    """Write, check or emulate a bench, or make it safe."""
 
 
 @bench.command()
@@ -57,23 +45,56 @@ def init(out: Path, real: bool) -> None:
 def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) -> None:
     """Report each instrument's identity and state. No output moves."""
     from labctl.bench import read_bench_file
+    from labctl.bench.backend import Unattended
+    from labctl.bench.claim import Holder, claim
     from labctl.bench.rack import Rack
     from labctl.bench.survey import survey
 
-    from .text import print_survey
+    from .text import print_event, print_survey
 
     file = read_bench_file(bench or given)
-    rack = Rack(file, Bystander(), lambda kind, text: None)
-    try:
+    _repair_runs()
+    with (
+        claim(file, Holder.this_program()),
+        closing(Rack(file, Unattended(print_event), lambda kind, text: None)) as rack,
+    ):
         findings = survey(rack)
-    finally:
-        rack.close()
     outcome.simulated = file.simulated
     outcome.results = {role: vars(found) for role, found in findings.items()}
     print_survey(file, findings)
     if failing := [role for role, found in findings.items() if found.problems]:
         raise InstrumentError(f"not ready: {', '.join(failing)}")
     outcome.status = "finished"
+
+
+@bench.command()
+@click.argument("given", type=_FILE, metavar="[FILE]", required=False)
+@click.option("--bench", type=_FILE, metavar="FILE", help="The bench file. Default: simulated.")
+def safe(given: Path | None, bench: Path | None) -> None:
+    """Switch the drives off, ramp the bias down, and switch the heater off."""
+    from labctl.bench import read_bench_file
+    from labctl.bench.rescue import rescue
+
+    from .text import print_event
+
+    file = read_bench_file(bench or given)
+    failures = rescue(file, print_event)
+    _repair_runs()
+    if failures:
+        raise InstrumentError("not every output could be made safe. Switch those off by hand.")
+    if file.path:
+        click.echo(f"{file.name}: every output that labctl can reach is off.")
+    else:
+        click.echo(
+            "This was the simulated bench. NO REAL INSTRUMENT WAS TOUCHED: give --bench FILE."
+        )
+
+
+def _repair_runs() -> None:
+    from labctl.storage import repair_abandoned
+
+    for path in repair_abandoned():
+        click.echo(f"A run was left open, and has been repaired: {path}", err=True)
 
 
 @bench.command()
@@ -91,7 +112,7 @@ def emulate(out: Path, bench: Path | None, card: str, faults: tuple[str, ...]) -
     """Serve emulated instruments on this computer, until Ctrl-C.
 
     FILE becomes a bench file that reaches them through the real drivers. If it already is one, its
-    set-ups are kept.
+    set-ups are kept, unless --bench gives others.
     """
     from labctl.bench import read_bench_file
     from labctl.core.plugins import plugins
@@ -99,16 +120,16 @@ def emulate(out: Path, bench: Path | None, card: str, faults: tuple[str, ...]) -
 
     source = read_bench_file(bench).text if bench else None
     if out.exists() and out.stat().st_size:
-        if bench or not re.search(r"(?m)^emulator\b", out.read_text("utf-8", "replace")):
+        if not re.search(r"(?m)^emulator\b", out.read_text("utf-8", "replace")):
             raise InputError(f"{out} already exists, and is never overwritten")
-        source = read_bench_file(out).text
+        source = source or read_bench_file(out).text
     with plugins("simulator")["emulation"].load()(source, card) as emulation:
         for fault in faults:
             if not (found := _FAULT.fullmatch(fault.lower())):
                 raise InputError(f"write a fault as ROLE:KIND or ROLE:KIND@N, not {fault!r}")
             emulation.inject(found[1], found[2].replace("-", "_"), int(found[3] or 0))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.default_int_handler)
+        # A shell starts a job in the background with Ctrl-C ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             replace_text_file(out, emulation.text)
             click.echo("Serving the emulators until Ctrl-C. In another terminal, try:")

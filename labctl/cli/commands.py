@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from . import bench_commands
+from . import bench_commands, recall_commands
 from .outcome import Outcome
 from .run_command import run
 
@@ -30,6 +30,8 @@ def labctl(context: click.Context, bench: Path | None) -> None:
 
 
 labctl.add_command(run)
+labctl.add_command(recall_commands.resume)
+labctl.add_command(recall_commands.replay)
 labctl.add_command(bench_commands.bench)
 
 

@@ -1,23 +1,24 @@
 """Runs experiments at a terminal. Progress and prompts go to standard error."""
 
-from typing import Any, Self
+from typing import Self
 
 import click
 from rich.console import Console as RichConsole
 from rich.progress import BarColumn, MofNCompleteColumn, TextColumn
 from rich.progress import Progress as ProgressBar
 
+from labctl.core.errors import explain
 from labctl.core.events import Ended, Event, Instruction, Notice, Progress, Started
 from labctl.core.units import format_duration
-from labctl.engine import Bench
-from labctl.engine.request import Runnable
+from labctl.engine import Bench, Job
+from labctl.engine.front import Source
 from labctl.storage import Run
 
 from .outcome import Outcome
 
 
 class Console:
-    def __init__(self, bench_file: str | None, outcome: Outcome) -> None:
+    def __init__(self, bench_file: Source, outcome: Outcome) -> None:
         self._outcome = outcome
         self._screen = screen = RichConsole(stderr=True, markup=False, emoji=False, highlight=False)
         columns = BarColumn(), MofNCompleteColumn(), TextColumn("{task.description}")
@@ -25,17 +26,16 @@ class Console:
             *columns, console=screen, transient=True, disable=not screen.is_terminal
         )
         self._task = self._bar.add_task("", total=None)
-        self._bench = Bench(bench_file, self._show)
+        self.bench = Bench(bench_file, self._show, connect=False)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._bench.close()
+        self.bench.close()
 
-    def run(self, experiment: Runnable, settings: dict[str, Any]) -> Run:
+    def follow(self, job: Job) -> Run:
         self._bar.reset(self._task, description="")
-        job = self._bench.start(experiment, **settings)
         self._outcome.simulated = job.simulated
         with self._bar:
             return job.wait(self._ask)
@@ -59,7 +59,8 @@ class Console:
             case Progress(done, total, seconds):
                 left = "" if seconds is None else f"{format_duration(seconds)} left"
                 self._bar.update(self._task, completed=done, total=total, description=left)
-            case Ended(status, path, _, results):
+            case Ended(status, path, error, results):
+                self._outcome.error = explain(error) if error else None
                 self._outcome.status, self._outcome.results = status, results
                 if path and status != "finished":
                     self._screen.print(f"What was recorded is in {path}", soft_wrap=True)

@@ -28,7 +28,7 @@ def run_demo(folder: Path, seed: int) -> None:
         for name, (title, parameters) in _RUNS.items():
             options = "".join(f" --{key} {value}" for key, value in parameters.items())
             click.secho(f"\n{title}: labctl run {name}{options} --seed {seed}", bold=True)
-            run = console.run(name, {**parameters, "out": folder, "seed": seed})
+            run = console.follow(console.bench.start(name, **parameters, out=folder, seed=seed))
             print_outcome(run)
             if "parts" in run.streams:
                 _print_first_part(run)

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import sys
 import traceback
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # Told to end, it stops as it does for Ctrl-C, and so can still report how that went.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     outcome = Outcome()
     as_json = "--json" in arguments and "--help" not in arguments
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
@@ -34,7 +37,11 @@ def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
     try:
         labctl.main(arguments, "labctl", standalone_mode=False, obj=outcome)
     except click.Abort:
-        outcome.status = "interrupted"
+        if outcome.error:
+            click.echo(f"Error: {outcome.error}", err=True)
+            return 1
+        if outcome.status != "finished":
+            outcome.status = "interrupted"
         click.echo("Interrupted.", err=True)
         return 130
     except click.ClickException as error:
@@ -46,5 +53,6 @@ def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
             traceback.print_exc()
         outcome.error = explain(error)
         click.echo(f"Error: {outcome.error}", err=True)
-        return 2 if isinstance(error, InputError) else 1
+        # Once there is a file, outputs may have moved.
+        return 2 if isinstance(error, InputError) and not outcome.file else 1
     return 0

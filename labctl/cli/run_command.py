@@ -1,5 +1,6 @@
 """`labctl run`: each experiment's options are made from its declared parameters."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,8 @@ from .outcome import Outcome
 
 if TYPE_CHECKING:
     from labctl.core.declared import FieldSpec
-    from labctl.engine import Experiment
+    from labctl.engine import Bench, Experiment, Job
+    from labctl.engine.front import Source
 
 
 class _Experiments(click.Group):
@@ -31,25 +33,35 @@ run = _Experiments(
 )
 
 
+JSON = click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units.")
+SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
+
+
+def typed(given: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> None:
+    from .console import Console
+    from .text import print_outcome
+
+    with Console(bench, click.get_current_context().ensure_object(Outcome)) as console:
+        finished = console.follow(start(console.bench))
+    if not json:
+        print_outcome(finished)
+
+
 def _command(name: str, experiment: type["Experiment"]) -> click.Command:
     from labctl.engine import RunOptions
 
     def callback(bench: str | None, json: bool, **given: Any) -> None:
-        from .console import Console
-        from .text import print_outcome
-
-        outcome = click.get_current_context().ensure_object(Outcome)
-        settings = {key: value for key, value in given.items() if value is not None}
-        with Console(bench, outcome) as console:
-            finished = console.run(experiment, settings)
-        if not json:
-            print_outcome(finished)
+        follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
 
     options = [
-        *map(_option, experiment.specs()),
+        *map(option, experiment.specs()),
         click.Option(["--bench"], metavar="FILE", help="The bench file. Default: simulated."),
-        *map(_option, RunOptions.specs()),
-        click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units."),
+        *map(option, RunOptions.specs()),
+        JSON,
     ]
     return click.Command(
         name,
@@ -58,11 +70,11 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
         help=experiment.description(),
         short_help=experiment.summary(),
         epilog="Values take units, such as 189.5kHz or '5 mbar'. A bare number is in SI units.",
-        context_settings={"token_normalize_func": lambda token: token.replace("_", "-")},
+        context_settings=SETTINGS,
     )
 
 
-def _option(spec: "FieldSpec") -> click.Option:
+def option(spec: "FieldSpec") -> click.Option:
     """Values stay text here. The declaration reads and checks them, as it does for every view."""
     names = [f"--{spec.name.replace('_', '-')}", spec.name]
     if spec.kind is bool:

@@ -9,6 +9,7 @@ from labctl.bench import BenchFile, backends
 from labctl.bench.roles import Role
 from labctl.bench.survey import Finding
 from labctl.core.errors import LabctlError
+from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable
 from labctl.core.units import format_quantity
 from labctl.engine import experiment_names, find_experiment
@@ -27,6 +28,11 @@ def print_run(run: Run) -> None:
         "error": run.error,
         "data": "simulated" if run.simulated else "",
         "set-up": run.setup,
+        "replay of": run.replay_of,
+        "resumed": "\n".join(
+            f"at unit {entry['unit']}, after it was {entry['after']}"
+            for entry in run.journal("resumed")
+        ),
         "sample": run.sample,
         "note": run.note,
         "started": run.started,
@@ -69,6 +75,15 @@ def print_catalogue() -> None:
             summaries[name] = str(error)
     print_section("Experiments", summaries)
     print_section("Back ends", {role: ", ".join(names) for role, names in backends().items()})
+
+
+def print_event(event: Event) -> None:
+    """Warnings and instructions, outside a run."""
+    match event:
+        case Notice(text, warning=True):
+            click.secho(f"Warning: {text}", fg="yellow", err=True)
+        case Instruction(text):
+            click.secho(f"By hand, now: {text}", fg="yellow", err=True)
 
 
 def print_survey(file: BenchFile, findings: Mapping[Role, Finding]) -> None:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from traceback import extract_tb
+from typing import cast
 
 
 class LabctlError(Exception):
@@ -30,8 +31,28 @@ class GapError(InstrumentError):
     """The stream of samples broke."""
 
 
+class Tripped(InstrumentError):
+    """Something left its limits during a run, which was stopped."""
+
+
+class BenchInUse(LabctlError):
+    """Another program holds the instruments."""
+
+
+class Interrupted(LabctlError):
+    """One of labctl's two processes ended or hung."""
+
+
 class Stopped(LabctlError):
     """The run was stopped on purpose."""
+
+
+def portable(error: BaseException) -> LabctlError:
+    """The error, in a form that another process can receive without importing a driver."""
+    if not isinstance(error, LabctlError):
+        return InstrumentError(explain(error))
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == __name__)
+    return error if kind is type(error) else cast(LabctlError, kind(str(error)))
 
 
 def explain(error: BaseException) -> str:

@@ -35,6 +35,7 @@ STREAMS: dict[str, Schema] = {
         "first_sample": Column("i8"),
         "clipped": Column("i8"),
     },
+    "units": _WHEN,
     "raw": {"counts": Column("i2")},
 }
 
@@ -94,6 +95,11 @@ class RecordedUnit:
         """Every input sample taken while Levels played."""
         rows = self._rows("signal")
         return self._trace(rows, rows["volts"])
+
+    @property
+    def duration(self) -> float:
+        """For how long its drives played."""
+        return float(self._rows("plays")["duration"].sum())
 
     @property
     def clipped(self) -> bool:

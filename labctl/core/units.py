@@ -53,6 +53,9 @@ def parse_quantity(text: str, unit: str) -> float:
 def _convert(number: float, given: str, unit: str) -> float:
     import pint
 
+    if given.lower().startswith(("db", "decibel")):
+        # Pint would take it for a ratio of powers.
+        raise ValueError("write this as a plain ratio of volts, not in dB: 20 dB is 10")
     registry = _registry()
     name = _EXACT_SPELLINGS.get(given) or _SPELLINGS.get(given.lower(), given)
     if unit == "m/s^2" and name in ("g", "mg"):
@@ -98,6 +101,15 @@ def format_duration(seconds: float) -> str:
     return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
 
 
+def with_its_unit(value: object) -> object:
+    """Refuses a bare number, for a field that people would not mean in SI units."""
+    if value not in (0, "0") and not (
+        isinstance(value, str) and value.strip()[-1:] not in "0123456789.,"
+    ):
+        raise ValueError("that needs a unit")
+    return value
+
+
 @dataclass(frozen=True)
 class Unit:
     """Marks a declared field as a quantity. `limit` names the set-up's limit that bounds it."""
@@ -129,6 +141,7 @@ Radians = Annotated[float, Unit("rad")]
 Acceleration = Annotated[float, Unit("m/s^2")]
 
 DriveVolts = Annotated[float, Unit("V", limit="drive")]
+DriveHertz = Annotated[float, Unit("Hz", limit="frequency")]
 BiasVolts = Annotated[float, Unit("V", limit="bias")]
 ChamberPascals = Annotated[float, Unit("Pa", limit="pressure")]
 ChamberKelvin = Annotated[float, Unit("K", limit="temperature")]

@@ -6,7 +6,7 @@ The worker, in `labctl.engine.worker`, owns the instruments and the run file.
 
 from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
-from .front import Bench, run
+from .front import Bench, replay, resume, run
 from .job import Job
 from .options import RunOptions
 from .recording import Recording
@@ -19,5 +19,7 @@ __all__ = [
     "RunOptions",
     "experiment_names",
     "find_experiment",
+    "replay",
+    "resume",
     "run",
 ]

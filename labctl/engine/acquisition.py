@@ -16,19 +16,15 @@ from .tasks import Task
 
 
 class Acquisition:
-    def __init__(self, steps: Iterator[list[Task]], rate: float, link: Link) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
-        self._feeder = Feeder(steps, rate, link.send)
-        self._feeding = threading.Thread(target=self._feeder.feed, name="plan", daemon=True)
+        self._feeder = Feeder(link.send)
         self._blocks: dict[int, dict[str, list[Columns]]] = {}
         self._units: SimpleQueue[RecordedUnit | None] = SimpleQueue()
-        self._ended = threading.Event()
+        self.over = threading.Event()
+        """Set once the outputs have been seen to."""
         self.error: LabctlError | None = None
         self.bench_time = 0.0
-
-    @property
-    def over(self) -> bool:
-        return self._ended.is_set()
 
     def receive(self, message: object) -> None:
         """Called by the link's thread, so it never waits."""
@@ -36,22 +32,23 @@ class Acquisition:
             case Block(stream, columns):
                 unit = int(columns["unit"][0])
                 self._blocks.setdefault(unit, {}).setdefault(stream, []).append(columns)
-                if stream == "plays":
-                    self.bench_time += float(columns["duration"].sum())
             case UnitDone(number, part):
                 blocks = self._blocks.pop(number, {})
                 streams = {name: concatenate(rows) for name, rows in blocks.items()}
                 self._units.put(RecordedUnit(number, streams, part))
-            case PlanEnded() | WorkerLost():
+            case PlanEnded() | WorkerLost() if not self.over.is_set():
                 self.error = message.error if isinstance(message, PlanEnded) else message
-                self._ended.set()
+                self.over.set()
                 self._units.put(None)
 
-    def units(self) -> Iterator[RecordedUnit]:
+    def units(self, steps: Iterator[list[Task]], rate: float) -> Iterator[RecordedUnit]:
         """Play the plan, and raise whatever cut it short."""
-        self._feeding.start()
+        threading.Thread(
+            target=self._feeder.feed, args=(steps, rate), name="plan", daemon=True
+        ).start()
         while (unit := self._units.get()) is not None:
             self._feeder.unit_analysed()
+            self.bench_time += unit.duration
             yield unit
         if failure := self._feeder.error or self.error:
             raise failure
@@ -60,4 +57,4 @@ class Acquisition:
         """Stop the plan if it still plays, and wait until the outputs are safe."""
         self._link.send(Stop())
         self._feeder.cancel()
-        self._ended.wait()
+        self.over.wait()

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from labctl.core.errors import InputError, explain
@@ -24,6 +25,15 @@ def find_experiment(name: str) -> type[Experiment]:
     except Exception as error:
         raise InputError(f"the experiment {name} cannot be loaded: {explain(error)}") from error
     return experiment
+
+
+def installed_as(command_name: str) -> type[Experiment] | None:
+    """The experiment that gives its runs this name, which its entry point need not have."""
+    for name in sorted(experiment_names(), key=lambda name: name != command_name):
+        with suppress(InputError):
+            if (found := find_experiment(name)).command_name() == command_name:
+                return found
+    return None
 
 
 def _from_file(path: Path) -> type[Experiment]:

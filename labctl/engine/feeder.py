@@ -18,28 +18,26 @@ _LEAST_SECONDS_AHEAD = 2.0
 
 
 class Feeder:
-    def __init__(
-        self, steps: Iterator[list[Task]], rate: float, send: Callable[[Feed | Stop], None]
-    ) -> None:
-        self._steps, self._rate, self._send = steps, rate, send
+    def __init__(self, send: Callable[[Feed | Stop], None]) -> None:
+        self._send = send
         self._changed = threading.Condition()
         # The plan's seconds and rows so far, as they stood after each unit not yet analysed.
         self._unanalysed: deque[tuple[float, float]] = deque()
         self._cancelled = False
         self.error: BaseException | None = None
 
-    def feed(self) -> None:
+    def feed(self, steps: Iterator[list[Task]], rate: float) -> None:
         """Returns when the plan is sent or cancelled. A plan that raises stops the run."""
         seconds = rows = 0.0
         try:
-            for tasks in self._steps:
+            for tasks in steps:
                 with self._changed:
                     self._changed.wait_for(lambda: self._cancelled or self._has_room())
                     if self._cancelled:
                         return
                     if tasks[-1].closes:
                         seconds += sum(task.drive_time for task in tasks)
-                        rows += sum(task.rows(self._rate) for task in tasks)
+                        rows += sum(task.rows(rate) for task in tasks)
                         self._unanalysed.append((seconds, rows))
                     self._send(Feed(tasks))
         except BaseException as error:

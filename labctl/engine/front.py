@@ -3,23 +3,29 @@
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from os import PathLike
 from typing import Any, Self
 
-from labctl.bench import read_bench_file
-from labctl.core.errors import LabctlError
+from labctl.bench import BenchFile, read_bench_file
+from labctl.bench.rescue import rescue
+from labctl.core.errors import InstrumentError, LabctlError
 from labctl.core.events import Event, Instruction, Notice
-from labctl.storage import Run
+from labctl.storage import Run, repair_abandoned
 
 from .job import Job
 from .link import Link, WorkerLost
+from .manual import to_hold
 from .messages import OutputsOff
+from .recall import Kind, RunPath, bench_of, to_replay, to_resume
 from .request import Request, Runnable, prepare
 
 Listener = Callable[[Event], None]
+Source = str | PathLike[str] | BenchFile | None
 _LOG = logging.getLogger("labctl")
+_LONGEST_PULSE = 1.0
 
 
 class Bench:
@@ -27,27 +33,31 @@ class Bench:
 
     `listener` gets every event. It is called from labctl's threads and must return quickly.
     Without one, warnings and instructions go to the `labctl` logger, and so to standard error.
+    With `connect=False`, the instruments are left alone until a run needs them.
     """
 
     def __init__(
-        self, file: str | PathLike[str] | None = None, listener: Listener | None = None
+        self, file: Source = None, listener: Listener | None = None, connect: bool = True
     ) -> None:
-        self.file = read_bench_file(file)
+        self.file = file if isinstance(file, BenchFile) else read_bench_file(file)
         self._listener = listener
         self._lock = threading.RLock()
         self._job: Job | None = None
+        self._link: Link | None = None
         self._closed = False
-        self._link = Link(self.file, self._deliver)
+        self._pulse: float | None = None
         atexit.register(self.close)
+        if connect:
+            self._live_link()
 
     @property
     def opened(self) -> Future[None]:
         """Done once the instruments are connected, or have failed to."""
-        return self._link.opened
+        return (self._link or self._live_link()).opened
 
     @property
     def worker_pid(self) -> int:
-        return self._link.process.pid
+        return (self._link or self._live_link()).process.pid
 
     def validate(self, experiment: Runnable, /, **settings: Any) -> Request:
         """Check each setting, without walking the plan. Raises InputError, naming the bad ones."""
@@ -55,36 +65,67 @@ class Bench:
 
     def start(self, experiment: Runnable, /, **settings: Any) -> Job:
         """Start a run and return at once. `settings` are parameters and run options."""
-        request = self.validate(experiment, **settings)
-        with self._lock:
-            if self._closed:
-                raise LabctlError("the bench is closed")
-            if self._job and self._job.ended is None:
-                raise LabctlError("the bench is busy with another run")
-            self._job = Job(request, self.file, self._live_link(), self._emit)
-            self._job.start()
-            return self._job
+        return self._start(self.validate(experiment, **settings))
+
+    def start_resume(self, path: RunPath, /, experiment: Kind = None, **options: Any) -> Job:
+        """Go on with a run that did not finish, in the same file."""
+        return self._start(to_resume(path, experiment, options, self.file))
+
+    def start_replay(self, path: RunPath, /, experiment: Kind = None, **settings: Any) -> Job:
+        """Analyse a recorded run again, into a new file. No instrument is touched."""
+        return self._start(to_replay(path, experiment, settings))
 
     def run(self, experiment: Runnable, /, **settings: Any) -> Run:
         """Run an experiment to its end."""
         return self.start(experiment, **settings).wait()
+
+    def set(self, **conditions: Any) -> Future[None]:
+        """Bring bias, pressure, temperature or angle to a value by hand, within the limits.
+
+        They stay, under watch, until the next run, `outputs_off` or `close`.
+        """
+        hold = to_hold(conditions, self.file)
+        with self._lock:
+            self._check_free()
+            return self._live_link().request(hold)
 
     def outputs_off(self) -> Future[None]:
         """The emergency stop, with or without a run. The future is done when all is safe."""
         with self._lock:
             if self._job:
                 self._job.abort()
-            return self._live_link().request(OutputsOff())
+            asked = self._link.request(OutputsOff()) if self._link else None
+
+        def see_to_it() -> None:
+            if asked and not isinstance(asked.exception(), WorkerLost):
+                asked.result()
+            elif failures := rescue(self.file, self._deliver):
+                raise InstrumentError("; ".join(failures))
+
+        thread = ThreadPoolExecutor(1, "outputs off")
+        try:
+            return thread.submit(see_to_it)
+        finally:
+            thread.shutdown(wait=False)
+
+    def pulse(self) -> None:
+        """For a view to call from its event loop. Once the calls stop, it counts as hung."""
+        self._pulse = time.monotonic()
 
     def close(self) -> None:
         """Stop any run, and let go of the instruments."""
         atexit.unregister(self.close)
-        if self._job:
-            self._job.abort("interrupted")
-            self._job.join()
         with self._lock:
-            self._closed = True
-        self._link.close()
+            self._closed, self._pulse = True, None
+        try:
+            if self._job:
+                self._job.abort("interrupted")
+                self._job.join()
+        finally:
+            if self._link:
+                self._link.hang_up()
+        if self._link:
+            self._link.join()
 
     def __enter__(self) -> Self:
         return self
@@ -92,18 +133,45 @@ class Bench:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def _start(self, request: Request) -> Job:
+        with self._lock:
+            self._check_free()
+            link = self._live_link() if request.plays else None
+            self._job = Job(request, self.file, link, self._emit)
+            self._job.start()
+            return self._job
+
+    def _check_free(self) -> None:
+        if self._closed:
+            raise LabctlError("the bench is closed")
+        if self._job and self._job.ended is None:
+            raise LabctlError("the bench is busy with another run")
+
     def _live_link(self) -> Link:
-        if self._link.lost and not self._closed:
-            self._link = Link(self.file, self._deliver)
-        return self._link
+        with self._lock:
+            link = self._link
+            if link is None or link.lost or (link.opened.done() and link.opened.exception()):
+                link = self._link = Link(
+                    self.file, self._deliver, self._after_death, self._is_responsive
+                )
+            return link
+
+    def _is_responsive(self) -> bool:
+        pulse = self._pulse
+        return pulse is None or time.monotonic() - pulse < _LONGEST_PULSE
+
+    def _after_death(self, setup: str) -> list[str]:
+        self._deliver(Notice("The worker process is lost. Making the outputs safe.", warning=True))
+        try:
+            return rescue(self.file, self._deliver, setup)
+        except LabctlError as error:
+            self._deliver(Notice(failure := f"OUTPUTS MAY STILL BE ON: {error}", warning=True))
+            return [failure]
+        finally:
+            repair_abandoned()
 
     def _deliver(self, message: object) -> None:
-        job = self._job
-        if isinstance(message, WorkerLost) and job and job.playing:
-            # Nobody else can reach the instruments, which may have been left on.
-            self._emit(Notice("The worker process died. Making the outputs safe.", warning=True))
-            job.rescue = self.outputs_off()
-        if job:
+        if (job := self._job) and job.ended is None:
             job.receive(message)
         if isinstance(message, Event):
             self._emit(message)
@@ -118,7 +186,19 @@ class Bench:
             _LOG.exception("A listener failed; the run goes on.")
 
 
-def run(experiment: Runnable, /, bench: str | PathLike[str] | None = None, **settings: Any) -> Run:
+def run(experiment: Runnable, /, bench: Source = None, **settings: Any) -> Run:
     """Open a bench, run one experiment on it, and close it again."""
-    with Bench(bench) as opened:
+    with Bench(bench, connect=False) as opened:
         return opened.run(experiment, **settings)
+
+
+def resume(path: RunPath, /, bench: Source = None, experiment: Kind = None, **options: Any) -> Run:
+    """Go on with a run that did not finish. By default, on the bench file that it began on."""
+    with Bench(bench or bench_of(path), connect=False) as opened:
+        return opened.start_resume(path, experiment, **options).wait()
+
+
+def replay(path: RunPath, /, experiment: Kind = None, **settings: Any) -> Run:
+    """Analyse a recorded run again. `settings` may change what only the analysis uses."""
+    with Bench(connect=False) as opened:
+        return opened.start_replay(path, experiment, **settings).wait()

@@ -2,12 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 
 from labctl.bench import BenchFile
-from labctl.core.errors import InputError, InstrumentError, LabctlError, Stopped, explain
+from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
 from labctl.core.events import (
     Ended,
     Event,
@@ -21,72 +20,74 @@ from labctl.core.events import (
 )
 from labctl.core.recorded import RecordedUnit
 from labctl.core.results import Result, Row
-from labctl.core.units import format_quantity
-from labctl.storage import Header, Run, load, reserve_path
+from labctl.storage import Run, load
 
 from .acquisition import Acquisition
+from .checking import check_request
 from .findings import Findings
-from .link import Link
-from .messages import Answer, Begin, Finish, Interim, Pause, Stop
+from .link import Link, WorkerLost
+from .messages import Answer, Finish, Interim, Pause, Stop
 from .progress import Pace
 from .recording import Recording
 from .request import Request
+from .scribe import LocalScribe
 from .tables import Tables
-from .tasks import Preview, check_plan, walk
+from .tasks import Preview
+
+# After a stop, the run ends without an analysis that takes longer than this to notice.
+_ANALYSIS_GRACE = 2.0
 
 
 class Job:
-    """A run in progress, on a thread of its own. Any thread may call its public methods."""
+    """A run in progress, on a thread of its own. Any thread may call its public methods.
+
+    Without a `link`, it needs no instrument, and this process writes its file.
+    """
 
     def __init__(
-        self,
-        request: Request,
-        file: BenchFile,
-        link: Link,
-        emit: Callable[[Event], None],
+        self, request: Request, file: BenchFile, link: Link | None, emit: Callable[[Event], None]
     ) -> None:
-        self._file, self._link, self._emit = file, link, emit
+        self._request, self._file, self._link, self._emit = request, file, link, emit
+        self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
-        self._options, self._setup = request.options, request.setup
-        self.simulated = bool(self._setup) and file.simulated
+        self.simulated = request.is_simulated(file)
         self._tables = Tables(self.experiment.tables)
-        rate = self.experiment.setup.sample_rate if self._setup else 0.0
-        self._acquisition = Acquisition(walk(self.experiment), rate, link)
-        self._preview = Preview()
-        self._pace = Pace(0)
-        self._controls = threading.RLock()
-        self._begun = self._paused = False
+        self._acquisition = Acquisition(link) if link else None
+        self._preview, self._pace, self._findings = Preview(), Pace(0), Findings()
+        self._controls, self._ending = threading.RLock(), threading.Lock()
+        self._begun = False
         self._stopped_as: Status | None = None
-        self._findings = Findings()
+        self._stopped, self._going, self._over = (threading.Event() for _ in range(3))
+        self._going.set()
         # Kept in case the analysis swallows it.
         self._cut_short_by: Exception | None = None
         self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
-        self._over = threading.Event()
         self.path: Path | None = None
         self.ended: Ended | None = None
-        self.rescue: Future[None] | None = None
-        """After the worker has died, the making safe by its successor."""
 
     def start(self) -> None:
         threading.Thread(target=self._conduct, name="analysis", daemon=True).start()
 
-    @property
-    def playing(self) -> bool:
-        """Whether the worker may have outputs on."""
-        return self._begun and self.ended is None and not self._acquisition.over
-
     def pause(self, paused: bool = True) -> None:
         """Rest between two units, with the drive at zero. `pause(False)` goes on."""
         with self._controls:
-            self._paused = paused
+            if paused and not self._stopped_as:
+                self._going.clear()
+            else:
+                self._going.set()
             self._tell(Pause(paused))
 
     def abort(self, status: Status = "aborted") -> None:
         """Drop the queued drive now and make the outputs safe. What was recorded is kept."""
         with self._controls:
-            self._stopped_as = self._stopped_as or status
+            if self._stopped_as or self.ended:
+                return
+            self._stopped_as = status
             self._tell(Stop())
+            self._stopped.set()
+            self._going.set()
+        threading.Thread(target=self._end_regardless, name="stop", daemon=True).start()
 
     def answer(self, text: str = "") -> None:
         """Reply to the last Prompt."""
@@ -106,9 +107,7 @@ class Job:
                     hint = "" if prompt.wants_reply else " Then press Enter."
                     self.answer(ask(f"{prompt.text}{hint} "))
         except BaseException as error:
-            self.abort("failed" if isinstance(error, Exception) else "interrupted")
-            self._emit(Notice("Stopping, and making the outputs safe."))
-            self.join()
+            self._stop_and_join("failed" if isinstance(error, Exception) else "interrupted")
             if isinstance(error, EOFError):
                 raise LabctlError("the run needs an operator, and no console is attached") from None
             raise
@@ -124,47 +123,51 @@ class Job:
 
     def receive(self, message: object) -> None:
         """Take a message from the worker."""
-        self._acquisition.receive(message)
+        if self._acquisition and self._begun:
+            self._acquisition.receive(message)
         match message:
-            case Notice(text, warning=True) | Instruction(text):
+            case Notice(text, warning=True) | Instruction(text) if self._begun:
                 self._findings.warn(text)
             case Prompt():
                 self._prompt = message
             case Paused():
                 self._pace.forget()
 
+    def _stop_and_join(self, status: Status) -> None:
+        """A second Ctrl-C is held off, so that a failure to switch off is still seen."""
+        try:
+            self.abort(status)
+            self._emit(Notice("Stopping, and making the outputs safe."))
+            self.join()
+        except KeyboardInterrupt:
+            self.abort(status)
+            self._emit(
+                Notice("Still making the outputs safe. Another Ctrl-C leaves that to the worker.")
+            )
+            self.join()
+
     def _tell(self, message: object) -> None:
         if self._begun and self.ended is None:
-            self._link.send(message)
+            self._scribe.send(message)
 
     def _conduct(self) -> None:
         error: BaseException | None = None
         try:
-            self._analyse(self._check())
+            self._preview = check_request(self._request, self._file, self._say)
+            self._analyse()
         except BaseException as raised:
             error = raised
-        try:
-            self.ended = self._close(error)
-        except BaseException as raised:
-            self.ended = Ended("failed", self.path, raised)
-        self._emit(self.ended)
-        self._over.set()
+        self._end(error)
 
-    def _check(self) -> Preview:
-        if not self._setup:
-            return Preview()
-        preview = check_plan(self.experiment, self._file.instruments)
-        seconds = format_quantity(preview.bench_time, "s", digits=3)
-        self._say(f"Plan checked: {seconds} of drive on set-up {self._setup}.")
-        return preview
-
-    def _analyse(self, preview: Preview) -> None:
-        self._preview, self._pace = preview, Pace(preview.units)
+    def _analyse(self) -> None:
+        self._pace = Pace(self._preview.units)
         units = self._units()
-        for item in self.experiment.analyse(Recording(units, preview.units, self._say)):
+        for item in self.experiment.analyse(Recording(units, self._preview.units, self._say)):
+            if self.ended:
+                return
             if isinstance(item, Row):
                 self._begin()
-                self._link.send(self._tables.block(item))
+                self._tell(self._tables.block(item))
             elif isinstance(item, Result):
                 self._findings.result = item
                 self._emit(Live(item))
@@ -183,16 +186,42 @@ class Job:
             self._begin()
             self._emit(self._pace.progress(0))
             self._pace.forget()
-            for unit in self._acquisition.units():
-                self._say("")
-                yield unit
-                self._emit(self._pace.progress(unit.number + 1))
+            for source in (self._recorded_units, self._played_units):
+                for unit in source():
+                    self._say("")
+                    yield unit
+                    self._emit(self._pace.progress(unit.number + 1))
+                self._pace.forget()
         except Exception as error:
             self._cut_short_by = error
             raise
 
+    def _recorded_units(self) -> Iterator[RecordedUnit]:
+        request = self._request
+        if not (past := request.past):
+            return
+        for text in past.warnings():
+            self._findings.warn(text)
+        paced = request.replays and request.options.realtime
+        for unit in past.units(self._emit, self._stopped if paced else None):
+            if request.replays and not self._going.is_set():
+                self._emit(Paused(True))
+                self._going.wait()
+                self._emit(Paused(False))
+            yield unit
+        if request.replays and past.whole < self._preview.units:
+            self._say(f"The recording ends after {past.whole} of {self._preview.units} units.")
+            self._stopped_as = "interrupted" if past.run.status == "interrupted" else "aborted"
+            raise Stopped
+
+    def _played_units(self) -> Iterator[RecordedUnit]:
+        if self._acquisition:
+            steps = self._request.steps(self._preview.units)
+            yield from self._acquisition.units(steps, self.experiment.setup.sample_rate)
+
     def _summary(self) -> Interim:
-        return self._findings.summary(self._acquisition.bench_time if self._setup else None)
+        sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
+        return self._findings.summary(sum(sources) if sources else None)
 
     def _say(self, text: str) -> None:
         if self._stopped_as:
@@ -201,52 +230,51 @@ class Job:
         if text:
             self._emit(Notice(text))
             if self._begun:
-                self._link.send(Notice(text))
+                self._tell(Notice(text))
             else:
                 self._said_early.append(Notice(text))
 
     def _begin(self) -> None:
         if self.path is not None:
             return
-        self._link.opened.result()
-        experiment, options = self.experiment, self._options
-        header = Header(
-            experiment=experiment.command_name(),
-            parameters=experiment.model_dump(mode="json"),
-            parameter_units={spec.name: spec.unit for spec in experiment.specs()},
-            seed=self.seed,
-            sample=options.sample,
-            note=options.note,
-            simulated=self.simulated,
-            bench=self._file.text if self._setup else "",
-            setup=self._setup,
-            tables=list(self._tables.schemas),
-        )
+        if self._link:
+            self._link.opened.result()
+        begin = self._request.begin(self._file, self._preview, self._tables.schemas)
         with self._controls:
             self._say("")
-            path = reserve_path(options.out, header.experiment, options.sample)
-            schemas, demands = self._tables.schemas, self._preview.demands
-            begin = Begin(path, header, schemas, options.realtime, options.raw, demands)
-            reply = self._link.request(begin)
             self._begun = True
-            self.pause(self._paused)
-        try:
-            reply.result()
-        except LabctlError:
-            path.unlink()
-            raise
-        self.path = path
+            reply = self._scribe.request(begin)
+            self.pause(not self._going.is_set())
+        self.path = path = reply.result()
         for notice in self._said_early:
-            self._link.send(notice)
+            self._tell(notice)
         self._emit(Started(path))
 
+    def _end_regardless(self) -> None:
+        while self._acquisition and self._begun and not self._acquisition.over.wait(0.05):
+            if self.ended:
+                return
+        if not self._over.wait(_ANALYSIS_GRACE):
+            self._end(Stopped())
+
+    def _end(self, error: BaseException | None) -> None:
+        with self._ending:
+            if self.ended:
+                return
+            try:
+                self.ended = self._close(error)
+            except BaseException as raised:
+                self.ended = Ended("failed", self.path, raised)
+        self._emit(self.ended)
+        self._over.set()
+
     def _close(self, error: BaseException | None) -> Ended:
-        if self.path is not None:
+        if self._acquisition and self.path is not None:
             self._acquisition.end()
-        # What went wrong on the bench matters more than what the analysis made of it.
-        if not isinstance(self._acquisition.error, Stopped | None):
-            error = self._acquisition.error
-        status: Status = "failed" if error else "finished"
+            # What went wrong on the bench matters more than what the analysis made of it.
+            if not isinstance(self._acquisition.error, Stopped | None):
+                error = self._acquisition.error
+        status = _status_of(error)
         if isinstance(error, Stopped):
             status, error = self._stopped_as or "aborted", None
         if self.path is None:
@@ -257,12 +285,26 @@ class Job:
             found, status, error = Interim({}, {}), "failed", unstorable
         finish = Finish(status, explain(error) if error else "", found.results, found.units)
         try:
-            self._link.request(finish).result()
+            self._scribe.request(finish).result()
         except LabctlError as failure:
-            status, error = "failed", failure
-            self._link.join()
-            with suppress(LabctlError):
-                status = load(self.path).status
-        if self.rescue and (failed_rescue := self.rescue.exception()):
-            error = InstrumentError(f"{error}, and OUTPUTS MAY STILL BE ON: {failed_rescue}")
+            error = error if isinstance(failure, WorkerLost) and error else failure
+            status = self._finish_for_the_worker(self.path, error, found)
         return Ended(status, self.path, error, found.results, found.units)
+
+    def _finish_for_the_worker(self, path: Path, error: BaseException, found: Interim) -> Status:
+        """Returns the status that the file then has."""
+        if self._link:
+            self._link.join()
+        with suppress(LabctlError, OSError):
+            if load(path).status != "finished":
+                finish = Finish(_status_of(error), explain(error), found.results, found.units)
+                LocalScribe.amend(path, finish)
+        with suppress(LabctlError):
+            return load(path).status
+        return "failed"
+
+
+def _status_of(error: BaseException | None) -> Status:
+    if isinstance(error, Interrupted):
+        return "failed" if isinstance(error, WorkerLost) and error.failures else "interrupted"
+    return "failed" if error else "finished"

@@ -8,25 +8,63 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from labctl.bench import BenchFile
+from labctl.bench.claim import Holder
 from labctl.bench.demands import Demands
 from labctl.core.errors import LabctlError
 from labctl.core.events import Status
 from labctl.core.recorded import Part, Schema
+from labctl.core.steps import Set
 from labctl.storage import Header
 
+from .options import RunOptions
 from .tasks import Task
 
 
 @dataclass(frozen=True)
-class Begin:
-    """Open the run file and expect a plan."""
+class Open:
+    """Take the bench. `patience` is the silence after which the front counts as hung."""
+
+    file: BenchFile
+    holder: Holder
+    patience: float
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where a run goes on: the rows of each stream to keep, and the next unit, time and sample."""
 
     path: Path
+    rows: dict[str, int]
+    unit: int
+    time: float
+    sample: int
+    note: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Open the run file and expect a plan. The reply is the file's path."""
+
     header: Header
-    tables: dict[str, Schema]
-    realtime: bool
-    raw: bool
+    schemas: dict[str, Schema]
+    options: RunOptions
     demands: Demands
+    resume: Resume | None
+
+    @property
+    def setup(self) -> str:
+        return self.header.setup
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Go to these conditions outside a run, and keep them."""
+
+    setup: str
+    step: Set
+    demands: Demands
+    realtime: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +92,15 @@ class Stop:
 @dataclass(frozen=True)
 class OutputsOff:
     """Stop, and make everything safe whether or not a plan is playing."""
+
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class Energised:
+    """The set-up whose outputs may be on from here, or None once they have been seen to."""
+
+    setup: str | None
 
 
 @dataclass(frozen=True)
@@ -91,9 +138,10 @@ class PlanEnded:
 
 @dataclass(frozen=True)
 class Reply:
-    """Ends the opening of the bench, a Begin, a Finish or an OutputsOff, in the order asked."""
+    """Ends an Open, a Begin, a Hold, a Finish or an OutputsOff, in the order asked."""
 
-    error: LabctlError | None = None
+    value: object
+    error: LabctlError | None
 
 
 class Pipe:

@@ -1,27 +1,34 @@
 """The options that every run takes, beside its experiment's parameters."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from labctl.core.declared import Declared
 
 
-class RunOptions(Declared):
-    out: Path | None = None
-    """The run file, which is never overwritten, or an existing folder for it. Default: runs."""
-    sample: str = Field("", max_length=200)
-    """The name of the device under test."""
-    note: str = Field("", max_length=10_000)
-    """Anything to remember about this run."""
-    seed: int | None = Field(None, ge=0, lt=2**63)
-    """Fixes every random draw, simulated noise included. Default: a new one, which is logged."""
-    setup: str | None = None
-    """The bench file's set-up that is wired."""
+def _is_storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("cannot hold a NUL character")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_is_storable)]
+
+
+class ResumeOptions(Declared):
     realtime: bool = False
     """Pace a simulated bench by the wall clock."""
-    raw: bool = False
-    """Log the raw input samples too: 4 MB a second at 2 MS/s."""
+    allow_pull_in: bool = False
+    """Drive to pull-in on purpose: no prediction, and no trip on the response or on overload."""
+
+
+class _Filing(Declared):
+    out: Path | None = None
+    """The run file, which is never overwritten, or an existing folder for it. Default: runs."""
+    note: Text = Field("", max_length=10_000)
+    """Anything to remember about this run."""
 
     @field_validator("out", mode="before")
     @classmethod
@@ -31,9 +38,18 @@ class RunOptions(Declared):
             raise ValueError(f"the folder {out} does not exist")
         return out
 
-    @field_validator("sample", "note")
-    @classmethod
-    def _is_storable(cls, text: str) -> str:
-        if "\0" in text:
-            raise ValueError("cannot hold a NUL character")
-        return text
+
+class ReplayOptions(_Filing):
+    realtime: bool = False
+    """Take as long as the drives did."""
+
+
+class RunOptions(ResumeOptions, _Filing):
+    sample: Text = Field("", max_length=200)
+    """The name of the device under test."""
+    seed: int | None = Field(None, ge=0, lt=2**63)
+    """Fixes every random draw, simulated noise included. Default: a new one, which is logged."""
+    setup: str | None = None
+    """The bench file's set-up that is wired."""
+    raw: bool = False
+    """Log the raw input samples too: 4 MB a second at 2 MS/s."""

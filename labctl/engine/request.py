@@ -1,20 +1,27 @@
 """Turns what a user asked for into a checked experiment, bound to a set-up and a seed."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from labctl.bench import BenchFile
+from labctl.bench import BenchFile, Setup
 from labctl.bench.limits import check_limit
+from labctl.core.declared import Declared
 from labctl.core.errors import InputError, LimitError
+from labctl.core.recorded import STREAMS, Schema
+from labctl.storage import Header
+from labctl.storage.naming import DEFAULT_FOLDER
 
 from .catalogue import find_experiment
 from .experiment import Experiment
+from .messages import Begin
 from .options import RunOptions
+from .past import Past
+from .tasks import Preview, Task, walk
 
 Runnable = str | Experiment | type[Experiment]
-_RESERVED = {*RunOptions.model_fields, "bench", "json", "help"}
+_RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,51 @@ class Request:
     setup: str
     """Empty for a study."""
     seed: int
+    past: Past | None = None
+    """What is replayed, or else resumed."""
+    replays: bool = False
+
+    @property
+    def plays(self) -> bool:
+        """Whether it needs the instruments."""
+        return bool(self.setup) and not self.replays
+
+    def is_simulated(self, file: BenchFile) -> bool:
+        return self.past.run.simulated if self.past else self.plays and file.simulated
+
+    def steps(self, units: int) -> Iterator[list[Task]]:
+        return self.past.remainder(self.experiment, units) if self.past else walk(self.experiment)
+
+    def begin(self, file: BenchFile, preview: Preview, tables: dict[str, Schema]) -> Begin:
+        experiment, options, past = self.experiment, self.options, self.past
+        origin: dict[str, Any] = {}
+        if self.plays:
+            origin = {"bench": file.text, "bench_path": file.path}
+        elif past:
+            run = past.run
+            origin = {
+                "bench": run.bench,
+                "instruments": run.instruments,
+                "replay_of": str(run.path),
+            }
+        header = Header(
+            experiment=experiment.command_name(),
+            parameters=experiment.model_dump(mode="json"),
+            parameter_units={spec.name: spec.unit for spec in experiment.specs()},
+            seed=self.seed,
+            sample=options.sample,
+            note=options.note,
+            simulated=self.is_simulated(file),
+            setup=self.setup,
+            setup_values=experiment.setup.model_dump(mode="json") if self.setup else {},
+            tables=list(tables),
+            **origin,
+        )
+        streams = {k: v for k, v in STREAMS.items() if self.plays and (k != "raw" or options.raw)}
+        resume = past.resume() if past and self.plays else None
+        # The worker's own folder is the one in which it started.
+        options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
+        return Begin(header, tables | streams, options, preview.demands, resume)
 
 
 def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) -> Request:
@@ -43,17 +95,17 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     setup = file.choose_setup(kind.device, options.setup) if kind.drives_bench() else ""
     experiment = experiment.bound(file.setups.get(setup), seed)
     if setup:
-        _check_limits(experiment)
+        check_limits(experiment, experiment.setup)
     return Request(experiment, options, setup, seed)
 
 
-def _check_limits(experiment: Experiment) -> None:
-    """Refuse by name each parameter that is declared with a limit and lies beyond it."""
+def check_limits(values: Declared, setup: Setup) -> None:
+    """Refuse by name each field that is declared with a limit and lies beyond it."""
     reasons = {}
-    for spec in experiment.specs():
-        if spec.limit and (value := getattr(experiment, spec.name)) is not None:
+    for spec in values.specs():
+        if spec.limit and (value := getattr(values, spec.name)) is not None:
             try:
-                check_limit(spec.limit, value, experiment.setup)
+                check_limit(spec.limit, value, setup)
             except LimitError as error:
                 reasons[spec.name] = str(error)
     if reasons:

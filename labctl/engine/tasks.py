@@ -1,10 +1,10 @@
 """Numbers the units of a plan, and checks all of it before anything plays."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 from labctl.bench.demands import Demands
-from labctl.bench.limits import check_action
+from labctl.bench.limits import StepChecker
 from labctl.bench.roles import Role
 from labctl.core.drives import Carrier
 from labctl.core.errors import InputError
@@ -17,6 +17,9 @@ MOST_STEPS = 1_000_000
 # A unit is analysed in one piece, so it must fit in memory.
 LONGEST_UNIT = 600.0
 MOST_UNIT_ROWS = 20_000_000
+_BYTES_PER_ROW = 22
+# Mostly its commands in the journal.
+_BYTES_PER_UNIT = 2000
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,9 @@ class Preview:
     units: int = 0
     bench_time: float = 0.0
     demands: Demands = field(default_factory=Demands)
+    bytes: float = 0.0
+    """At most how much it adds to its file, without the raw samples."""
+    raw_bytes: float = 0.0
 
 
 def walk(experiment: Experiment) -> Iterator[list[Task]]:
@@ -73,25 +79,31 @@ def walk(experiment: Experiment) -> Iterator[list[Task]]:
         unit += 1
 
 
-def check_plan(experiment: Experiment, roles: Collection[Role]) -> Preview:
+def check_plan(
+    experiment: Experiment, roles: Collection[Role], on_step: Callable[[], None] = lambda: None
+) -> Preview:
     """Walk the whole plan without playing it."""
     setup = experiment.setup
-    units, bench_time, demands = 0, 0.0, Demands()
+    units, bench_time, demands, rows = 0, 0.0, Demands(), 0.0
+    checker = StepChecker(setup, roles)
     previous: Action | None = None
     for number, tasks in enumerate(walk(experiment)):
         if number >= MOST_STEPS:
             raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
         for task in tasks:
-            check_action(action := task.action, setup, roles)
+            checker.check(action := task.action)
             if getattr(action, "continues", False) and type(action) is not type(previous):
                 raise InputError("a step that `continues` must directly follow one of its kind")
             previous = action
             demands.add(action, setup)
-        if sum(task.rows(setup.sample_rate) for task in tasks) > MOST_UNIT_ROWS:
+        on_step()
+        rows += (unit_rows := sum(task.rows(setup.sample_rate) for task in tasks))
+        if unit_rows > MOST_UNIT_ROWS:
             raise InputError(f"a unit may record at most {MOST_UNIT_ROWS:,} rows")
         played = sum(task.drive_time for task in tasks if isinstance(task.action, Play))
         if played > LONGEST_UNIT:
             raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")
         units += tasks[-1].closes
         bench_time += sum(task.drive_time for task in tasks)
-    return Preview(units, bench_time, demands)
+    size = rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT
+    return Preview(units, bench_time, demands, size, 2 * bench_time * setup.sample_rate)

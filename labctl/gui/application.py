@@ -24,5 +24,6 @@ def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
 
 def run_application(bench_file: Path | None) -> None:
     application, window = make_application(bench_file)
-    signal.signal(signal.SIGINT, lambda *_: window.close())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: window.close())
     application.exec()

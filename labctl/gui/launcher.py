@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QListWidget, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QHBoxLayout, QListWidget, QVBoxLayout, QWidget
 
 from labctl.bench import BenchFile
 from labctl.core.declared import FieldSpec
@@ -13,7 +13,7 @@ from labctl.core.errors import InputError
 from labctl.engine import Experiment, RunOptions, experiment_names, find_experiment
 
 from .form import Form
-from .widgets import Panel, label, scrolling
+from .widgets import Panel, button, label, scrolling
 
 _FIRST_SHOWN = "digits"
 _MOST_ROWS = 6
@@ -46,10 +46,16 @@ class Launcher(QWidget):
         parameters.body.addWidget(scrolling(page), 1)
         parameters.body.addWidget(self._help)
 
+        self.resume = button("Resume…", tip="Go on with a run that did not finish")
+        self.replay = button("Replay…", tip="Analyse a recorded run again")
+        earlier = QHBoxLayout()
+        earlier.addWidget(self.resume)
+        earlier.addWidget(self.replay)
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(chooser)
         column.addWidget(parameters, 1)
+        column.addLayout(earlier)
         self.list.ensurePolished()
         self.list.setFixedHeight(
             self.list.sizeHintForRow(0) * min(self.list.count(), _MOST_ROWS) + 4
@@ -77,7 +83,7 @@ class Launcher(QWidget):
 
     def lock(self, locked: bool) -> None:
         """While a run lasts, the form shows what is running."""
-        for widget in (self.list, self.options, *self._forms.values()):
+        for widget in (self.list, self.options, self.resume, self.replay, *self._forms.values()):
             widget.setEnabled(not locked)
 
     def _show_form(self, name: str) -> None:
@@ -107,6 +113,7 @@ class Launcher(QWidget):
 def _option_specs(bench: BenchFile) -> list[FieldSpec]:
     """The run options that mean something on this bench."""
     specs = {spec.name: spec for spec in RunOptions.specs()}
+    specs["allow_pull_in"] = specs.pop("allow_pull_in")
     specs["setup"] = replace(specs["setup"], choices=tuple(bench.setups), default=bench.wired)
     devices = {setup.device for setup in bench.setups.values()}
     if len(bench.setups) == (len(devices) if bench.simulated else 1):

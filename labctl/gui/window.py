@@ -1,16 +1,18 @@
 """Puts the panels together, sends clicks to the bench, and shows its events on a timer."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
 from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtGui import QCloseEvent
-from qtpy.QtWidgets import QMainWindow, QSplitter, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QDialog, QMainWindow, QSplitter, QVBoxLayout, QWidget
 
 from labctl.core.errors import InputError, LabctlError, explain
 from labctl.core.events import Connected, Ended, Event, Instruction, Notice, Paused, Prompt, Started
 from labctl.core.results import Result
 from labctl.engine import Bench, Job
+from labctl.engine.options import ResumeOptions
 
 from .inbox import Inbox
 from .launcher import Launcher
@@ -18,6 +20,7 @@ from .log_view import LogView
 from .plot_view import PlotView
 from .prompt_bar import PromptBar
 from .readouts import InstrumentsPanel, ResultsPanel
+from .recall import ReplayDialog, run_chooser
 from .scope import Scope
 from .toolbar import Toolbar
 from .widgets import Panel
@@ -34,6 +37,9 @@ class Window(QMainWindow):
         self._opening: Future[None] | None = self.bench.opened
         self._making_safe: Future[None] | None = None
         self._pausing = self._closing = False
+        self._running = ""
+        self._last_run: Path | None = None
+        self.dialog: QDialog | None = None
 
         file = self.bench.file
         self.toolbar = Toolbar(file)
@@ -55,6 +61,8 @@ class Window(QMainWindow):
         self.toolbar.pause.clicked.connect(self._toggle_pause)
         self.toolbar.stop.clicked.connect(self._stop)
         self.toolbar.outputs_off.clicked.connect(self._outputs_off)
+        self.launcher.resume.clicked.connect(lambda: self._choose_run("Resume a run", self._resume))
+        self.launcher.replay.clicked.connect(lambda: self._choose_run("Replay a run", self._replay))
         self.prompt.answered.connect(self._answer)
         self.launcher.changed.connect(self._validate)
         self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
@@ -89,11 +97,13 @@ class Window(QMainWindow):
             return splitter
 
         across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-        origin = ", simulated" if self.bench.file.simulated else ""
+        shown = {"Live plots": self.plots, "Latest response": self.scope.canvas}
+        self._data_panels = {heading: panel(heading, widget) for heading, widget in shown.items()}
+        self._mark_origin(self.bench.file.simulated)
         middle = split(
             down,
-            (panel(f"Live plots{origin}", self.plots), 440, 1),
-            (panel(f"Latest response{origin}", self.scope.canvas), 110, 0),
+            (self._data_panels["Live plots"], 440, 1),
+            (self._data_panels["Latest response"], 110, 0),
             (panel("Log", self.log), 100, 0),
         )
         right = split(down, (self.results, 400, 1), (self.instruments, 1, 0))
@@ -116,30 +126,62 @@ class Window(QMainWindow):
             self.launcher.mark({})
 
     def _start(self) -> None:
-        if self.job:
-            return
+        self._launch(lambda: self.bench.start(self.launcher.name, **self.launcher.settings()))
+
+    def _choose_run(self, title: str, then: Callable[[str], None]) -> None:
+        self.dialog = chooser = run_chooser(self, title, self._last_run)
+        chooser.fileSelected.connect(then)
+        chooser.finished.connect(chooser.deleteLater)
+        chooser.open()
+
+    def _resume(self, path: str) -> None:
+        options = self.launcher.options.values()
+        chosen = {name: options[name] for name in ResumeOptions.model_fields if name in options}
+        self._launch(lambda: self.bench.start_resume(path, **chosen))
+
+    def _replay(self, path: str) -> None:
         try:
-            self.job = self.bench.start(self.launcher.name, **self.launcher.settings())
+            self.dialog = dialog = ReplayDialog(self, path)
         except LabctlError as error:
             self._report(error)
             return
-        self._pausing = False
+        dialog.accepted.connect(
+            lambda: self._launch(lambda: self.bench.start_replay(path, **dialog.changes()))
+        )
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _launch(self, start: Callable[[], Job]) -> None:
+        if self.job:
+            return
+        try:
+            self.job = job = start()
+        except LabctlError as error:
+            self._report(error)
+            return
+        self._pausing, self._running = False, job.experiment.command_name()
         self.launcher.mark({})
         self.launcher.lock(True)
         self.toolbar.show_running(True)
         self.toolbar.say("Checking the plan…")
         self.plots.say("Waiting for the first result…")
         self.scope.reset()
+        self._mark_origin(job.simulated)
         self.results.show_results({}, {})
-        self.results.set_heading(f"Results of {self.launcher.name}")
-        self.log.add(f"Starting {self.launcher.name} with seed {self.job.seed}.")
+        self.results.set_heading(f"Results of {self._running}")
+        self.log.add(f"Starting {self._running} with seed {job.seed}.")
+
+    def _mark_origin(self, simulated: bool) -> None:
+        """A replay may be of another bench than the one that is open."""
+        for heading, panel in self._data_panels.items():
+            panel.set_heading(heading + (", simulated" if simulated else ""))
 
     def _toggle_pause(self) -> None:
         if self.job:
             self._pausing = not self._pausing
             self.job.pause(self._pausing)
             self.toolbar.pause.setText("Continue" if self._pausing else "Pause")
-            self.toolbar.say("Pausing…" if self._pausing else f"Running {self.launcher.name}")
+            self.toolbar.say("Pausing…" if self._pausing else f"Running {self._running}")
 
     def _stop(self) -> None:
         if self.job:
@@ -155,6 +197,7 @@ class Window(QMainWindow):
             self.job.answer(text)
 
     def _show_frame(self) -> None:
+        self.bench.pulse()
         frame = self._inbox.take()
         self.instruments.show_readings(frame.readings)
         self.scope.extend(frame.blocks)
@@ -198,8 +241,10 @@ class Window(QMainWindow):
                     self.toolbar.say("Ready", "quiet")
             case Notice(text, warning):
                 self.log.add(text, "warning" if warning else "text")
+                if warning and not (self.job or self._making_safe):
+                    self.toolbar.say(text, "warning")
             case Started(path):
-                self.toolbar.say(f"Running {self.launcher.name}")
+                self.toolbar.say(f"Running {self._running}")
                 self.log.add(f"Logging to {path}")
             case Prompt():
                 self.prompt.ask(event)
@@ -213,7 +258,7 @@ class Window(QMainWindow):
                 self._show_end(event)
 
     def _show_end(self, ended: Ended) -> None:
-        self.job = None
+        self.job, self._last_run = None, ended.path or self._last_run
         self.prompt.hide()
         self.launcher.lock(False)
         self.toolbar.show_running(False)

@@ -10,6 +10,7 @@ The output is eps0 A [1 / (g - u) - 1 / (g + u)] through a first-order low-pass.
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from pydantic import Field
 from labctl.core.arrays import Floats
 from labctl.core.declared import Declared
 from labctl.core.units import Hertz, Metres, Number, Pascals, Unit
+
+from .constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
 TARGET_UNITS = {
     "damping": "",
@@ -56,14 +59,30 @@ class Accelerometer(Declared):
 
     def draw(self, count: int, rng: np.random.Generator, widening: float = 1.0) -> "Parts":
         """Random parts, with the spreads multiplied by `widening`."""
-        means = self.thickness, self.edge_loss, self.offset, self.gas_factor
-        spreads = (
-            self.thickness_spread,
-            self.edge_loss_spread,
-            self.offset_spread,
-            self.gas_factor_spread,
-        )
-        return Parts(self, *rng.normal(means, widening * np.array(spreads), (count, 4)).T)
+        return Parts(self, *rng.normal(self._means, widening * self._spreads, (count, 4)).T)
+
+    def worst_travel(self, volts: float) -> float:
+        """In gaps, for any waveform up to `volts`, at 1 g, and any part within 3 deviations."""
+        corners = np.array(list(product((-3, 3), repeat=4))) * self._spreads + self._means
+        parts = Parts(self, *corners.T)
+        spring = parts.stiffness * parts.gap
+        pull = VACUUM_PERMITTIVITY * parts.area * volts**2 / (2 * parts.gap**2 * spring)
+        # Below critical damping, a force that is well timed moves it this many times as far.
+        damping = np.minimum(parts.targets()[:, 0], 1 - 1e-9)
+        ringing = 1 / np.tanh(math.pi * damping / (2 * np.sqrt(1 - damping**2)))
+        travel = rest = np.abs(parts.offset) / parts.gap + parts.mass * STANDARD_GRAVITY / spring
+        for _ in range(200):
+            travel = np.minimum(rest + ringing * pull / (1 - travel.clip(max=0.99)) ** 2, 1)
+        return float(travel.max())
+
+    @property
+    def _means(self) -> Floats:
+        return np.array([self.thickness, self.edge_loss, self.offset, self.gas_factor])
+
+    @property
+    def _spreads(self) -> Floats:
+        names = ("thickness", "edge_loss", "offset", "gas_factor")
+        return np.array([getattr(self, f"{name}_spread") for name in names])
 
 
 @dataclass(frozen=True)

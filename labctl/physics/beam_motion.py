@@ -17,9 +17,9 @@ _CONTACT = 0.95
 class BeamMotion:
     """One beam's state. A beam that has pulled in stays stuck."""
 
-    def __init__(self, beam: Beam) -> None:
+    def __init__(self, beam: Beam, travel: float = 0.0) -> None:
         self.beam = beam
-        self._state = np.zeros(2)
+        self._state = np.array([travel, 0.0])
 
     @property
     def stuck(self) -> bool:

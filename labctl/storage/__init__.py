@@ -3,18 +3,20 @@
 from .arrays import load_arrays, save_arrays
 from .export import export_csv
 from .layout import Header
-from .naming import cache_folder, reserve_path
-from .run import Run, load
+from .naming import reserve_path
+from .run import Run, load, repair_abandoned
 from .run_log import RunLog
+from .writer import create_run
 
 __all__ = [
     "Header",
     "Run",
     "RunLog",
-    "cache_folder",
+    "create_run",
     "export_csv",
     "load",
     "load_arrays",
+    "repair_abandoned",
     "reserve_path",
     "save_arrays",
 ]

@@ -6,6 +6,9 @@ from typing import Any
 
 FORMAT_VERSION = 1
 JOURNAL = "journal"
+UNITS = "units"
+# The attributes that change. A kill in mid-change can spoil them, so the journal has them too.
+CHANGING = ("writer", "status", "error", "results", "result_units")
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,10 @@ class Header:
     note: str = ""
     simulated: bool = False
     bench: str = ""
+    bench_path: str = ""
     setup: str = ""
+    setup_values: dict[str, Any] = field(default_factory=dict)
+    replay_of: str = ""
     instruments: dict[str, Any] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
 

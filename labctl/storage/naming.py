@@ -7,30 +7,35 @@ from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TextIO
-
-from platformdirs import user_cache_path
 
 from labctl.core.errors import InputError
 
 DEFAULT_FOLDER = Path("runs")
 
 
-def cache_folder() -> Path:
-    """Where things that can be made again, such as the default extractor, are kept."""
-    return Path(os.environ.get("LABCTL_CACHE") or user_cache_path("labctl", appauthor=False))
+def writable_folder(out: Path | None) -> Path:
+    """Make the folder for a run at `out`, which is a new file or an existing folder."""
+    folder = DEFAULT_FOLDER if out is None else out if out.is_dir() else out.parent
+    try:
+        if out and out != folder and out.exists():
+            raise InputError(f"{out} already exists, and is never overwritten")
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot write to {out or DEFAULT_FOLDER}: {error.strerror}") from None
+    return folder
 
 
 def reserve_path(out: Path | None, experiment: str, sample: str) -> Path:
     """Create an empty file: `out` itself, or a dated name in it if it is a folder."""
+    folder = writable_folder(out)
     try:
-        if out is not None and not out.is_dir():
-            out.parent.mkdir(parents=True, exist_ok=True)
+        if out is not None and out != folder:
             if not _create(out):
                 raise InputError(f"{out} already exists, and is never overwritten")
             return out.absolute()
-        folder = out or DEFAULT_FOLDER
-        folder.mkdir(exist_ok=True)
         words = re.findall(r"\w+", f"{datetime.now():%Y%m%d-%H%M%S} {experiment} {sample[:40]}")
         names = ("-".join(words) + (f"-{n}" if n > 1 else "") + ".h5" for n in count(1))
         return next(folder / name for name in names if _create(folder / name)).absolute()

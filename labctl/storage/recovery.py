@@ -2,16 +2,17 @@
 
 import json
 import os
-import socket
 from pathlib import Path
 from typing import Any
 
 import h5py
-import psutil
 
-from .layout import JOURNAL
+from . import open_runs
+from .layout import CHANGING, JOURNAL
 
 _COPY_ROWS = 1 << 22
+# In the superblock of HDF5 1.10.
+_FLAGS_BYTE = 11
 
 
 def open_for_reading(path: Path) -> Any:
@@ -23,42 +24,58 @@ def open_for_reading(path: Path) -> Any:
         return h5py.File(path, "r")
 
 
-def writer_is_dead(writer: str) -> bool:
-    """False when unsure, as for a file that another computer is writing."""
-    host, pid, created = json.loads(writer)
-    if host != socket.gethostname():
-        return False
-    try:
-        process = psutil.Process(pid)
-        # Process numbers are reused, and the start time can shift with the system's clock.
-        return abs(process.create_time() - created) > 60 or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-    except psutil.AccessDenied:
-        return False
+def is_left_open(path: Path) -> bool:
+    """HDF5 marks a file while it is written, and plain readers refuse one that is marked."""
+    with path.open("rb") as file:
+        return bool(file.read(_FLAGS_BYTE + 1)[-1])
 
 
 def repair(path: Path) -> None:
-    """Copy the committed rows to a new file, marked interrupted, which then replaces this one."""
+    """Copy the committed rows to a new file, which then replaces this one."""
     copy = path.with_name(f"{path.name}.{os.getpid()}.repair")
     try:
-        with open_for_reading(path) as old, h5py.File(copy, "w", libver=("v110", "v110")) as new:
-            new.attrs.update(old.attrs)
-            new.attrs.update(status="interrupted", error="the process writing this run ended")
+        with (
+            open_for_reading(path) as old,
+            h5py.File(copy, "w", libver=("v110", "v110"), locking=False) as new,
+        ):
+            new.attrs.update({name: old.attrs[name] for name in old.attrs if name not in CHANGING})
             old.copy("committed", new)
             _copy_rows(old[JOURNAL], new, old[f"committed/{JOURNAL}"][0])
+            new.attrs.update(ending_in_journal(old))
             new.create_group("data")
             for stream, group in old["data"].items():
                 new.create_group(group.name).attrs.update(group.attrs)
                 for dataset in group.values():
                     _copy_rows(dataset, new, old[f"committed/{stream}"][0])
         copy.replace(path)
+        open_runs.remove(path)
     finally:
         copy.unlink(missing_ok=True)
 
 
+def ending_in_journal(file: Any) -> dict[str, str]:
+    """The attributes that change, as they should be now that the writer has gone."""
+    lines = file[JOURNAL][: file[f"committed/{JOURNAL}"][0]].tobytes().splitlines()
+
+    def last(*kinds: str) -> dict[str, Any]:
+        marks = [f'"kind": "{kind}"'.encode() for kind in kinds]
+        return next((json.loads(x) for x in reversed(lines) if any(m in x for m in marks)), {})
+
+    ending, results = last("ended", "resumed"), last("results")
+    cut_off = ending.get("kind") != "ended"
+    return {
+        "writer": json.dumps(open_runs.this_writer()),
+        "status": "interrupted" if cut_off else ending["status"],
+        "error": "the process writing this run ended" if cut_off else ending["error"],
+        "results": json.dumps(results.get("results", {})),
+        "result_units": json.dumps(results.get("units", {})),
+    }
+
+
 def _copy_rows(source: Any, file: Any, rows: int) -> None:
-    target = file.create_dataset(source.name, (rows,), source.dtype)
+    target = file.create_dataset(
+        source.name, (rows,), source.dtype, maxshape=(None,), chunks=source.chunks
+    )
     target.attrs.update(source.attrs)
     for start in range(0, rows, _COPY_ROWS):
         piece = slice(start, min(start + _COPY_ROWS, rows))

@@ -1,7 +1,9 @@
 """Reads a run file, finished or still running."""
 
 import json
-from collections.abc import Iterator
+import time
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
@@ -14,9 +16,11 @@ from labctl.core.arrays import Columns
 from labctl.core.errors import InputError
 from labctl.core.events import Status
 
+from . import open_runs
 from .layout import FORMAT_VERSION, JOURNAL
-from .recovery import open_for_reading, repair, writer_is_dead
+from .recovery import ending_in_journal, is_left_open, open_for_reading, repair
 
+_TRIES = 5
 _TEXTS = (
     "experiment",
     "status",
@@ -27,8 +31,18 @@ _TEXTS = (
     "started",
     "software",
     "bench",
+    "bench_path",
+    "replay_of",
 )
-_JSON = ("parameters", "parameter_units", "results", "result_units", "instruments", "tables")
+_JSON = (
+    "parameters",
+    "parameter_units",
+    "results",
+    "result_units",
+    "instruments",
+    "tables",
+    "setup_values",
+)
 
 
 @dataclass(frozen=True)
@@ -57,6 +71,9 @@ class Run:
     started: str = field(repr=False)
     software: str = field(repr=False)
     bench: str = field(repr=False)
+    bench_path: str = field(repr=False)
+    replay_of: str = field(repr=False)
+    setup_values: dict[str, Any] = field(repr=False)
     instruments: dict[str, Any] = field(repr=False)
     parameter_units: dict[str, str] = field(repr=False)
     result_units: dict[str, str] = field(repr=False)
@@ -67,20 +84,22 @@ class Run:
         """A whole stream, as an array for each column."""
         return next(self.chunks(stream, max(self._stream(stream).rows, 1)))
 
-    def chunks(self, stream: str, rows: int) -> Iterator[Columns]:
+    def chunks(self, stream: str, rows: int, columns: Sequence[str] = ()) -> Iterator[Columns]:
         """A stream in pieces of at most `rows`. An empty stream gives one empty piece."""
         found = self._stream(stream)
         with open_for_reading(self.path) as file:
-            datasets = {name: file[f"data/{stream}/{name}"] for name in found.units}
+            datasets = {name: file[f"data/{stream}/{name}"] for name in columns or found.units}
             for start in range(0, max(found.rows, 1), rows):
                 piece = slice(start, min(start + rows, found.rows))
                 yield {name: _decoded(dataset[piece]) for name, dataset in datasets.items()}
 
-    def journal(self) -> list[dict[str, Any]]:
-        """Every command, reading and message, in order."""
+    def journal(self, *kinds: str) -> list[dict[str, Any]]:
+        """Every command, reading and message in order, or only these kinds."""
+        marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
         with open_for_reading(self.path) as file:
             length = file[f"committed/{JOURNAL}"][0]
-            return [json.loads(line) for line in file[JOURNAL][:length].tobytes().splitlines()]
+            lines = file[JOURNAL][:length].tobytes().splitlines()
+        return [json.loads(line) for line in lines if any(mark in line for mark in marks)]
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:
@@ -93,20 +112,40 @@ def load(path: str | PathLike[str]) -> Run:
     path = Path(path).absolute()
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    try:
-        fields, abandoned = _read_header(path)
-    except (OSError, KeyError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a labctl run, or is damaged: {error}") from None
+    fields, abandoned = _read_header_patiently(path)
     if abandoned:
         # The writer may have finished and left since that look.
-        fields, abandoned = _read_header(path)
+        fields, abandoned = _read_header_patiently(path)
     if abandoned:
-        fields["status"] = "interrupted"
-        # In a read-only folder the committed rows can still be read.
-        with suppress(OSError):
+        # In a folder that is read-only or full, the committed rows can still be read.
+        with suppress(OSError, RuntimeError):
             repair(path)
-            fields, _ = _read_header(path)
     return Run(path=path, **fields)
+
+
+def repair_abandoned() -> list[Path]:
+    """Repair the files whose writers have died on this computer, and return their paths."""
+    repaired = []
+    for path in list(open_runs.abandoned()):
+        with suppress(InputError):
+            if load(path).status != "finished":
+                repaired.append(path)
+            if is_left_open(path):
+                continue
+        open_runs.remove(path)
+    return repaired
+
+
+def _read_header_patiently(path: Path) -> tuple[dict[str, Any], bool]:
+    """A writer that is changing the attributes just now makes them unreadable for a moment."""
+    for _ in range(_TRIES - 1):
+        with suppress(OSError, KeyError, ValueError, TypeError, RuntimeError):
+            return _read_header(path)
+        time.sleep(0.05)
+    try:
+        return _read_header(path)
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is not a labctl run, or is damaged: {error}") from None
 
 
 def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
@@ -114,9 +153,13 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
         attributes = file.attrs
         if attributes["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer labctl: upgrade to read it")
+        left_open = is_left_open(path)
+        abandoned = _is_abandoned(path, attributes, left_open)
+        if abandoned:
+            attributes = ChainMap(ending_in_journal(file), attributes)
         fields = {name: str(attributes[name]) for name in _TEXTS}
         # SWMR readers do not check this, and would wait for the missing part without end.
-        if fields["status"] != "running" and file.id.get_filesize() > path.stat().st_size:
+        if not left_open and file.id.get_filesize() > path.stat().st_size:
             raise ValueError("its end is missing")
         fields |= {name: json.loads(attributes[name]) for name in _JSON}
         streams = {
@@ -127,8 +170,16 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
             for name, group in file["data"].items()
         }
         rest = {"seed": int(attributes["seed"]), "simulated": bool(attributes["simulated"])}
-        abandoned = fields["status"] == "running" and writer_is_dead(attributes["writer"])
     return {**fields, **rest, "streams": streams}, abandoned
+
+
+def _is_abandoned(path: Path, attributes: Any, left_open: bool) -> bool:
+    if not (left_open or attributes["status"] == "running") or open_runs.is_being_written(path):
+        return False
+    try:
+        return open_runs.is_dead(json.loads(attributes["writer"]))
+    except OSError:
+        return True
 
 
 def _decoded(values: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 from collections.abc import Mapping
@@ -11,26 +12,34 @@ import numpy as np
 
 from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
-from labctl.core.recorded import Schema, concatenate
+from labctl.core.recorded import concatenate
 
-from .layout import JOURNAL, Header
+from .layout import JOURNAL
 from .writer import RunWriter
 
+RESERVE = 32_000_000
+"""A run ends while this many bytes are still free, so that its file can be closed."""
 _COMMIT_INTERVAL = 0.25
 _COMMIT_BYTES = 8_000_000
 _MOST_PENDING_BYTES = 256_000_000
 
 
 class RunLog:
-    def __init__(self, path: Path, header: Header, schemas: Mapping[str, Schema]) -> None:
+    def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
         self._path = path
-        self._writer = RunWriter(path, header, schemas)
+        try:
+            self._writer = RunWriter(path, keep)
+        except OSError as error:
+            raise LabctlError(f"cannot write {path}: {error}") from None
+        self._nearly_full = False
         self._changed = threading.Condition()
         self._pending: dict[str, list[Columns]] = {}
         self._pending_bytes = 0
         self._closing = False
         self._failure: Exception | None = None
-        self._thread = threading.Thread(target=self._commit_until_closed, name="run log")
+        self._thread = threading.Thread(
+            target=self._commit_until_closed, name="run log", daemon=True
+        )
         self._thread.start()
 
     def append(self, stream: str, columns: Columns) -> None:
@@ -53,6 +62,8 @@ class RunLog:
                 lambda: self._failure or self._pending_bytes < _MOST_PENDING_BYTES, timeout
             )
         self._raise_failure()
+        if self._nearly_full:
+            raise LabctlError(f"the disk of {self._path} is full. Make room, and resume the run.")
         return bool(room)
 
     def close(self, attributes: Mapping[str, object]) -> None:
@@ -87,5 +98,6 @@ class RunLog:
             try:
                 if batch:
                     self._writer.commit({name: concatenate(rows) for name, rows in batch.items()})
+                    self._nearly_full |= shutil.disk_usage(self._path.parent).free < RESERVE
             except Exception as error:
                 self._failure = error

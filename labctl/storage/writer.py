@@ -1,6 +1,6 @@
 """Writes a run file in SWMR mode, so that whatever was committed survives a crash."""
 
-import socket
+import os
 from collections.abc import Mapping
 from datetime import datetime
 from importlib.metadata import version
@@ -9,53 +9,71 @@ from typing import Any
 
 import h5py
 import numpy as np
-import psutil
+from h5py import h5f, h5p
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Columns
 from labctl.core.recorded import Schema
 
-from .layout import FORMAT_VERSION, JOURNAL, Header, as_attribute
+from . import open_runs
+from .layout import FORMAT_VERSION, JOURNAL, UNITS, Header, as_attribute
+from .naming import reserve_path, writable_folder
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256
 _JOURNAL_CHUNK_BYTES = 1 << 14
 
 
-class RunWriter:
-    """Streams are declared up front, because SWMR readers cannot see later ones."""
-
-    def __init__(self, path: Path, header: Header, schemas: Mapping[str, Schema]) -> None:
-        # No chunk cache: rows are written once, and a cache would only grow.
-        self._file = file = h5py.File(path, "w", libver=("v110", "v110"), rdcc_nbytes=0)
-        process = psutil.Process()
-        attributes = vars(header) | {
-            "format_version": FORMAT_VERSION,
-            "software": f"labctl {version('mems-labctl')}",
-            "started": datetime.now().astimezone().isoformat(timespec="seconds"),
-            "writer": [socket.gethostname(), process.pid, process.create_time()],
-            "status": "running",
-            "error": "",
-            "results": {},
-            "result_units": {},
-        }
-        file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
-        file.create_group("data")
-        self._columns = {JOURNAL: {"bytes": self._declare(JOURNAL, "u1", _JOURNAL_CHUNK_BYTES)}}
-        for stream, schema in schemas.items():
-            self._columns[stream] = {}
-            for name, column in schema.items():
+def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) -> Path:
+    """Make a file with its streams empty, since SWMR cannot add any. It appears whole."""
+    folder = writable_folder(out)
+    draft = folder / f".labctl-{os.getpid()}-{id(header)}.part"
+    attributes = vars(header) | {
+        "format_version": FORMAT_VERSION,
+        "software": f"labctl {version('mems-labctl')}",
+        "started": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "writer": open_runs.this_writer(),
+        "status": "interrupted",
+        "error": "the process writing this run ended",
+        "results": {},
+        "result_units": {},
+    }
+    try:
+        with h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
+            file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
+            file.create_group("data")
+            _declare(file, JOURNAL, "u1", _JOURNAL_CHUNK_BYTES)
+            for stream, schema in schemas.items():
                 chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
-                dataset = self._declare(f"data/{stream}/{name}", column.dtype, chunk)
-                dataset.attrs["units"] = column.unit
-                self._columns[stream][name] = dataset
-            file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
-        self._rows = dict.fromkeys(self._columns, 0)
-        self._committed = {
-            stream: file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
-            for stream in self._columns
-        }
-        file.swmr_mode = True
+                for name, column in schema.items():
+                    dataset = _declare(file, f"data/{stream}/{name}", column.dtype, chunk)
+                    dataset.attrs["units"] = column.unit
+                file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
+            for stream in (JOURNAL, *schemas):
+                file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
+        return draft.replace(reserve_path(out, header.experiment, header.sample))
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+class RunWriter:
+    """Appends to a run file. `keep` cuts some of its streams back to so many rows first."""
+
+    def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
+        self._path = path
+        open_runs.add(path)
+        self._file = file = _open_for_appending(path)
+        self._columns = {JOURNAL: {"bytes": file[JOURNAL]}}
+        self._columns |= {stream: dict(group.items()) for stream, group in file["data"].items()}
+        self._committed = {stream: file[f"committed/{stream}"] for stream in self._columns}
+        self._rows = {stream: int(count[0]) for stream, count in self._committed.items()}
+        self._set({"writer": open_runs.this_writer(), "status": "running", "error": ""})
+        for stream, rows in (keep or {}).items():
+            self._rows[stream] = self._committed[stream][0] = rows
+        file.flush()
+        for stream in keep or {}:
+            for dataset in self._columns[stream].values():
+                dataset.resize((self._rows[stream],))
 
     def commit(self, batch: Mapping[str, Columns]) -> None:
         """Append rows. Their count is flushed after them, so it never points past good data."""
@@ -65,19 +83,38 @@ class RunWriter:
                 _append(dataset, start, columns[name])
             self._rows[stream] += len(next(iter(columns.values())))
         self._file.flush()
-        for stream in batch:
-            self._committed[stream][0] = self._rows[stream]
-        self._file.flush()
+        # A unit counts as whole only once all that it recorded does.
+        for streams in (batch.keys() - {UNITS}, batch.keys() & {UNITS}):
+            for stream in streams:
+                self._committed[stream][0] = self._rows[stream]
+            if streams:
+                self._file.flush()
 
     def close(self, attributes: Mapping[str, object]) -> None:
         """Finish through the open handle: a reader's lock would keep us from reopening."""
-        with self._file as file:
-            for name, value in attributes.items():
-                file.attrs.modify(name, as_attribute(value))
+        with self._file:
+            self._set(attributes)
+        if attributes:
+            open_runs.remove(self._path)
 
-    def _declare(self, name: str, dtype: str, chunk: int) -> Any:
-        stored = h5py.string_dtype("utf-8", int(dtype[1:])) if dtype[0] == "S" else dtype
-        return self._file.create_dataset(name, (0,), stored, maxshape=(None,), chunks=(chunk,))
+    def _set(self, attributes: Mapping[str, object]) -> None:
+        for name, value in attributes.items():
+            self._file.attrs.modify(name, as_attribute(value))
+
+
+def _open_for_appending(path: Path) -> Any:
+    """In SWMR mode from the first moment, and without locks, which network shares refuse."""
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)
+    access.set_file_locking(False, True)
+    # No chunk cache: rows are written once, and a cache would only grow.
+    access.set_cache(0, 521, 0, 0.75)
+    return h5py.File(h5f.open(os.fsencode(path), h5f.ACC_RDWR | h5f.ACC_SWMR_WRITE, access))
+
+
+def _declare(file: Any, name: str, dtype: str, chunk: int) -> Any:
+    stored = h5py.string_dtype("utf-8", int(dtype[1:])) if dtype[0] == "S" else dtype
+    return file.create_dataset(name, (0,), stored, maxshape=(None,), chunks=(chunk,))
 
 
 def _append(dataset: Any, start: int, values: NDArray[Any]) -> None:

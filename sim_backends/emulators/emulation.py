@@ -24,6 +24,7 @@ from ..world import World
 from .alicat import Alicat
 from .card import MODELS, Card
 from .daqmx import Daqmx
+from .described import Described
 from .emulator import Emulator
 from .keithley_2400 import Keithley2400
 from .keysight_33500 import Keysight33500
@@ -91,7 +92,8 @@ class Emulation:
         subject = target if isinstance(target, Daqmx) else target.emulator
         known = (*(() if target is self.daqmx else LINK_FAULTS), *subject.troubles)
         if fault not in known:
-            raise InputError(f"{role} has no fault {fault!r}; it has {', '.join(known)}")
+            text = f"{role} has no fault {fault!r}; it has {', '.join(known)}"
+            raise InputError(role + text.removeprefix(role).replace("_", "-"))
         with self.present():
             if after or fault not in subject.troubles:
                 target.due[target.messages + after + 1] = fault
@@ -126,7 +128,10 @@ class Emulation:
             if key not in _EMULATORS:
                 raise InputError(f"there is no emulator for the {role} back end {binding.backend}")
             options = binding.options(role).model_dump()
-            emulator = _EMULATORS[key](self.world, options, partial(self._record, role))
+            kind = _EMULATORS[key]
+            if binding.backend == "scpi" and options["model"] not in getattr(kind, "identity", ""):
+                kind = Described
+            emulator = kind(self.world, options, partial(self._record, role))
             self.served[role] = Served(emulator, self.present, lateness=1.3 * options["timeout"])
             port, table = self.served[role].server.port, document["instruments"][role]
             if "address" in table:
@@ -178,10 +183,10 @@ class Emulation:
                     value = self.daqmx.function_names
                 case "advance", [seconds]:
                     self._skip(seconds)
-                case "mount", [name, seed, realtime]:
+                case "mount", [name, seed, realtime, first_unit]:
                     if name not in self._file.setups:
                         raise InputError(f"they have no set-up {name!r}: start them again")
-                    self.world.mount(name, self._file.setups[name], seed, realtime)
+                    self.world.mount(name, self._file.setups[name], seed, realtime, first_unit)
                     self._clock_holder = None if realtime else session
                 case "instrument", [role, method, *arguments]:
                     value = self._simulated(role, method, arguments)

@@ -7,7 +7,7 @@ from .scpi import ScpiEmulator, ScpiError, choice, flag, number
 
 _SOURCE_OHMS = 50
 _INFINITE = 9.9e37
-_MODES = ("AM", "FM", "PM", "FSKey", "SUM", "SWEep", "BURSt")
+_MODES = ("AM", "FM", "PM", "FSKey", "BPSK", "SUM", "SWEep", "BURSt")
 _PER_VPP = {"VPP": 1.0, "VRMS": 1 / math.sqrt(8)}
 
 
@@ -77,7 +77,9 @@ class Keysight33500(ScpiEmulator):
         sine.amplitude = peak * plain if channel.output else None
         sine.frequency = channel.frequency
         sine.synchronised = self.sync and self.sync_source == f"CH{self._wired}"
-        if self._shown != (level := abs(peak) * channel.output):
+        if self._shown != (
+            level := (abs(peak) + abs(channel.open_offset) * self._real_share) * channel.output
+        ):
             self._shown = level
             self.report(level)
 

@@ -32,9 +32,9 @@ class RemoteWorld:
         else:
             self._call("advance", seconds)
 
-    def mount(self, name: str, setup: Setup, seed: int, realtime: bool) -> None:
+    def mount(self, name: str, setup: Setup, seed: int, realtime: bool, first_unit: int) -> None:
         """The emulators keep their own set-ups, so a gain that is stated wrongly here shows."""
-        self._call("mount", name, seed, realtime)
+        self._call("mount", name, seed, realtime, first_unit)
         self.realtime = realtime
 
     def instrument(self, role: Role) -> Instrument:
@@ -69,8 +69,8 @@ class _Remote:
     def load(self, index: int) -> Part:
         return Part(*self._call("load", index))
 
-    def response(self) -> complex:
-        return complex(*self._call("response"))
+    def response(self, frequency: float) -> complex:
+        return complex(*self._call("response", frequency))
 
     def close(self) -> None:
         pass

@@ -155,5 +155,5 @@ def test_a_file_that_cannot_grow_keeps_what_it_has():
     assert done.returncode == 1
     assert "run.h5: File too large" in done.stderr
     run = labctl.load("run.h5")
-    assert run.status == "interrupted"
+    assert run.status == "failed"
     assert abs(run.read("envelope")["x"][-100:]).min() > 0

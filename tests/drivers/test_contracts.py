@@ -16,21 +16,17 @@ from labctl.core.errors import GapError, InstrumentError
 
 SCPI_BIAS = {"backend": "scpi", "model": "2400", "range": [-100, 100]}
 SCPI_BIAS |= {"set_voltage": "SOUR:VOLT {value}", "get_voltage": "SOUR:VOLT?"}
-SCPI_GENERATOR = {
-    "backend": "scpi",
-    "model": "33522B",
-    "setup": ["OUTP:LOAD INF", "VOLT:UNIT VRMS"],
-}
+SCPI_GENERATOR = {"backend": "scpi", "model": "33522B", "highest_frequency": 3e7}
 SCPI_GENERATOR |= {
+    "set_unit": "VOLT:UNIT VRMS",
     "amplitude_unit": "Vrms",
     "amplitude_range": [1e-3, 10],
-    "highest_frequency": 3e7,
 }
 DESCRIBED = {"bias": SCPI_BIAS, "generator": SCPI_GENERATOR}
 ROLES = [role for role in read_bench_file().instruments if role != "handler"]
 
 both = pytest.mark.parametrize("kind", ["simulated", "driver"])
-all_three = pytest.mark.parametrize("kind", ["simulated", "driver", "described"])
+all_four = pytest.mark.parametrize("kind", ["simulated", "driver", "described", "unknown model"])
 
 
 @pytest.fixture
@@ -38,7 +34,8 @@ def connect(kind, emulate):
     """Gives the rack and the world behind it, with the same gains on both kinds of bench."""
 
     def build(*roles):
-        emulation = emulate(*roles, **(DESCRIBED[roles[0]] if kind == "described" else {}))
+        options = {} if kind in ("simulated", "driver") else DESCRIBED[roles[0]]
+        emulation = emulate(*roles, **options | ({"model": "X1"} if "unknown" in kind else {}))
         if kind != "simulated":
             return emulation.connect(), emulation.world
         simulated = {role: {"backend": "simulated"} for role in roles}
@@ -63,7 +60,7 @@ def test_every_instrument_describes_itself_and_starts_off(connect):
             instrument.make_safe()
 
 
-@all_three
+@all_four
 def test_bias_source(connect):
     rack, world = connect("bias")
     rack.bias.set_ceiling(60)
@@ -77,7 +74,7 @@ def test_bias_source(connect):
     assert world.bias_source == pytest.approx(1)
 
 
-@all_three
+@all_four
 def test_generator(connect):
     rack, world = connect("generator")
     for frequency, amplitude in ((189_146.123, 0.5), (1e3, 4), (2e3, 0), (3e3, 0.01)):
@@ -97,7 +94,7 @@ def test_lock_in(connect):
     for amplitude in (4, 2):
         rack.generator.set_sine(5e3, amplitude)
         rack.clock.sleep(0.1)
-        response = rack.lock_in.response()
+        response = rack.lock_in.response(5e3)
         assert abs(response) == pytest.approx(amplitude * 0.01 * 0.2, rel=0.02)
         assert np.angle(response) == pytest.approx(0, abs=0.03)
 

@@ -1,9 +1,12 @@
 """Every message-based driver, against each way in which a link fails."""
 
+import os
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from itertools import pairwise
-from time import monotonic
+from time import perf_counter
 from unittest.mock import Mock
 
 import pytest
@@ -92,6 +95,35 @@ def test_no_run_of_late_replies_puts_answers_out_of_step(delays):
     assert 44 in answers
 
 
+def test_visa_over_a_serial_line_gets_back_in_step(emulate):
+    """Unlike a socket's, a serial port's late reply outlasts the port's reopening."""
+    pty, tty = pytest.importorskip("pty"), pytest.importorskip("tty")
+    smu = emulate("bias", terminator="cr").served["bias"].emulator
+    far, near = pty.openpty()
+    tty.setraw(near)
+    heard, held_back = [], []
+
+    def serve():
+        pending = b""
+        with suppress(OSError):
+            while received := os.read(far, 1000):
+                *messages, pending = (pending + received).split(b"\r")
+                for message in messages:
+                    heard.append(message)
+                    held_back.extend(filter(None, [smu.answer(message.decode())]))
+                    while held_back and not message.endswith((b"RANG?", b"ERR?")):
+                        os.write(far, held_back.pop(0).encode() + b"\r")
+
+    threading.Thread(target=serve, daemon=True).start()
+    address = f"ASRL{os.ttyname(near)}::INSTR"
+    with closing(build("bias", "keithley-2400", address=address, visa="@py", timeout=0.2)) as bias:
+        with pytest.raises(InstrumentError, match=r"the Keithley 2400 at ASRL.* did not answer"):
+            bias.link.ask(":SOUR:VOLT:RANG?")
+        assert bias.link.ask_number(":SOUR:VOLT?") == 0
+    os.close(near)
+    assert b"\n" not in b"".join(heard)
+
+
 def test_output_off_goes_out_before_the_link_is_in_step(emulate):
     emulation = emulate("bias", timeout=0.1)
     bias = emulation.connect().bias
@@ -175,6 +207,6 @@ def test_the_lake_shore_gets_its_rest_between_exchanges(emulate):
         emulation.served["temperature_controller"].emulator,
     )
     heard, answer = [], emulator.answer
-    emulator.answer = lambda message: heard.append(monotonic()) or answer(message)
+    emulator.answer = lambda message: heard.append(perf_counter()) or answer(message)
     heater.set_temperature(300)
     assert min(later - earlier for earlier, later in pairwise(heard)) > 0.03

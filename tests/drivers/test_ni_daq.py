@@ -95,18 +95,19 @@ def test_an_unfit_card_or_setting_is_refused(emulate):
         daq.configure(190e3, ["ao0"], "ai0", 10)
     with pytest.raises(InputError, match="no input_range above 10 V"):
         daq.configure(125e3, ["ao0"], "ai0", 20)
-    with pytest.raises(InstrumentError, match="lacks a channel"):
+    with pytest.raises(InstrumentError, match="lacks the set-up's"):
         daq.configure(125e3, ["ao7"], "ai0", 10)
     daq.configure(190.11406844e3, ["ao0"], "ai0", 10)
 
 
-def test_a_card_that_another_program_holds_is_refused_but_can_be_made_safe(emulate):
+def test_a_card_that_another_program_holds_is_refused_and_left_alone(emulate):
     streaming(emulation := emulate("daq"))
     second = emulation.connect().daq
     with pytest.raises(InstrumentError, match="another program"):
         second.configure(2e6, ["ao0"], "ai0", 10)
-    second.make_safe()
-    assert emulation.world.held == {"ao0": 0, "ao1": 0}
+    with pytest.raises(InstrumentError, match="another program"):
+        second.make_safe()
+    assert emulation.card.playing()
 
 
 def test_a_missing_card_or_driver_says_what_to_do(emulate, monkeypatch):

@@ -1,6 +1,7 @@
 """What each model does to the unwary."""
 
 import math
+from contextlib import nullcontext
 from unittest.mock import Mock
 
 import pytest
@@ -45,6 +46,8 @@ def test_keithley_reports_compliance_errors_and_a_hand_on_its_button(one):
     emulation, smu, bias = one("bias")
     bias.set_ceiling(15)
     bias.set_voltage(10)
+    with pytest.raises(InstrumentError, match="-113"):
+        bias.exchange(":NO:SUCH:COMMAND")
     with pytest.raises(InstrumentError, match="-222"):
         bias.set_voltage(30)
     emulation.inject("bias", "leak")
@@ -82,6 +85,19 @@ def test_keysight_reads_back_a_setting_that_changed_behind_it(one):
         generator.set_sine(190e3, 2)
 
 
+@pytest.mark.parametrize(("setup", "levels"), [([], [1, 0]), (["APPL:SIN"], [0.002, 0])])
+def test_a_described_generator_plays_nothing_that_it_was_left_at(one, setup, levels):
+    options = {"backend": "scpi", "model": "33522B", "setup": setup, "highest_frequency": 1e6}
+    left = ":VOLT 4;:VOLT:OFFS 3;:VOLT:UNIT VRMS"
+    emulation, _, generator = one(
+        "generator", amplitude_range=[1e-3, 10], before=lambda fg: fg.answer(left), **options
+    )
+    with pytest.raises(InstrumentError, match="switches its output on") if setup else nullcontext():
+        generator.set_sine(1e3, 1)
+    generator.make_safe()
+    assert emulation.levels("generator") == pytest.approx(levels)
+
+
 def test_a_described_instrument_names_a_command_that_it_rejects(one):
     described = {"backend": "scpi", "model": "2400", "range": [0, 50]}
     emulation, _, bias = one("bias", setup=["CURR:LIMT 1e-6"], **described)
@@ -106,13 +122,17 @@ def test_the_lock_in_waits_for_its_lock_and_refuses_a_bad_reading(one):
     assert (sr.settings["OFLT"], sr.settings["OFSL"], sr.settings["ADVFILT"]) == (5, 3, 0)
     rack.generator.set_sine(50e3, 5)
     rack.clock.sleep(0.01)
-    assert abs(lock_in.response()) == pytest.approx(0.01, rel=0.1)
+    assert abs(lock_in.response(50e3)) == pytest.approx(0.01, rel=0.1)
+    with pytest.raises(InstrumentError, match="ripple"):
+        lock_in.response(1e3)
+    with pytest.raises(InstrumentError, match="does not lock"):
+        lock_in.response(51e3)
     emulation.inject("lock_in", "unlock")
     with pytest.raises(InstrumentError, match="Sync"):
-        lock_in.response()
+        lock_in.response(50e3)
     emulation.inject("lock_in", "overload")
     with pytest.raises(InstrumentError, match="overloaded"):
-        lock_in.response()
+        lock_in.response(50e3)
 
 
 def test_the_gauge_follows_its_panels_unit_and_needs_its_sensor(one):
@@ -149,7 +169,7 @@ def test_the_lake_shore_ramps_from_the_sample_in_its_own_unit(one):
     heater.set_temperature(325)
     emulation.rack.clock.sleep(100)
     assert emulation.world.targets.temperature == pytest.approx(305, abs=0.01)
-    assert ls.answer("TLIMIT? A") == "332"
+    assert (ls.answer("TLIMIT? A"), heater.reach()) == ("332", {"temperature": (0, 331)})
     emulation.inject("temperature_controller", "open_heater")
     assert heater.fault() == "the heater is open"
     emulation.inject("temperature_controller", "no_sensor")
@@ -161,12 +181,19 @@ def test_the_lake_shore_ramps_from_the_sample_in_its_own_unit(one):
 
 
 def test_the_stage_homes_only_with_leave_and_notices_a_move_that_failed(one):
-    operator = Mock()
+    operator = Mock(ask=Mock(side_effect=["no", "yes", "Yes"]))
     emulation, esp, stage = one("stage", before=lambda esp: esp.power_cycle(), operator=operator)
     stage.make_safe()
     assert not any("OR" in text for text in emulation.sent if "<" in text)
+    with pytest.raises(InstrumentError, match="before it has found its home"):
+        stage.set_angle(0)
+    esp.jam()
+    with pytest.raises(InstrumentError, match="homing failed"):
+        stage.set_angle(0)
+    stage.make_safe()
+    assert esp.answer("1MO?") == "0"
+    esp._jammed = False
     stage.set_angle(math.pi / 2)
-    operator.ask.assert_called_once()
     emulation.rack.clock.sleep(3)
     assert emulation.world.around.angle == pytest.approx(math.pi / 2) == stage.angle()
     assert (esp.settings["SL"], esp.settings["SR"]) == (-93.5, 96.5)
@@ -174,5 +201,5 @@ def test_the_stage_homes_only_with_leave_and_notices_a_move_that_failed(one):
         stage.set_angle(math.pi)
     emulation.inject("stage", "jam")
     stage.set_angle(0)
-    with pytest.raises(InstrumentError, match=r"at 90\.00 deg, not 0\.00 deg; 103"):
+    with pytest.raises(InstrumentError, match="103, FOLLOWING ERROR"):
         stage.angle()

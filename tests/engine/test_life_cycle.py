@@ -87,12 +87,10 @@ def test_a_limited_parameter_is_refused_by_name(bench):
 
 
 def test_the_worker_checks_a_plan_that_changes_after_its_check(bench, events, assert_ends_safe):
-    volts = iter([1, 9])
-
     class Fickle(Experiment):
         def plan(self):
             yield Set(bias=5)
-            yield Play(tone(189e3, next(volts), 0.01))
+            yield Play(tone(189e3, 9 if events.of(Started) else 1, 0.01))
 
     with pytest.raises(labctl.LimitError):
         bench.run(Fickle, out="run.h5")
@@ -198,11 +196,9 @@ def test_the_worker_runs_only_a_bounded_way_ahead_of_the_analysis(bench, events,
 
 
 def test_in_real_time_a_drive_that_runs_out_ends_the_run(bench, events, assert_ends_safe):
-    walks = itertools.count()
-
     class Late(Experiment):
         def plan(self):
-            playing = next(walks)
+            playing = events.of(Started)
             yield Play(tone(189e3, 0.1, 0.6))
             if playing:
                 events.wait_for(Ended)
@@ -287,13 +283,13 @@ def test_a_plan_that_cannot_be_kept_is_refused(bench, steps, message):
     assert no_run_was_made()
 
 
-def test_a_drive_changed_after_its_check_does_not_play(bench):
-    drive, volts = tone(189e3, 0.1, 0.01), iter([0.1, 9])
+def test_a_drive_changed_after_its_check_does_not_play(bench, events):
+    drive = tone(189e3, 0.1, 0.01)
 
     class Sly(Experiment):
         def plan(self):
             drive.volts.flags.writeable = True
-            drive.volts[:] = next(volts)
+            drive.volts[:] = 9 if events.of(Started) else 0.1
             yield Play(drive)
 
     with pytest.raises(labctl.LimitError):
@@ -328,16 +324,6 @@ def test_results_of_the_users_own_types_are_stored_plainly(bench):
     assert (run.results["grades"], run.results["extra"]) == (["good"], {"x": [1.5, None]})
     with h5py.File(run.path):
         assert labctl.load(run.path).results == run.results
-
-
-def test_a_rescue_that_fails_is_reported_loudly(listener, monkeypatch):
-    with labctl.Bench(listener=listener) as bench:
-        job = bench.start(Tones, count=1, seconds=500, realtime=True)
-        listener.wait_for(Block)
-        monkeypatch.setenv("PYTHONHOME", "nowhere")
-        kill(bench.worker_pid)
-        with pytest.raises(labctl.InstrumentError, match="OUTPUTS MAY STILL BE ON"):
-            job.wait()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")

@@ -5,8 +5,9 @@ import pytest
 
 import labctl
 from labctl.core.events import Notice
+from labctl.core.folders import cache_folder
 from labctl.physics import TARGET_UNITS
-from labctl.storage import cache_folder, load_arrays, save_arrays
+from labctl.storage import load_arrays, save_arrays
 
 
 def test_a_lot_of_500_is_accurate_and_calibrated(bench):

@@ -109,11 +109,8 @@ def test_a_fault_ends_the_run_with_everything_off(emulated, role, fault, after, 
 
 def test_what_an_instrument_cannot_reach_is_refused_before_anything_moves(emulated):
     emulated.emulation.history.clear()
-    with pytest.raises(labctl.InputError, match=r"amplitude of 100 µV at the generator itself"):
+    with pytest.raises(labctl.InputError, match="generator to give 100 µV"):
         emulated.run("sweep", route="lock-in", vac=1e-4)
-    weak = misstated(emulated.emulation, gain=("drive_gain = 2", "drive_gain = 0.1"))
-    with weak, pytest.raises(labctl.InputError, match=r"drive of 20\.3 V at the daq itself"):
-        weak.run(Tone, volts=2)
     assert not emulated.emulation.history
     assert not list(Path().rglob("*.h5"))
 
@@ -124,6 +121,9 @@ def test_the_loopback_finds_a_misstated_gain_and_delay(emulate):
         emulation, gain=("drive_gain = -2", 'drive_gain = 1\ndelay = "3.3 us"')
     ) as bench:
         results = bench.run("loopback").results
+    weak = misstated(emulation, gain=("drive_gain = -2", "drive_gain = 0.1"))
+    with weak, pytest.raises(labctl.InputError, match="daq to give 20"):
+        weak.run("loopback", vac=2)
     assert abs(results["gain"] + 2) < 3 * results["gain_error"] < 0.01
     assert abs(results["delay"] - 0.5e-6) < 3 * results["delay_error"] < 5e-9
     assert "drive_gain = -2" in results["warnings"][0]
@@ -163,3 +163,15 @@ def test_a_missing_instrument_stops_only_the_runs_that_it_matters_to(emulate):
             bench.run(Tilt)
         emulation.served["stage"].silent = False
         assert bench.run(Tilt).status == "finished"
+        emulation.served["stage"].silent = True
+        assert "goes without the stage" in bench.run(Tone).results["warnings"][0]
+
+
+def test_a_vented_chamber_is_pumped_down_before_any_voltage(emulated):
+    world = emulated.emulation.world
+    world.around.pressure = world.targets.pressure = 101_325
+    emulated.emulation.history.clear()
+    with pytest.raises(labctl.Tripped, match="pressure limit"):
+        emulated.run(Tone)
+    assert not any(change.level for change in emulated.emulation.history)
+    assert emulated.run("sweep", points=2).status == "finished"

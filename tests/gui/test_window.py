@@ -133,6 +133,33 @@ def test_closing_during_a_run_waits_for_the_safe_state(user, assert_ends_safe):
     assert_ends_safe(labctl.load(job.path))
 
 
+def test_a_stopped_run_is_resumed_and_replayed(user):
+    window = user.window
+    user.fill("sweep", realtime=True, vdc="5", points="61")
+    job = user.start()
+    user.until(lambda: window.plots.charts)
+    user.click(window.toolbar.stop)
+    assert user.finish(job).status == "aborted"
+    user.fill("digits")
+    user.click(window.launcher.resume)
+    window.dialog.accept()
+    resumed = user.finish(window.job)
+    assert (resumed.path, resumed.status, resumed.streams["points"].rows) == (
+        job.path,
+        "finished",
+        122,
+    )
+    user.click(window.launcher.replay)
+    window.dialog.accept()
+    form = window.dialog.form
+    form.editors["vac"].setText("1 V")
+    user.click(window.dialog.confirm)
+    assert (window.job, form.editors["vac"].property("tone")) == (None, "danger")
+    form.editors["vac"].setText("500 mV")
+    user.click(window.dialog.confirm)
+    assert user.finish(window.job).results == resumed.results
+
+
 def test_a_manual_instrument_prompts_inside_the_window(open_window, bench_file):
     user = open_window(bench_file(manual=["pressure_gauge"]))
     user.fill("sweep", points="11")

@@ -1,8 +1,10 @@
 import csv
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 
 import labctl
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog, export_csv, reserve_path
+from labctl.storage import Header, RunLog, create_run, export_csv, reserve_path
 from labctl.storage.writer import RunWriter
 
 SCHEMAS = {"parts": {"name": Column("S64"), "volts": Column("f4", "V")}}
@@ -21,9 +23,9 @@ PATH = Path("run.h5")
 ENDLESS_WRITER = """
 import itertools, pathlib, time, numpy as np
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog
+from labctl.storage import Header, RunLog, create_run
 schema = {"a": Column("i8"), "b": Column("i8")}
-log = RunLog(pathlib.Path("run.h5"), Header("trial", {}, {}, 0), {"rows": schema})
+log = RunLog(create_run(pathlib.Path("run.h5"), Header("trial", {}, {}, 0), {"rows": schema}))
 print(flush=True)
 for n in itertools.count():
     rows = np.arange(1000 * n, 1000 * n + 1000)
@@ -34,7 +36,7 @@ for n in itertools.count():
 
 
 def write(names=("a", "é")):
-    log = RunLog(PATH, HEADER, SCHEMAS)
+    log = RunLog(create_run(PATH, HEADER, SCHEMAS))
     for n, name in enumerate(names):
         log.append("parts", {"name": np.array([name.encode()]), "volts": np.array([n - 0.1])})
     log.journal(1.5, "command", text="bias.voltage()")
@@ -90,6 +92,30 @@ def test_a_failed_write_is_raised(monkeypatch):
     monkeypatch.setattr(RunWriter, "commit", full)
     with pytest.raises(labctl.LabctlError, match="No space left"):
         write().close({"status": "finished"})
+
+
+def test_a_disk_that_fills_ends_the_run_while_the_file_can_still_be_closed(monkeypatch, eventually):
+    log = write()
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: Mock(free=1000))
+    log.journal(2, "notice", text="more")
+    with pytest.raises(labctl.LabctlError, match="is full"):
+        eventually(lambda: not log.has_room(0))
+    log.close({"status": "failed"})
+    with h5py.File(PATH) as file:
+        assert (file.attrs["status"], len(file["data/parts/volts"])) == ("failed", 2)
+
+
+def test_a_folder_that_refuses_locks_as_shares_do_still_gets_a_whole_file():
+    fcntl = pytest.importorskip("fcntl")
+    with create_run(PATH, HEADER, SCHEMAS).open("rb") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        with pytest.raises(OSError, match="lock"):
+            h5py.File(PATH, "r+")
+        log = RunLog(PATH)
+        log.append("parts", {"name": np.array([b"a"]), "volts": np.array([1.0])})
+        log.close({"status": "finished"})
+    with h5py.File(PATH) as file:
+        assert file["data/parts/volts"][:].tolist() == [1]
 
 
 def test_a_truncated_copy_is_refused():

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 
 from ..messages import Pipe
 from .server import Server
@@ -13,6 +14,15 @@ nowhere = os.open(os.devnull, os.O_RDWR)
 os.dup2(nowhere, 0)
 os.dup2(2 if sys.stderr else nowhere, 1)
 server = Server(pipe)
+
+
+def terminate(*_: object) -> None:
+    """On another thread, since the one that takes the signal may be holding any lock."""
+    threading.Thread(target=server.shut_down, args=("the worker process was told to end",)).start()
+
+
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-signal.signal(signal.SIGTERM, lambda *_: server.shut_down())
-server.serve()
+signal.signal(signal.SIGTERM, terminate)
+if not server.serve():
+    # Only this frees the port of a call that hangs.
+    os._exit(1)

@@ -17,6 +17,8 @@ from labctl.dsp import LONGEST_WINDOW, Demodulator, Segment
 
 from ..tasks import Task
 
+UNRECORDED = -1
+"""The unit of rows that are only watched, as when drives are repeated after a pause."""
 _RAILS = np.iinfo(np.int16)
 
 
@@ -87,7 +89,7 @@ class Capture:
         while self._pending:
             pending = self._pending[0]
             stop = min(pending.segment.stop, self._end - pending.reach)
-            if stop > pending.done and pending.task.unit is not None:
+            if stop > pending.done:
                 yield from self._record(pending, pending.done, stop)
             pending.done = max(pending.done, stop)
             if pending.done < pending.segment.stop:
@@ -135,8 +137,9 @@ class Capture:
         return Block("plays", when | {name: np.array([value]) for name, value in row.items()})
 
     def _when(self, pending: _Pending, samples: Integers) -> Columns:
+        unit = pending.task.unit
         return {
-            "unit": np.full(len(samples), pending.task.unit, np.int32),
+            "unit": np.full(len(samples), UNRECORDED if unit is None else unit, np.int32),
             "time": self._origin.time + (samples - self._origin.sample) / self._rate,
         }
 

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from labctl.core.errors import GapError, Stopped
+from labctl.core.errors import GapError, LabctlError, Stopped
 
 from ..tasks import Task
 
@@ -14,6 +14,9 @@ class Controls:
 
     def __init__(self) -> None:
         self.stopped = threading.Event()
+        self.over = threading.Event()
+        """Set by a stop, and by the end of the plan."""
+        self.reason: LabctlError | None = None
         self.paused = False
         self._changed = threading.Condition()
         self._tasks: deque[Task] = deque()
@@ -36,15 +39,17 @@ class Controls:
             self._answer = text
             self._changed.notify()
 
-    def stop(self) -> None:
+    def stop(self, reason: LabctlError | None = None) -> None:
         with self._changed:
+            self.reason = self.reason or reason or Stopped()
             self.stopped.set()
+            self.over.set()
             self._changed.notify()
 
     def peek(self, patience: float | None = None) -> Task | None:
         """The next task, or None at the end of the plan."""
         if not self._wait(lambda: bool(self._tasks) or self._complete, patience):
-            raise GapError("the drive ran out, because the plan or the analysis fell behind")
+            raise GapError("the steps ran out, because the plan or the analysis fell behind")
         return self._tasks[0] if self._tasks else None
 
     def take(self) -> Task:

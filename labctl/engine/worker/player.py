@@ -34,10 +34,12 @@ class Player:
     def stream(
         self, daq: Daq, tasks: Iterator[Task], loopback: bool = False
     ) -> Iterator[Block | Played | Readings]:
-        """Play until `tasks` ends and the last response is in. Each block starts as `raw`."""
+        """Play until `tasks` ends and the last response is in. Each block ends with `raw`."""
         setup = self._setup
         configure_daq(daq, setup, loopback)
-        scaling = np.divide(daq.scaling(), 1.0 if loopback else setup.input_gain).tolist()
+        scaling = np.divide(
+            daq.scaling(), setup.loopback_gain if loopback else setup.input_gain
+        ).tolist()
         source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup)
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
         origin = Origin(self._sample, self._now())
@@ -58,8 +60,8 @@ class Player:
             # Some cards move samples in pairs.
             counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))[0]
             self._sample += len(counts)
-            yield Block("raw", {"counts": counts})
             yield from capture.take(counts)
+            yield Block("raw", {"counts": counts})
             daq.write(source.render(len(counts)))
         daq.make_safe()
         self.running = False

@@ -5,46 +5,63 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labctl.bench import Setup
-from labctl.bench.conditions import Conditions, read_conditions
+from labctl.bench.clean_start import arm_cut_outs, start_clean
+from labctl.bench.conditions import Conditions
 from labctl.bench.demands import Demands
-from labctl.bench.limits import check_action
-from labctl.bench.preflight import start_clean
+from labctl.bench.limits import StepChecker
 from labctl.bench.rack import Rack
-from labctl.core.errors import GapError, Stopped
+from labctl.bench.readings import read_conditions
+from labctl.bench.watch import Watch
+from labctl.core.errors import GapError
 from labctl.core.events import Block, Notice, Paused, Readings
 from labctl.core.recorded import STREAMS, Part
 from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
 
 from ..messages import UnitDone
+from ..options import RunOptions
 from ..tasks import Task
-from .capture import Played
+from .capture import UNRECORDED, Played
 from .controls import Controls
 from .outlet import Outlet
 from .player import QUEUE_TIME, Player
+from .response_trip import ResponseTrip
 
 # The device gets the rest of a dwell to settle before the lock-in's filter has to.
 _LOCK_IN_SHARE = 0.5
+# How long an output that is on may wait for the plan's next step.
 _GENERATOR_PATIENCE = 2.0
+_BIAS_PATIENCE = 60.0
 
 
 class Sequencer:
     def __init__(
-        self, rack: Rack, setup: Setup, controls: Controls, outlet: Outlet, raw: bool
+        self,
+        rack: Rack,
+        controls: Controls,
+        outlet: Outlet,
+        watch: Watch,
+        options: RunOptions,
+        first_sample: int = 0,
     ) -> None:
-        self._rack, self._setup, self._controls = rack, setup, controls
-        self._outlet, self._emit, self._raw = outlet, outlet.emit, raw
+        self._rack, self._controls, self._watch = rack, controls, watch
+        self._setup = setup = rack.file.setups[rack.setup]
+        self._outlet, self._emit, self._raw = outlet, outlet.emit, options.raw
+        self._checker = StepChecker(setup, rack.instruments)
+        self._trip = ResponseTrip(setup, armed=not options.allow_pull_in)
         self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
-        self._player = Player(setup, outlet.run_time)
+        self._player = Player(setup, outlet.run_time, first_sample)
         self._history: list[Play | Measure] = []
         self._part: Part | None = None
         self._clipped = self._broken_off = False
 
-    def run(self, demands: Demands) -> None:
+    def run(self, demands: Demands, afresh: bool = True) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
-        start_clean(self._rack, self._setup, demands, self._conditions)
-        self._emit(read_conditions(self._rack, self._rack.operator.warn))
-        while task := self._controls.peek():
+        rack = self._rack
+        if afresh:
+            start_clean(rack, self._setup, self._conditions)
+        arm_cut_outs(rack, self._setup, demands)
+        self._emit(read_conditions(rack, rack.operator.warn))
+        while task := self._controls.peek(self._patience(Set)):
             self._check_disk()
             if self._broken_off or (task.opens and self._controls.paused):
                 self._rest(task)
@@ -54,12 +71,13 @@ class Sequencer:
                 self._measure()
             else:
                 self._do(self._take())
-        self._emit(read_conditions(self._rack, self._rack.operator.warn))
+        self._emit(read_conditions(rack, rack.operator.warn))
 
     def _take(self) -> Task:
         task = self._controls.take()
-        check_action(action := task.action, self._setup, self._rack.instruments)
-        if isinstance(action, Play | Measure) and task.unit is not None:
+        self._checker.check(action := task.action)
+        if isinstance(action, Play | Measure):
+            self._watch.before_voltage()
             if not action.continues:
                 self._history.clear()
             self._history.append(action)
@@ -75,13 +93,15 @@ class Sequencer:
                 return
             yield self._take()
 
-    def _patience(self, kind: type[Play | Measure]) -> float | None:
-        """How long a drive that is on may wait for the plan. Simulated time waits for free."""
+    def _patience(self, kind: type[Set | Play | Measure]) -> float | None:
+        """Simulated time waits for free."""
         if not self._rack.clock.realtime:
             return None
         if kind is Measure:
             return _GENERATOR_PATIENCE
-        return QUEUE_TIME / 2 if self._player.running else None
+        if self._player.running:
+            return QUEUE_TIME / 2
+        return _BIAS_PATIENCE if self._checker.bias else None
 
     def _rest(self, following: Task) -> None:
         self._broken_off = False
@@ -97,7 +117,7 @@ class Sequencer:
         self._history.clear()
         match task.action:
             case Set() as step:
-                self._conditions.apply(step)
+                self._conditions.apply(step, self._watch.before_voltage)
             case Wait(seconds):
                 self._conditions.wait(seconds)
             case Ask(message):
@@ -112,12 +132,18 @@ class Sequencer:
                 case Played():
                     self._flag_clipping(item)
                     self._done(item.task)
-                case Block("raw"):
-                    if self._controls.stopped.is_set():
-                        raise Stopped
-                    self._check_disk()
+                case Block("raw", columns):
                     if self._raw:
                         self._outlet.record(item)
+                    self._check_disk()
+                    # A part of a lot is rejected for that, and the lot goes on.
+                    if not self._part:
+                        self._trip.check_overload(columns["counts"])
+                case Block(stream, columns):
+                    if columns["unit"][0] != UNRECORDED:
+                        self._emit(item)
+                    if not loopback:
+                        self._trip.check_rows(stream, columns)
                 case _:
                     self._emit(item)
 
@@ -136,13 +162,16 @@ class Sequencer:
             if step.amplitude != amplitude:
                 self._emit(Readings({"drive": (amplitude := step.amplitude)}))
             self._conditions.wait(step.dwell)
+            response = 0j
+            if task.unit is not None or not rack.lock_in.by_hand:
+                response = rack.lock_in.response(step.frequency) / input_gain
             if task.unit is not None:
-                response = rack.lock_in.response() / input_gain
                 now = self._outlet.run_time()
                 self._row("envelope", task.unit, now, response.real, response.imag)
                 self._row(
                     "plays", task.unit, start, step.dwell, step.frequency, step.amplitude, -1, 0
                 )
+            self._trip.check_volts(abs(response))
             self._done(task)
             self._check_disk()
         rack.generator.make_safe()
@@ -153,7 +182,7 @@ class Sequencer:
         self._emit(Block(stream, {k: np.array([v], column.dtype) for (k, column), v in columns}))
 
     def _flag_clipping(self, played: Played) -> None:
-        if played.clipped and not self._clipped:
+        if played.clipped and played.task.unit is not None and not self._clipped:
             self._clipped = True
             text = f"The input clipped, first in unit {played.task.unit}: lower the drive or gain."
             self._emit(Notice(text, warning=True))
@@ -164,7 +193,8 @@ class Sequencer:
 
     def _check_disk(self) -> None:
         log = self._outlet.log
-        while log and not log.has_room(QUEUE_TIME / 2):
-            if self._rack.clock.realtime:
+        realtime = self._rack.clock.realtime
+        while log and not log.has_room(0 if realtime else 0.05):
+            if realtime:
                 raise GapError("the disk cannot keep up with the stream")
             self._conditions.wait(0)

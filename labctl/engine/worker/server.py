@@ -1,29 +1,26 @@
 """The worker's life: open the bench, serve the front's requests, and leave everything safe."""
 
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
-from queue import Empty, SimpleQueue
-from typing import cast
+from queue import SimpleQueue
 
-from labctl.bench import BenchFile
-from labctl.bench.conditions import read_conditions
-from labctl.bench.preflight import check_instruments
-from labctl.bench.rack import Rack
-from labctl.bench.safe_state import make_safe
-from labctl.core.errors import InstrumentError, LabctlError, Stopped, explain
-from labctl.core.events import Instruction, Notice, Prompt
-from labctl.core.recorded import STREAMS
+from labctl.bench.claim import claim
+from labctl.core.errors import Interrupted, LabctlError, portable
+from labctl.core.events import Notice
 from labctl.dsp import warm_up
-from labctl.storage import RunLog
+from labctl.storage import repair_abandoned
 
+from ..heartbeat import Heartbeat
 from ..messages import (
     Answer,
     Begin,
     Feed,
     Finish,
-    Interim,
+    Hold,
+    Open,
     OutputsOff,
     Pause,
     Pipe,
@@ -33,70 +30,71 @@ from ..messages import (
 )
 from .controls import Controls
 from .outlet import Outlet
-from .sequencer import Sequencer
+from .steward import Steward
 
-_IDLE_POLL = 1.0
+_FRONT_GONE = "the program that started this run ended"
+_Request = Begin | Hold | Finish | OutputsOff
+
+
+class FrontHung(Interrupted):
+    pass
 
 
 class Server:
     def __init__(self, pipe: Pipe) -> None:
         self._messages = iter(pipe)
         self._outlet = Outlet(pipe)
-        self._requests: SimpleQueue[Begin | Finish | OutputsOff | None] = SimpleQueue()
+        # Each with the controls that came with it. An error is a stop that nobody waits for.
+        self._requests: SimpleQueue[tuple[_Request | LabctlError | None, Controls]] = SimpleQueue()
         self._controls = Controls()
-        self._interim = Interim({}, {})
+        self._last_words = _FRONT_GONE
+        self._front_gone = False
 
-    def serve(self) -> None:
-        try:
-            file = next(self._messages, None)
-            if file is not None and self._reply(partial(self._open, file)):
-                threading.Thread(target=self._listen, name="listener", daemon=True).start()
-                try:
-                    self._serve_requests()
-                finally:
-                    if self._outlet.log:
-                        self._finish_alone()
-                    self._rack.close()
-        finally:
-            self._outlet.close()
+    def serve(self) -> bool:
+        """Returns whether the outputs were left in good hands."""
+        opening: Open | None = next(self._messages, None)
+        if opening is None:
+            return True
+        self._heartbeat = Heartbeat(self._beat, lambda: opening.patience, self._front_hung)
+        threading.Thread(target=self._listen, name="listener", daemon=True).start()
+        with ExitStack() as self._held:
+            self._held.callback(self._outlet.close)
+            if not self._reply(partial(self._open, opening)):
+                return True
+            try:
+                self._serve_requests()
+            finally:
+                self._leave()
+            return not self._steward.hung
 
-    def shut_down(self) -> None:
-        self._controls.stop()
-        self._requests.put(None)
+    def shut_down(self, why: str = _FRONT_GONE) -> None:
+        self._last_words = why
+        self._controls.stop(Interrupted(why))
+        self._requests.put((None, self._controls))
 
-    def ask(self, text: str, wants_reply: bool = False) -> str:
-        answer = self._controls.answer_to(lambda: self._outlet.emit(Prompt(text, wants_reply)))
-        self._outlet.journal("answer", text=answer)
-        return answer
-
-    def warn(self, text: str) -> None:
-        self._outlet.emit(Notice(text, warning=True))
-
-    def instruct(self, text: str) -> None:
-        self._outlet.emit(Instruction(text))
-
-    def _open(self, file: BenchFile) -> None:
-        self._file = file
-        self._rack = Rack(file, self, lambda kind, text: self._outlet.journal(kind, text=text))
-        self._outlet.emit(self._rack.connected())
-        self._outlet.emit(read_conditions(self._rack, self.warn))
+    def _open(self, opening: Open) -> None:
+        self._held.enter_context(claim(opening.file, opening.holder))
+        self._steward = Steward(opening.file, self._outlet, self._stop_by_itself)
+        self._held.callback(self._steward.close)
+        for path in repair_abandoned():
+            text = f"A run was left open, and has been repaired. To go on: labctl resume {path}"
+            self._outlet.emit(Notice(text))
         warm_up()
 
     def _listen(self) -> None:
         """Never waits for anything but the pipe, so that a stop is always heard."""
         try:
             for message in self._messages:
+                self._heartbeat.hear()
                 self._dispatch(message)
         finally:
+            self._front_gone = True
             self.shut_down()
 
     def _dispatch(self, message: object) -> None:
         match message:
-            case Begin():
-                self._controls, self._interim = Controls(), Interim({}, {})
-            case Interim():
-                self._interim = message
-                self._outlet.record(message)
+            case Begin() | Hold():
+                self._controls = Controls()
             case Feed(tasks):
                 self._controls.feed(tasks)
             case Pause(paused):
@@ -107,91 +105,65 @@ class Server:
                 self._controls.stop()
             case _:
                 self._outlet.record(message)
-        if isinstance(message, Begin | Finish | OutputsOff):
-            self._requests.put(message)
+        if isinstance(message, _Request):
+            self._requests.put((message, self._controls))
+
+    def _beat(self) -> None:
+        """Falls silent while a source hangs, so that the front ends this process and takes over."""
+        if not (hasattr(self, "_steward") and self._steward.is_stuck()):
+            self._outlet.beat()
+
+    def _front_hung(self) -> None:
+        if not self._front_gone:
+            self._stop_by_itself(FrontHung("the program that started this run stopped responding"))
+
+    def _stop_by_itself(self, why: LabctlError) -> None:
+        self._controls.stop(why)
+        self._requests.put((why, self._controls))
 
     def _serve_requests(self) -> None:
-        for request in self._incoming():
+        steward = self._steward
+        while not steward.hung:
+            request, controls = self._requests.get()
             match request:
+                case None:
+                    return
                 case Begin():
-                    if self._reply(partial(self._begin, request)):
-                        self._outlet.emit(PlanEnded(self._play(request)))
+                    if self._reply(partial(steward.begin, request)):
+                        self._play(request, controls)
+                case Hold():
+                    self._reply(partial(steward.hold, request, controls))
                 case Finish():
                     # A file that could not be finished is repaired once its writer has gone.
-                    if not self._reply(partial(self._finish, request)):
+                    if not self._reply(partial(self._outlet.finish, request)):
                         return
                 case OutputsOff():
-                    self._reply(self._make_safe)
+                    self._reply(steward.switch_off)
+                case LabctlError():
+                    steward.release(request)
 
-    def _incoming(self) -> Iterator[Begin | Finish | OutputsOff]:
-        while True:
-            try:
-                request = self._requests.get(timeout=_IDLE_POLL)
-            except Empty:
-                self._outlet.emit(read_conditions(self._rack, lambda failure: None))
-                continue
-            if request is None:
-                return
-            yield request
+    def _play(self, begin: Begin, controls: Controls) -> None:
+        error = self._steward.play(begin, controls)
+        self._last_words = str(error or "") or _FRONT_GONE
+        if error and isinstance(controls.reason, FrontHung):
+            with suppress(LabctlError):
+                self._outlet.finish_alone(str(error), failed=not isinstance(error, Interrupted))
+        if not self._steward.hung:
+            self._outlet.emit(PlanEnded(error and portable(error)))
 
-    def _reply(self, action: Callable[[], None]) -> bool:
-        self._outlet.emit(Reply(error := _attempt(action)))
-        return error is None
-
-    def _begin(self, begin: Begin) -> None:
-        rack, header, schemas = self._rack, begin.header, begin.tables
-        if header.setup:
-            setup = self._file.setups[header.setup]
-            rack.wire(header.setup, header.seed, begin.realtime)
-            self._reconnect()
-            check_instruments(rack, setup, begin.demands)
-            header = replace(header, instruments=rack.snapshot())
-            schemas = schemas | {k: v for k, v in STREAMS.items() if k != "raw" or begin.raw}
-        start = rack.clock.now()
-        self._outlet.run_time = lambda: rack.clock.now() - start
-        self._outlet.log = RunLog(begin.path, header, schemas)
-
-    def _reconnect(self) -> None:
-        if self._rack.missing:
-            self._rack.connect()
-            self._outlet.emit(self._rack.connected())
-
-    def _play(self, begin: Begin) -> LabctlError | None:
-        if not begin.header.setup:
-            return None
-        setup = self._file.setups[begin.header.setup]
-        sequencer = Sequencer(self._rack, setup, self._controls, self._outlet, begin.raw)
+    def _reply(self, action: Callable[[], object]) -> bool:
         try:
-            error = _attempt(partial(sequencer.run, begin.demands))
-        finally:
-            unsafe = _attempt(self._make_safe)
-        if unsafe and error and not isinstance(error, Stopped):
-            return InstrumentError(f"{error}; and then: {unsafe}")
-        return unsafe or error
+            reply = Reply(action(), None)
+        except Exception as error:
+            reply = Reply(None, portable(error))
+        self._outlet.emit(reply)
+        return reply.error is None
 
-    def _make_safe(self) -> None:
-        failures = make_safe(self._rack, self._outlet.emit)
-        for failure in failures:
-            self.warn(failure)
-        if failures:
-            raise InstrumentError("; ".join(failures))
-
-    def _finish_alone(self) -> None:
-        gone = "the program that started this run ended"
-        self._finish(Finish("interrupted", gone, self._interim.results, self._interim.units))
-
-    def _finish(self, finish: Finish) -> None:
-        self._outlet.journal("ended", status=finish.status)
-        log, self._outlet.log = self._outlet.log, None
-        if log:
-            log.close(vars(finish))
-
-
-def _attempt(action: Callable[[], None]) -> LabctlError | None:
-    """The error, in a form that the front can receive without importing a driver."""
-    try:
-        action()
-    except Exception as error:
-        ours = isinstance(error, LabctlError) and type(error).__module__ == LabctlError.__module__
-        return cast(LabctlError, error) if ours else InstrumentError(explain(error))
-    return None
+    def _leave(self) -> None:
+        self._steward.release(Interrupted(self._last_words))
+        unsafe = self._steward.failures
+        with suppress(LabctlError):
+            self._outlet.finish_alone(self._last_words, failed=bool(unsafe))
+        if self._front_gone and unsafe:
+            with suppress(OSError):
+                print("labctl: " + "\nlabctl: ".join(unsafe), file=sys.stderr, flush=True)

@@ -1,0 +1,88 @@
+"""From "Outputs off", or from a trip's cause, to a drive of 0 V, on the emulators in real time."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from qtpy.QtCore import QEventLoop, QTimer
+
+import labctl
+from labctl.gui import check_system
+from labctl.gui.application import make_application
+from labctl_sim.emulators.emulation import Emulation
+
+from .measuring import report
+
+TRIALS = 20
+
+
+class Steady(labctl.Experiment):
+    lock_in: bool = False
+
+    def plan(self):
+        yield labctl.Set(bias=2)
+        drive = 189e3, 0.2, 60
+        yield labctl.Measure(*drive) if self.lock_in else labctl.Play(labctl.tone(*drive))
+
+
+def main(options):
+    check_system()
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder, Emulation() as emulation:
+        (path := Path(folder) / "bench.toml").write_text(emulation.text, "utf-8")
+        _, window = make_application(path)
+        world, smu = emulation.world, emulation.served["bias"].emulator
+        beam = world.device
+
+        def trials(what, cause, target, experiment=Steady, **settings):
+            delays = []
+            for _ in range(TRIALS):
+                window._launch(
+                    lambda: window.bench.start(experiment, realtime=True, out=folder, **settings)
+                )
+                emulation.history.clear()
+                _spin(lambda: any(c.level for c in emulation.history if c.role != "bias"))
+                until = time.time() + rng.uniform(0.6, 0.9)
+                _spin(lambda until=until: time.time() > until)
+                with emulation.present():
+                    start = time.time()
+                cause()
+                _spin(lambda: window.job is None)
+                drives = [c for c in emulation.history if c.role in ("daq", "generator")]
+                last_on = max(n for n, change in enumerate(drives) if change.level)
+                delays.append(1e3 * (drives[last_on + 1].wall - start))
+                world.around.temperature, smu.resistance, beam._options = 295, 3e10, readout
+                world.around.pressure = world.targets.pressure = 100
+            text = f"median {np.median(delays):.0f} ms, worst {max(delays):.0f} ms"
+            report(what, text, *((f"{target} ms", max(delays) <= target) if target else ()))
+
+        def amplify():
+            beam._options = readout.model_copy(update={"feedthrough": 22})
+
+        def vent():
+            world.around.pressure = world.targets.pressure = 1900
+
+        readout, click = beam._options, window.toolbar.outputs_off.click
+        trials(
+            "Outputs off, with `digits` in the window",
+            click,
+            100,
+            "digits",
+            vdc=2,
+            pressure=100,
+            count=100,
+        )
+        trials("Outputs off, on the generator", click, 100, lock_in=True)
+        trials("response beyond its limit", amplify, None)
+        trials("compliance", lambda: emulation.inject("bias", "leak"), None)
+        trials("pressure", vent, None)
+        trials("temperature", lambda: setattr(world.around, "temperature", 400), None)
+        window.close()
+
+
+def _spin(done):
+    loop, timer = QEventLoop(), QTimer(interval=2)
+    timer.timeout.connect(lambda: done() and loop.quit())
+    timer.start()
+    loop.exec()

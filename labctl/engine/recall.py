@@ -1,0 +1,107 @@
+"""Turns a run file into a request to resume it or to replay it."""
+
+import pickle
+from collections.abc import Mapping
+from itertools import zip_longest
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from labctl.bench import BenchFile, Setup, read_bench_file
+from labctl.bench.bench_file import parse_bench_text
+from labctl.bench.setups import parse_setup
+from labctl.core.errors import InputError
+from labctl.storage import Run, load
+
+from .catalogue import find_experiment, installed_as
+from .experiment import Experiment
+from .options import ReplayOptions, ResumeOptions, RunOptions
+from .past import Past
+from .request import Request, check_limits
+from .tasks import walk
+
+RunPath = str | PathLike[str]
+Kind = str | type[Experiment] | None
+# A run may go on under other limits, but not on other wiring.
+_FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation"}
+
+
+def bench_of(path: RunPath) -> BenchFile:
+    """A real bench is read from its file as that stands now, with today's limits and addresses."""
+    run = _recorded(path, "resumed")
+    stored = parse_bench_text(run.bench) if run.simulated else None
+    if stored and not stored.emulator:
+        return stored
+    if not Path(run.bench_path).is_file():
+        raise InputError(f"its bench file, {run.bench_path}, is not there: give one with --bench")
+    return read_bench_file(run.bench_path)
+
+
+def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: BenchFile) -> Request:
+    run, chosen = _recorded(path, "resumed"), ResumeOptions.parse(settings)
+    if run.status in ("finished", "running"):
+        state = "is still running" if run.status == "running" else "has finished"
+        raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
+    if run.simulated != file.simulated:
+        raise InputError("simulated and real data cannot share a run")
+    experiment = experiment_of(run, kind)(**run.parameters)
+    name = file.choose_setup(experiment.device, run.setup)
+    if file.wired not in (None, name):
+        raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
+    _check_unchanged(parse_setup(run.setup_values), file.setups[name])
+    experiment = experiment.bound(file.setups[name], run.seed)
+    check_limits(experiment, experiment.setup)
+    options = RunOptions(out=run.path, raw="raw" in run.streams, **chosen.model_dump())
+    return Request(experiment, options, name, run.seed, Past(run))
+
+
+def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request:
+    """`settings` holds the parameters to change, and the options."""
+    run, changes = _recorded(path, "replayed"), dict(settings)
+    given = {name: changes.pop(name) for name in ReplayOptions.model_fields if name in changes}
+    chosen = ReplayOptions.parse({"note": run.note} | given)
+    found, setup = experiment_of(run, kind), parse_setup(run.setup_values)
+
+    def changed(**values: Any) -> Experiment:
+        return found(**run.parameters | values).bound(setup, run.seed)
+
+    experiment, original = changed(**changes), changed()
+    for name in changes:
+        value = getattr(experiment, name)
+        if value != getattr(original, name) and not _same_plan(original, changed(**{name: value})):
+            reason = "it changes what is played, which takes a new run on the bench"
+            raise InputError(fields={name: reason})
+    options = RunOptions(sample=run.sample, **chosen.model_dump())
+    return Request(experiment, options, run.setup, run.seed, Past(run), replays=True)
+
+
+def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
+    """A run names no file of code, since opening one must never run any."""
+    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(run.experiment)
+    if found is None:
+        raise InputError(f"{run.experiment} is not installed: give its file with --experiment")
+    if found.command_name() != run.experiment:
+        raise InputError(
+            f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"
+        )
+    return found
+
+
+def _recorded(path: RunPath, fate: str) -> Run:
+    run = load(path)
+    if run.replay_of:
+        raise InputError(f"{run.path.name} is a replay. The recording is {run.replay_of}")
+    if not run.setup:
+        raise InputError(f"{run.path.name} recorded nothing on a bench, so it cannot be {fate}")
+    return run
+
+
+def _check_unchanged(then: Setup, now: Setup) -> None:
+    keys = [key for key in type(then).model_fields if key not in _FREE_TO_CHANGE]
+    if changed := [key for key in keys if getattr(then, key) != getattr(now, key, None)]:
+        raise InputError(f"the set-up has changed since the run began: {', '.join(changed)}")
+
+
+def _same_plan(first: Experiment, second: Experiment) -> bool:
+    pairs = zip_longest(walk(first), walk(second))
+    return all(pickle.dumps(one) == pickle.dumps(other) for one, other in pairs)

@@ -1,0 +1,178 @@
+"""Has charge of the outputs: whatever switches them on ends here with their being made safe."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from labctl.bench import BenchFile
+from labctl.bench.backend import Unattended
+from labctl.bench.calls import STOP
+from labctl.bench.clean_start import report_live_outputs
+from labctl.bench.errands import Errand
+from labctl.bench.preflight import check_instruments
+from labctl.bench.rack import HUNG, Rack
+from labctl.bench.readings import read_conditions
+from labctl.bench.roles import SOURCES
+from labctl.bench.safe_state import make_safe
+from labctl.bench.watch import Watch
+from labctl.core.errors import InstrumentError, LabctlError, Stopped, portable
+from labctl.core.events import Prompt, Readings
+
+from ..messages import Begin, Energised, Hold
+from ..options import RunOptions
+from ..tasks import Task
+from .controls import Controls
+from .outlet import Outlet
+from .sequencer import Sequencer
+
+# For a stopped plan to come back from the call that it is in.
+_LONGEST_CALL = 30.0
+
+
+class Steward(Unattended):
+    """It is also the operator whom the instruments address."""
+
+    def __init__(
+        self, file: BenchFile, outlet: Outlet, stop: Callable[[LabctlError], None]
+    ) -> None:
+        super().__init__(outlet.emit)
+        self._outlet, self._stop = outlet, stop
+        self._controls: Controls | None = None
+        self._holding = False
+        self.hung = False
+        """A driver's call has not returned, and only the end of this process frees its port."""
+        self.failures: list[str] = []
+        """Of the last attempt to make the outputs safe."""
+        self._rack = rack = Rack(file, self, lambda kind, text: outlet.journal(kind, text=text))
+        self._emit(rack.connected())
+        self._emit(read_conditions(rack, self.warn))
+        report_live_outputs(rack)
+        self._watch = Watch(rack, self._emit)
+
+    def ask(self, text: str, wants_reply: bool = False) -> str:
+        if self._controls is None:
+            return super().ask(text)
+        answer = self._controls.answer_to(lambda: self._emit(Prompt(text, wants_reply)))
+        self._outlet.journal("answer", text=answer)
+        return answer
+
+    def begin(self, begin: Begin) -> Path:
+        """Refuse the run, or open its file. No output moves, unless one was set by hand."""
+        rack, header = self._rack, begin.header
+        self.release(Stopped())
+        first_unit = begin.resume.unit if begin.resume else 0
+        rack.wire(header.setup, header.seed, begin.options.realtime, first_unit)
+        begin = replace(begin, header=replace(header, instruments=self._prepare(begin)))
+        path = self._outlet.begin(begin, rack.clock.now)
+        self._outlet.emit(Energised(header.setup))
+        return path
+
+    def play(self, begin: Begin, controls: Controls) -> LabctlError | None:
+        """Returns why the plan did not reach its end, or the outputs their safe state."""
+        first_sample = begin.resume.sample if begin.resume else 0
+        sequencer = Sequencer(
+            self._rack, controls, self._outlet, self._watch, begin.options, first_sample
+        )
+        self._controls = controls
+        try:
+            work = partial(sequencer.run, begin.demands)
+            errand = self._perform(work, controls, begin.header.setup)
+            error = self._wind_up(errand, controls)
+            if not (self.failures or self.hung):
+                # Ranges, filters and loads as the run left them, which the header cannot know.
+                self._outlet.journal("settings", instruments=self._rack.snapshot())
+            return error
+        finally:
+            self._controls = None
+
+    def hold(self, hold: Hold, controls: Controls) -> None:
+        """Go to these conditions and stay there, under watch."""
+        rack = self._rack
+        if rack.setup != hold.setup:
+            self.release(Stopped())
+        if not self._holding:
+            rack.wire(hold.setup, 0, hold.realtime)
+        self._prepare(hold)
+        self._outlet.emit(Energised(hold.setup))
+        sequencer = Sequencer(rack, controls, self._outlet, self._watch, RunOptions.parse({}))
+        controls.feed([Task(hold.step)])
+        controls.feed(None)
+        work = partial(sequencer.run, hold.demands, afresh=not self._holding)
+        errand = self._perform(work, controls, hold.setup)
+        self._holding = errand.done.is_set() and not (errand.error or controls.reason)
+        if not self._holding and (error := self._wind_up(errand, controls)):
+            raise error
+
+    def release(self, why: LabctlError) -> None:
+        """End what `hold` began."""
+        if self._holding:
+            if not isinstance(why, Stopped):
+                self.warn(f"The outputs are being switched off: {why}")
+            self._make_safe()
+
+    def switch_off(self) -> None:
+        self._outlet.emit(Energised(self._rack.setup))
+        if self._make_safe(everything=True):
+            raise InstrumentError("; ".join(self.failures))
+
+    def is_stuck(self) -> bool:
+        return any(map(self._rack.is_hung, SOURCES))
+
+    def close(self) -> None:
+        self._watch.close()
+        self._rack.close()
+
+    def _prepare(self, request: Begin | Hold) -> dict[str, dict[str, object]]:
+        """Returns the instruments' settings."""
+        rack, before = self._rack, self._rack.connected()
+        rack.connect()
+        settings = rack.snapshot()
+        if rack.connected() != before:
+            self._emit(rack.connected())
+        check_instruments(rack, rack.file.setups[rack.setup], request.demands)
+        # The card knows its scaling only now.
+        return settings | rack.snapshot(["daq"])
+
+    def _perform(self, work: Callable[[], None], controls: Controls, setup: str) -> Errand:
+        """Returns when the work ends or is stopped, wherever it then is."""
+
+        def stoppable() -> None:
+            STOP.set(controls.stopped)
+            work()
+
+        self._watch.guard(self._rack.file.setups[setup], self._stop)
+        errand = Errand("sequencer", stoppable, then=controls.over.set)
+        while not controls.over.wait(0.25):
+            for role in filter(self._rack.is_hung, SOURCES):
+                controls.stop(InstrumentError(f"the {role}: {HUNG}"))
+        return errand
+
+    def _wind_up(self, errand: Errand, controls: Controls) -> LabctlError | None:
+        failures = self._make_safe(then_wait_for=errand)
+        error = portable(errand.error) if errand.error else None
+        if isinstance(error, Stopped) or not errand.done.is_set():
+            error = controls.reason
+        if not failures:
+            return error
+        before = [str(error)] if error and not isinstance(error, Stopped) else []
+        return InstrumentError("; and then: ".join([*before, "; ".join(failures)]))
+
+    def _make_safe(
+        self, everything: bool = False, then_wait_for: Errand | None = None
+    ) -> list[str]:
+        self._holding = False
+        self._watch.stand_down()
+        self.failures = make_safe(self._rack, self._emit, everything)
+        for failure in self.failures:
+            self.warn(failure)
+        self.hung = self.is_stuck()
+        if then_wait_for and not self.hung:
+            deadline = time.monotonic() + _LONGEST_CALL
+            self.hung = not then_wait_for.wait(lambda: time.monotonic() > deadline)
+        if not self.failures:
+            self._emit(Readings({"drive": 0.0}))
+        if not self.hung:
+            self._outlet.emit(Energised(None))
+        return self.failures

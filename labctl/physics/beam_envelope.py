@@ -1,0 +1,98 @@
+"""The beam's envelope near its resonance: the equation of beam.py, averaged over a cycle.
+
+For v = a sin(W t) and x = |Z| sin(W t + arg Z), with w0 the biased resonance and s^2 = 1 - |Z|^2,
+
+    i (W + w0) Z' = (W^2 - w^2 - i W w / Q) Z + w^2 (gamma F / s^3 - (3/4) beta |Z|^2 Z)
+    F = (4 V^2 + a^2) Z + 2 V a (1 + c2 Z^2) + (a^2 / 2) (conj(Z) + c3 Z^3)
+
+where c_n = (1 + n s) / (1 + s)^n. The electrodes' pull is averaged exactly, at any travel.
+"""
+
+import math
+
+import numpy as np
+from numba import njit
+
+from labctl.core.arrays import Complexes, Floats
+
+from .beam import Beam
+
+_CONTACT = 0.95
+# The step times the fastest rate in the equation.
+_STEP = 0.7
+
+# The linear term, the nonlinear terms' factor, gamma, beta and the bias.
+_Constants = tuple[complex, float, float, float, float]
+
+
+class BeamEnvelope:
+    """One beam's state. `peak` is its largest travel so far, and 1 once it has pulled in."""
+
+    def __init__(self, beam: Beam) -> None:
+        self.beam = beam
+        self.state = 0j
+        self.peak = 0.0
+
+    def advance(
+        self,
+        frequency: float,
+        amplitudes: Floats,
+        durations: Floats,
+        bias: float,
+        q: float,
+        temperature: float,
+    ) -> Complexes:
+        """Hold each amplitude for its duration. Returns Z, in gaps, at the end of each."""
+        beam, nodes = self.beam, np.zeros(len(amplitudes), complex)
+        if self.peak == 1 or beam.softening(bias) <= 0:
+            self.peak = 1.0
+            return nodes
+        w, drive = beam.angular_frequency(temperature), math.tau * frequency
+        total = drive + w * math.sqrt(beam.softening(bias))
+        linear = complex(-drive * w / q, w * w * beam.softening(bias) - drive * drive) / total
+        constants = linear, w * w / total, beam.gamma, beam.beta, float(bias)
+        self.state, peak = _integrate(self.state, amplitudes, durations, constants, nodes)
+        self.peak = max(self.peak, peak)
+        return nodes
+
+
+@njit(cache=True, inline="always", fastmath=True, error_model="numpy")
+def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]:
+    """Z', and how fast the nonlinear terms turn Z."""
+    linear, factor, gamma, beta, bias = constants
+    power = min(z.real * z.real + z.imag * z.imag, _CONTACT)
+    s = math.sqrt(1 - power)
+    both = 1 / (s * (1 + s))
+    over_s, ratio = both * (1 + s), z * (both * s)
+    pull, square = gamma * over_s * over_s * over_s, ratio * ratio
+    # The bias's linear part is already in `linear`.
+    stiffening = 0.75 * beta * power - 4 * bias * bias * (pull - gamma) - a * a * pull
+    force = 2 * bias * a * (1 + square * (1 + 2 * s))
+    force += 0.5 * a * a * (z.conjugate() + square * ratio * (1 + 3 * s))
+    turning = (z * stiffening - force * pull) * factor
+    bending = abs(stiffening) + 4 * bias * bias * pull * power * power * over_s * over_s
+    return linear * z + complex(-turning.imag, turning.real), factor * bending
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _integrate(
+    z: complex, amplitudes: Floats, durations: Floats, constants: _Constants, nodes: Complexes
+) -> tuple[complex, float]:
+    rate, highest = abs(constants[0]), 0.0
+    for n in range(len(amplitudes)):
+        a, left = amplitudes[n], durations[n]
+        while left > 0:
+            k1, bending = _slope(z, a, constants)
+            # The last term keeps a strong drive from moving it by much of a gap in one step.
+            fastest = rate + 3 * bending + 5 * (abs(k1.real) + abs(k1.imag))
+            h = left / math.ceil(left * fastest / _STEP)
+            k2 = _slope(z + k1 * (h / 2), a, constants)[0]
+            k3 = _slope(z + k2 * (h / 2), a, constants)[0]
+            k4 = _slope(z + k3 * h, a, constants)[0]
+            z += (k1 + k4 + (k2 + k3) * 2.0) * (h / 6)
+            left -= h
+            highest = max(highest, z.real * z.real + z.imag * z.imag)
+            if highest > _CONTACT * _CONTACT:
+                return 0j, 1.0
+        nodes[n] = z
+    return z, math.sqrt(highest)

@@ -1,0 +1,90 @@
+"""An emulated bench that these tests share, and a run that tells how far it has got."""
+
+import importlib.util
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+import h5py
+import psutil
+import pytest
+
+import labctl
+from labctl_sim.emulators.emulation import Emulation
+
+SCRIPT = Path(__file__).with_name("phased_run.py")
+ROLES = ("bias", "daq", "generator", "lock_in", "temperature_controller")
+
+
+class Rig(Emulation):
+    def outputs(self):
+        with self.present():
+            world = self.world
+            levels = {
+                "bias": world.bias_source,
+                "daq": self.card.peak,
+                "sine": world.sine.amplitude,
+            }
+            return {name: level for name, level in levels.items() if level}
+
+    def assert_safe_and_gentle(self):
+        assert self.outputs() == {}
+        assert self.world.targets.temperature == 295
+        levels = [0, *(change.level for change in self.history if change.role == "bias")]
+        assert max((abs(b - a) for a, b in pairwise(levels)), default=0) < 0.41
+
+
+@pytest.fixture
+def rig_with(emulated_text, tmp_path):
+    rigs = []
+
+    def start(*roles, **changes):
+        rigs.append(rig := Rig(emulated_text(*roles or ROLES, **changes)))
+        rig.path = tmp_path / "rig.toml"
+        rig.path.write_text(rig.text, "utf-8")
+        return rig
+
+    yield start
+    for rig in rigs:
+        rig.close()
+
+
+@pytest.fixture
+def rig(rig_with):
+    return rig_with("bias", "daq")
+
+
+@pytest.fixture(scope="session")
+def phased():
+    spec = importlib.util.spec_from_file_location("phased_run", SCRIPT)
+    spec.loader.exec_module(
+        sys.modules.setdefault(spec.name, importlib.util.module_from_spec(spec))
+    )
+    return sys.modules[spec.name]
+
+
+@pytest.fixture(scope="session")
+def true_status():
+    """The status that plain h5py finds, checked against what the file holds."""
+
+    def read(path="run.h5"):
+        if not Path(path).exists():
+            return None
+        with h5py.File(path) as file:
+            status, units = file.attrs["status"], len(file["data/units/unit"])
+        assert status == labctl.load(path).status != "running"
+        assert status != "finished" or units == labctl.load(path).parameters["count"]
+        return status
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def real_process():
+    """On Windows a virtual environment's python.exe starts the real one as its child."""
+
+    def find(pid):
+        process = psutil.Process(pid)
+        return process.children()[0] if sys.platform == "win32" and process.children() else process
+
+    return find
