@@ -18,8 +18,9 @@ from .measuring import report
 
 KILLS = 200
 FRONT = """
-import contextlib, sys, labctl
-with labctl.Bench(sys.argv[1], lambda event: None) as bench, contextlib.suppress(labctl.LabctlError):
+import sys, labctl
+from contextlib import suppress
+with labctl.Bench(sys.argv[1], lambda event: None) as bench, suppress(labctl.LabctlError):
     bench.opened.result()
     job = bench.start("sweep", points=40, direction="up", vdc=6, realtime=True, out=sys.argv[2])
     print(bench.worker_pid, flush=True)

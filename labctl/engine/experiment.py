@@ -40,7 +40,7 @@ class Experiment(Declared):
             raise refusal(error, type(self)) from None
 
     def plan(self) -> Iterator[Step]:
-        """Yield the steps. It is walked twice, to check and to play, and must not differ."""
+        """Yield the steps. It is walked several times, and must not differ."""
         return iter(())
 
     def analyse(self, recording: Recording) -> Iterator[Result | Row]:

@@ -68,7 +68,7 @@ def test_a_sweep_that_would_pull_in_is_refused_with_a_value_that_runs(bench):
 
 
 def test_pulling_in_takes_an_explicit_setting():
-    step = fixed(Set(bias=60), Play(tone(185_500, 5, 0.02)), Play(Levels([0], 1e-3)))
+    step = fixed(Set(bias=60), Play(tone(183_000, 5, 0.02)), Play(Levels([0], 1e-3)))
     with labctl.Bench() as bench:
         with pytest.raises(labctl.LimitError, match="allow_pull_in"):
             bench.run(step)
