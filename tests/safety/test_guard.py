@@ -67,9 +67,9 @@ def test_a_sweep_that_would_pull_in_is_refused_with_a_value_that_runs(bench):
     assert 0.76 < np.hypot(nodes["x"], nodes["y"]).max() / 5 < 0.8
 
 
-def test_pulling_in_takes_an_explicit_setting():
-    step = fixed(Set(bias=60), Play(tone(183_000, 5, 0.02)), Play(Levels([0], 1e-3)))
-    with labctl.Bench() as bench:
+def test_pulling_in_takes_an_explicit_setting(bench_file):
+    step = fixed(Set(bias=30), Play(tone(189_500, 9.8, 0.02)), Play(Levels([0], 1e-3)))
+    with labctl.Bench(bench_file({'drive = "5 V"': 'drive = "10 V"'})) as bench:
         with pytest.raises(labctl.LimitError, match="allow_pull_in"):
             bench.run(step)
         stuck = bench.run(step, allow_pull_in=True).read("signal")["volts"]
