@@ -12,6 +12,8 @@ NAMES = (
     "demodulation",
     "logging_rate",
     "chain",
+    "fits",
+    "random_beams",
     "card_load",
     "accuracy",
     "kills",

@@ -33,7 +33,7 @@ def main(options):
         (path := Path(folder) / "bench.toml").write_text(emulation.text, "utf-8")
         _, window = make_application(path)
         world, smu = emulation.world, emulation.served["bias"].emulator
-        beam = world.device
+        leak = world.device.readout.leak
 
         def trials(what, cause, target, experiment=Steady, **settings):
             delays = []
@@ -52,18 +52,18 @@ def main(options):
                 drives = [c for c in emulation.history if c.role in ("daq", "generator")]
                 last_on = max(n for n, change in enumerate(drives) if change.level)
                 delays.append(1e3 * (drives[last_on + 1].wall - start))
-                world.around.temperature, smu.resistance, beam._options = 295, 3e10, readout
+                world.around.temperature, smu.resistance, leak.taps = 295, 3e10, readout
                 world.around.pressure = world.targets.pressure = 100
             text = f"median {np.median(delays):.0f} ms, worst {max(delays):.0f} ms"
             report(what, text, *((f"{target} ms", max(delays) <= target) if target else ()))
 
         def amplify():
-            beam._options = readout.model_copy(update={"feedthrough": 22})
+            leak.taps = np.array([22.0, 0])
 
         def vent():
             world.around.pressure = world.targets.pressure = 1900
 
-        readout, click = beam._options, window.toolbar.outputs_off.click
+        readout, click = leak.taps, window.toolbar.outputs_off.click
         trials(
             "Outputs off, with `digits` in the window",
             click,

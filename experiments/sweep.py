@@ -1,15 +1,14 @@
 """A stepped frequency sweep of a resonator."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field, InstanceOf
+from pydantic import Field
 
 from labctl import (
-    Axis,
     BiasVolts,
     ChamberPascals,
     DriveHertz,
@@ -17,30 +16,32 @@ from labctl import (
     Experiment,
     Fraction,
     Hertz,
-    InputError,
-    Line,
     Measure,
     Play,
-    Plot,
     Recording,
-    Result,
     Row,
     Seconds,
     Set,
     Step,
-    Unit,
     Volts,
     Wait,
     tone,
 )
 from labctl.bench import BeamSetup
-from labctl.core.arrays import Complexes, Flags, Floats
+from labctl.core.arrays import Complexes, Floats
 from labctl.core.units import Radians, format_quantity
-from labctl.fitting import DuffingFit, find_jumps, fit_duffing
+from labctl.fitting import SweepFit, fit_sweep
+
+from .probing import NoResonance, Prober, around
+from .resonator import checked_range
+from .sweep_result import SweepResult
 
 # In units of the amplitude's decay time, Q / (pi f0).
 _DWELL = 8.0
 _SHORTEST_SETTLED_DWELL = 4.0
+# In line widths: away from the bend, and along it.
+_BEHIND, _AHEAD = 3, 7
+_COARSEST_STEP = 0.5
 
 
 class Point(Row):
@@ -54,63 +55,27 @@ class Point(Row):
     y: Volts
 
 
-class SweepResult(Result):
-    f0: Hertz = math.nan
-    """The small-signal resonance."""
-    f0_error: Hertz = math.nan
-    q: float = math.nan
-    """f0 over the small-signal line width."""
-    q_error: float = math.nan
-    duffing: Annotated[float, Unit("Hz/V^2")] = math.nan
-    """The backbone's shift for each squared volt of response."""
-    duffing_error: Annotated[float, Unit("Hz/V^2")] = math.nan
-    jump_up: Hertz = math.nan
-    """Where the amplitude jumps up."""
-    jump_down: Hertz = math.nan
-    """Where the amplitude jumps down."""
-    warnings: list[str] = Field(default_factory=list)
-
-    frequency: np.ndarray
-    rising: np.ndarray
-    response: np.ndarray
-    fit: InstanceOf[DuffingFit] = DuffingFit()
-
-    def plots(self) -> Sequence[Plot]:
-        span = float(self.frequency.min()), float(self.frequency.max())
-        axis, measured = Axis("Frequency", "Hz", span), len(self.response)
-        frequency, rising = self.frequency[:measured], self.rising[:measured]
-        curves = [
-            ("Up", frequency[rising], self.response[rising]),
-            ("Down", frequency[~rising], self.response[~rising]),
-        ]
-        if self.fit.curve:
-            curves.append(("Duffing fit", *self.fit.curve.trace(1.02 * self.fit.highest)))
-        amplitudes = [Line(f, np.abs(z), name, guide="fit" in name) for name, f, z in curves]
-        # Wrapped about the mean phase, so that the curve does not break in its middle.
-        middle = np.angle(self.response.sum())
-        phases = [
-            Line(f, np.degrees(np.angle(z * np.exp(-1j * middle)) + middle), guide="fit" in name)
-            for name, f, z in curves
-        ]
-        return [
-            Plot("Amplitude", amplitudes, axis, Axis("Response", "V")),
-            Plot("Phase", phases, axis, Axis("Phase", "deg")),
-        ]
+class _Path(NamedTuple):
+    frequency: Floats
+    """In the order played."""
+    dwell: float
 
 
 class Sweep(Experiment):
     """Sweep the frequency up and down, and fit f0 and Q.
 
-    Driven hard, the beam shows hysteresis: it jumps between two branches, at one frequency on
-    the way up and another on the way down.
+    A few short chirps first find the resonance and its Q, which set the range and the dwell. Driven
+    hard, the beam shows hysteresis: it jumps between two branches, at one frequency on the way up
+    and another on the way down.
     """
 
+    has_stages = True
     tables = (Point,)
 
     start: DriveHertz | None = Field(None, gt=0)
-    """The lowest frequency. Default: 3 line widths below the set-up's resonance."""
+    """The lowest frequency. Default: a few line widths below the resonance."""
     stop: DriveHertz | None = Field(None, gt=0)
-    """The highest frequency. Default: 7 line widths above the set-up's resonance."""
+    """The highest. In a range too wide for its points, the sweep closes in on the resonance."""
     points: int = Field(401, ge=2, le=100_000)
     """Frequencies in each direction."""
     vac: DriveVolts = Field(0.5, ge=1e-6)
@@ -120,7 +85,7 @@ class Sweep(Experiment):
     direction: Literal["up", "down", "both"] = "both"
     """Both goes up, lets the device come to rest, and goes down."""
     dwell: Seconds | None = Field(None, ge=1e-3, le=600)
-    """Time at each frequency. Default: 8 decay times at the set-up's Q."""
+    """Time at each frequency. Default: 8 decay times. With a dwell, there is no search first."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure."""
     route: Literal["daq", "lock-in"] = "daq"
@@ -129,89 +94,104 @@ class Sweep(Experiment):
     """The share of each dwell, at its end, over which the DAQ's envelope is averaged."""
 
     def plan(self) -> Iterator[Step]:
-        frequencies, _ = self._path
         yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc)
-        for n, frequency in enumerate(frequencies.tolist()):
-            # From rest, the way down starts on the lower branch even if the way up never left.
-            if n == self.points:
-                yield Wait(2 * self._dwell)
-            continues = n % self.points > 0
-            if self.route == "daq":
-                yield Play(tone(frequency, self.vac, self._dwell), continues)
-            else:
-                yield Measure(frequency, self.vac, self._dwell, continues)
+
+    def outlook(self) -> Iterator[Step]:
+        if self._searches:
+            yield from self._prober.outlook(*self._search_range)
+        yield from self._steps(self._path(self._beam.resonance, self._beam.q))
 
     def analyse(self, recording: Recording) -> Iterator[SweepResult | Point]:
-        frequency, rising = self._path
-        response = np.empty(len(frequency), complex)
-        clipped = False
-        for unit in recording:
-            n = unit.number
+        path = self._choose_path(recording)
+        frequency, response, clipped = path.frequency, np.empty(len(path.frequency), complex), False
+        for n, unit in enumerate(recording.stage(lambda: self._steps(path), last=True)):
             envelope = unit.envelope
-            settled = envelope.after(min(self._dwell * (1 - self.average), envelope.time[-1]))
+            settled = envelope.after(min(path.dwell * (1 - self.average), envelope.time[-1]))
             response[n] = z = complex(settled.values.mean())
             clipped |= unit.clipped
             yield Point(
-                unit=n,
+                unit=unit.number,
                 frequency=frequency[n],
-                direction="up" if rising[n] else "down",
+                direction="up" if self.direction != "down" and n < self.points else "down",
                 amplitude=abs(z),
                 phase=np.angle(z),
                 x=z.real,
                 y=z.imag,
             )
-            yield SweepResult(frequency=frequency, rising=rising, response=response[: n + 1])
-        yield self._fitted(frequency, rising, response, clipped)
+            yield SweepResult(frequency=frequency, response=response[: n + 1])
+        yield self._fitted(path, response, clipped)
 
-    def _fitted(
-        self, frequency: Floats, rising: Flags, response: Complexes, clipped: bool
-    ) -> SweepResult:
-        fit = fit_duffing(frequency, response)
+    def _choose_path(self, recording: Recording) -> _Path:
+        if self._searches:
+            with suppress(NoResonance):
+                found = self._prober.find(recording, *self._search_range)
+                found = self._prober.measure(recording, found, q_error=0.02, duffing_error=0.3).fit
+                softens = found.duffing < -2 * found.duffing_error
+                path = self._path(float(f"{found.f0:.8g}"), float(f"{found.q:.3g}"), softens)
+                span = " to ".join(format_quantity(end(path.frequency), "Hz") for end in (min, max))
+                dwell = format_quantity(path.dwell, "s", 3)
+                recording.say(
+                    f"Found Q = {found.q:.3g} near {format_quantity(found.f0, 'Hz')}. "
+                    f"Sweeping {span}, {dwell} a point."
+                )
+                return path
+        return self._path(self._beam.resonance, self._beam.q, may_zoom=False)
+
+    def _path(self, f0: float, q: float, softens: bool = False, may_zoom: bool = True) -> _Path:
+        below, above = (_AHEAD, _BEHIND) if softens else (_BEHIND, _AHEAD)
+        near = max(f0 - below * f0 / q, f0 / 2), min(f0 + above * f0 / q, 2 * f0)
+        start, stop = checked_range(self.start or near[0], self.stop or near[1])
+        coarse = (
+            stop - start > max(_COARSEST_STEP * (self.points - 1), 2 * (_BEHIND + _AHEAD)) * f0 / q
+        )
+        if may_zoom and self._searches and coarse and start < f0 < stop:
+            start, stop = max(start, near[0]), min(stop, near[1])
+        up = np.linspace(start, stop, self.points)
+        frequency = np.concatenate(
+            {"up": [up], "down": [up[::-1]], "both": [up, up[::-1]]}[self.direction]
+        )
+        return _Path(frequency, self.dwell or max(_DWELL * q / (math.pi * f0), 5e-3))
+
+    def _steps(self, path: _Path) -> Iterator[Step]:
+        for n, frequency in enumerate(path.frequency.tolist()):
+            # From rest, the way down starts on the lower branch even if the way up never left.
+            if n % self.points == 0:
+                yield Wait(2 * path.dwell)
+            continues = n % self.points > 0
+            if self.route == "daq":
+                yield Play(tone(frequency, self.vac, path.dwell), continues)
+            else:
+                yield Measure(frequency, self.vac, path.dwell, continues)
+
+    def _fitted(self, path: _Path, response: Complexes, clipped: bool) -> SweepResult:
+        fit = fit_sweep(path.frequency, response, electrodes=True)
         decay_time = fit.q / (math.pi * fit.f0)
         if clipped:
-            fit = DuffingFit(problem="No fit: the input clipped.")
-        elif self._dwell < _SHORTEST_SETTLED_DWELL * decay_time:
+            fit = SweepFit(problem="No fit: the input clipped.")
+        elif path.dwell < _SHORTEST_SETTLED_DWELL * decay_time:
             needed = format_quantity(_DWELL * decay_time, "s", digits=2)
-            fit = DuffingFit(problem=f"No fit: the points had not settled. Set dwell to {needed}.")
-        jump_up, jump_down = find_jumps(frequency, response, fit)
-        warnings = [fit.problem] if fit.problem else []
-        outward = rising.any() if fit.duffing > 0 else not rising.all()
-        if outward and not math.isnan(jump_up) and math.isnan(jump_down):
-            warnings.append("The sweep ended on the upper branch. Widen it to see the jump down.")
-        return SweepResult(
-            f0=fit.f0,
-            f0_error=fit.f0_error,
-            q=fit.q,
-            q_error=fit.q_error,
-            duffing=fit.duffing,
-            duffing_error=fit.duffing_error,
-            jump_up=jump_up,
-            jump_down=jump_down,
-            warnings=warnings,
-            frequency=frequency,
-            rising=rising,
-            response=response,
-            fit=fit,
-        )
+            fit = SweepFit(problem=f"No fit: the points had not settled. Set dwell to {needed}.")
+        result = SweepResult.of(fit, path.frequency, response)
+        outward = self.direction != ("down" if fit.duffing > 0 else "up")
+        if outward and not math.isnan(result.jump_up) and math.isnan(result.jump_down):
+            result.warnings.append(
+                "The sweep ended on the upper branch. Widen it to see the jump down."
+            )
+        return result
 
     @property
     def _beam(self) -> BeamSetup:
         return self.setup_as(BeamSetup)
 
-    @cached_property
-    def _path(self) -> tuple[Floats, Flags]:
-        """Every frequency in the order played, and whether the sweep is rising there."""
-        width = self._beam.resonance / self._beam.q
-        start = self.start or max(self._beam.resonance - 3 * width, self._beam.resonance / 2)
-        stop = self.stop or min(self._beam.resonance + 7 * width, self._beam.resonance * 2)
-        if not start < stop:
-            start_text, stop_text = format_quantity(start, "Hz"), format_quantity(stop, "Hz")
-            raise InputError(fields={"stop": f"{stop_text} must be above start, {start_text}"})
-        up = np.linspace(start, stop, self.points)
-        legs = {"up": [True], "down": [False], "both": [True, False]}[self.direction]
-        frequency = np.concatenate([up if rising else up[::-1] for rising in legs])
-        return frequency, np.repeat(legs, self.points)
+    @property
+    def _searches(self) -> bool:
+        return self.route == "daq" and self.dwell is None
 
-    @cached_property
-    def _dwell(self) -> float:
-        return self.dwell or max(_DWELL * self._beam.q / (math.pi * self._beam.resonance), 5e-3)
+    @property
+    def _prober(self) -> Prober:
+        return Prober(self._beam, self.vac)
+
+    @property
+    def _search_range(self) -> tuple[float, float]:
+        low, high = around(self._beam, 0.03)
+        return checked_range(self.start or low, self.stop or high)

@@ -18,6 +18,8 @@ from labctl.physics.accelerometer_motion import AccelerometerMotion
 from labctl.physics.beam_motion import BeamMotion
 from labctl.physics.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
 
+from .beam_readout import BeamReadout
+
 
 @dataclass
 class Surroundings:
@@ -41,22 +43,16 @@ class Device(Protocol):
 
 
 class SimulatedBeam:
-    class Options(Declared):
-        gain: Volts = 5.0
-        """For a travel of one gap."""
-        noise: Volts = Field(0.02, ge=0)
-        feedthrough: Fraction = 0.01
+    Options = BeamReadout.Options
 
-    def __init__(self, setup: BeamSetup, options: Options) -> None:
-        self._options, self.noise = options, options.noise
+    def __init__(self, setup: BeamSetup, options: BeamReadout.Options) -> None:
+        self.readout, self.noise = BeamReadout(setup, options), options.noise
         self.motion = BeamMotion(setup.model)
 
     def respond(self, volts: Floats, rate: float, around: Surroundings) -> Floats:
         q = self.motion.beam.q(around.pressure)
-        readout = self.motion.advance(volts[0], rate, around.bias, q, around.temperature)
-        readout *= self._options.gain
-        readout += self._options.feedthrough * volts[0]
-        return readout
+        travel = self.motion.advance(volts[0], rate, around.bias, q, around.temperature)
+        return self.readout.read(travel, volts[0])
 
     def memory(self, around: Surroundings) -> float:
         beam = self.motion.beam

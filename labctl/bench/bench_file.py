@@ -6,7 +6,7 @@ import tomllib
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
@@ -15,7 +15,8 @@ from labctl.core.errors import InputError
 
 from .backend import SIMULATED, backends, find_backend
 from .roles import Role
-from .setups import AnySetup
+from .setups import AnySetup, BeamSetup
+from .twin import with_twin
 
 _LARGEST_FILE = 1_000_000
 _LOOPBACK = re.compile(r"socket://127\.0\.0\.1:\d+|TCPIP0?::127\.0\.0\.1::\d+::SOCKET")
@@ -102,6 +103,15 @@ class BenchFile(Declared):
                 lacking.append("limits.response")
             if setup.loopback and "loopback_gain" not in given:
                 lacking.append("loopback_gain")
+            if (
+                isinstance(setup, BeamSetup)
+                and "model" in given
+                and not 0.5 < setup.resonance / setup.model.natural_frequency < 1.02
+            ):
+                raise ValueError(
+                    f"the model of setups.{name} does not resonate near its resonance: "
+                    "state its natural_frequency, or a twin"
+                )
             if lacking:
                 raise ValueError(f"on a real bench, setups.{name} must state {', '.join(lacking)}")
 
@@ -152,9 +162,15 @@ def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
     return files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8")
 
 
-def parse_bench_text(text: str) -> BenchFile:
-    bench = BenchFile.parse(tomllib.loads(text))
-    bench._text = text
+def parse_bench_text(text: str, path: str = "") -> BenchFile:
+    """A twin is looked for beside `path`."""
+    values = tomllib.loads(text)
+    setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
+    for name, table in setups.items():
+        if isinstance(table, dict) and table.get("twin"):
+            setups[name] = with_twin(table, Path(path).parent, f"setups.{name}")
+    bench = BenchFile.parse(values)
+    bench._text, bench._path = text, path
     return bench
 
 
@@ -164,7 +180,7 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         if path is not None and Path(path).stat().st_size > _LARGEST_FILE:
             raise InputError("it is larger than 1 MB")
         text = template_text() if path is None else Path(path).read_text("utf-8-sig")
-        bench = parse_bench_text(text)
+        return parse_bench_text(text, "" if path is None else str(Path(path).absolute()))
     except OSError as error:
         raise InputError(f"bench file {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -172,7 +188,5 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
     except tomllib.TOMLDecodeError as error:
         hint = 'Text, and a value with a unit, go in quotes: drive = "5 V"'
         raise InputError(f"bench file {path}: {error}. {hint}") from None
-    except (RecursionError, InputError) as error:
+    except (RecursionError, ValueError, InputError) as error:
         raise InputError(f"bench file {path}: {error}") from None
-    bench._path = "" if path is None else str(Path(path).absolute())
-    return bench

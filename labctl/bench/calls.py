@@ -54,11 +54,11 @@ class Calls:
     @contextmanager
     def timed(self, extra: float = 0) -> Iterator[None]:
         """`extra` is more patience, up to the first traffic."""
-        self._heard = time.monotonic() + extra
+        nested, self._heard = self._heard is not None, time.monotonic() + extra
         try:
             yield
         finally:
-            self._heard = None
+            self._heard = time.monotonic() if nested else None
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.instrument, name)

@@ -3,6 +3,7 @@
 import getpass
 import hashlib
 import json
+import os
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field
@@ -78,8 +79,9 @@ def _acquire(lock: FileLock, note: Path, address: str) -> None:
     with suppress(OSError, ValueError, TypeError, Timeout):
         holder = Holder(**json.loads(note.read_text(encoding="utf-8")))
         who = f"{holder.user} since {holder.since}, in `{holder.program}` (process {holder.pid})"
-        if not holder.is_alive():
-            lock.acquire(timeout=_WAIT_FOR_ORPHAN)
+        # Windows may be late in freeing the locks of this program's own dead worker.
+        if (ours := holder.pid == os.getpid()) or not holder.is_alive():
+            lock.acquire(timeout=3 if ours else _WAIT_FOR_ORPHAN)
             return
     raise BenchInUse(
         f"the bench is in use: {address} is held by {who}. Use that program, or end it, which "

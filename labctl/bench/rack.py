@@ -99,7 +99,8 @@ class Rack:
         binding = self.file.instruments[role]
         if self.simulator and binding.backend == SIMULATED:
             return self.simulator.instrument(role)
-        station = Station(self.clock, self.operator, self._calls[role].exchanged)
+        calls = self._calls[role]
+        station = Station(self.clock, _Unhurried(self.operator, calls), calls.exchanged)
         built = find_backend(role, binding.backend)(station, binding.options(role))
         if not isinstance(built, roles.PROTOCOLS[role]):
             built.close()
@@ -177,3 +178,15 @@ class Rack:
                 self.operator.warn(f"{role} did not close: {explain(errand.error)}")
         if self.simulator:
             self.simulator.close()
+
+
+class _Unhurried:
+    """The operator, for whose answer a driver may wait without counting as hung."""
+
+    def __init__(self, operator: Operator, calls: Calls) -> None:
+        self._operator, self._calls = operator, calls
+        self.warn, self.instruct = operator.warn, operator.instruct
+
+    def ask(self, text: str, wants_reply: bool = False) -> str:
+        with self._calls.timed(math.inf):
+            return self._operator.ask(text, wants_reply)

@@ -25,7 +25,7 @@ def rescue(
             try:
                 if setup:
                     rack.use(setup)
-                failures = make_safe(rack, emit, everything=True)
+                failures = make_safe(rack, emit, also=file.instruments)
             finally:
                 rack.close()
     except BenchInUse:

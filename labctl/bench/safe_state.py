@@ -1,7 +1,7 @@
 """Makes every output safe, each on a thread of its own, so that no failure holds up the rest."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
@@ -17,12 +17,12 @@ from .roles import DRIVES, Role
 _HEAD_START = 0.5
 
 
-def make_safe(rack: Rack, emit: Callable[[Event], None], everything: bool = False) -> list[str]:
+def make_safe(rack: Rack, emit: Callable[[Event], None], also: Collection[Role] = ()) -> list[str]:
     """Returns a sentence for each instrument that could not be made safe.
 
-    With `everything`, those that are not connected are tried too.
+    Those in `also` are tried even if they are not connected.
     """
-    roles = [role for role in rack.file.instruments if everything or role in rack.instruments]
+    roles = [role for role in rack.file.instruments if role in also or role in rack.instruments]
     errands: dict[Role, Errand] = {}
     deadline = time.monotonic() + _HEAD_START
 

@@ -113,6 +113,11 @@ class Setup(Declared):
         return self.limits.travel or self.default_travel
 
     @property
+    def known_travel(self) -> float:
+        """Beyond it, the model is an extrapolation."""
+        return math.inf
+
+    @property
     def trip_level(self) -> float:
         """In volts of response."""
         return self.limits.response or math.inf
@@ -131,6 +136,11 @@ class BeamSetup(Setup):
     sample_rate: Hertz = Field(2e6, ge=1e3, le=10e6)
     travel_gain: Volts | None = Field(None, gt=0)
     """The response to a travel of one gap, once that has been calibrated."""
+    feedthrough: Fraction = Field(0, ge=0)
+    """The share of the drive that reaches the readout directly, and that a trip allows for."""
+    twin: str | None = None
+    """A run of `identify`, from which the model and the nominal values follow."""
+    twin_travel: Fraction | None = Field(None, gt=0)
     resonance: Hertz = Field(gt=0)
     """Nominal, at the usual bias. Experiments take their defaults from it."""
     q: Number = Field(gt=0)
@@ -140,6 +150,10 @@ class BeamSetup(Setup):
     @property
     def input_gain(self) -> float:
         return self.readout_gain
+
+    @property
+    def known_travel(self) -> float:
+        return self.twin_travel or math.inf
 
     @property
     def trip_level(self) -> float:

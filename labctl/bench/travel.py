@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -37,17 +38,20 @@ class PullIn(LimitError):
         self.quantity = quantity
 
 
-def check_travel(plan: Callable[[], Iterable[Action]], setup: Setup) -> float:
-    """The largest travel, in gaps. Beyond the limit, raises with the largest safe value."""
+def check_travel(plan: Callable[[], Iterable[Action | None]], setup: Setup) -> float:
+    """The largest travel, in gaps. Beyond the limit, raises with the largest safe value.
+
+    None in the plan marks where a pause or a slow step may let the device come to rest.
+    """
     limit = setup.travel_limit
-    if (travel := _predict(plan(), setup, MARGIN, 1.0)) <= limit:
+    if (travel := _predict(plan, setup, MARGIN, 1.0)) <= limit:
         return travel
-    by_bias = _predict(plan(), setup, 0.0, 1.0) > limit
+    by_bias = _predict(plan, setup, 0.0, 1.0) > limit
     safe, unsafe = 0.0, 1.0
     for _ in range(_BISECTIONS):
         share = (safe + unsafe) / 2
         scales = (0.0, MARGIN * share) if by_bias else (MARGIN * share, 1.0)
-        if _predict(plan(), setup, *scales) <= limit:
+        if _predict(plan, setup, *scales) <= limit:
             safe = share
         else:
             unsafe = share
@@ -62,7 +66,7 @@ def check_travel(plan: Callable[[], Iterable[Action]], setup: Setup) -> float:
     )
 
 
-def _levels(actions: Iterable[Action], quantity: str) -> Iterator[float]:
+def _levels(actions: Iterable[Action | None], quantity: str) -> Iterator[float]:
     yield 0.0
     for action in actions:
         if quantity == "bias":
@@ -76,21 +80,24 @@ def _rounded_down(value: float) -> float:
     return math.floor(value / step) * step
 
 
-def _drive_of(action: Action) -> Drive | None:
+def _drive_of(action: Action | None) -> Drive | None:
     if isinstance(action, Measure):
         return tone(action.frequency, action.amplitude, action.dwell)
     return action.drive if isinstance(action, Play) else None
 
 
 def _predict(
-    actions: Iterable[Action], setup: Setup, drive_scale: float, bias_scale: float
+    plan: Callable[[], Iterable[Action | None]], setup: Setup, drive_scale: float, bias_scale: float
 ) -> float:
     """It stops at the first travel beyond the limit."""
+    travels: Iterator[float]
     if isinstance(setup, BeamSetup):
-        travels = _BeamTravel(setup, drive_scale, bias_scale).over(actions)
+        scales = setup, drive_scale, bias_scale
+        unbroken = (action for action in plan() if action is not None)
+        travels = chain(_BeamTravel(*scales).over(unbroken), _BeamTravel(*scales).over(plan()))
     else:
         assert isinstance(setup, AccelerometerSetup)
-        travels = _accelerometer_travels(actions, setup.model, drive_scale, bias_scale)
+        travels = _accelerometer_travels(plan(), setup.model, drive_scale, bias_scale)
     highest = 0.0
     for travel in travels:
         if (highest := max(highest, travel)) > setup.travel_limit:
@@ -99,7 +106,7 @@ def _predict(
 
 
 def _accelerometer_travels(
-    actions: Iterable[Action], model: Accelerometer, drive_scale: float, bias_scale: float
+    actions: Iterable[Action | None], model: Accelerometer, drive_scale: float, bias_scale: float
 ) -> Iterator[float]:
     bias = 0.0
     for action in actions:
@@ -116,13 +123,18 @@ class _BeamTravel:
     def __init__(self, setup: BeamSetup, drive_scale: float, bias_scale: float) -> None:
         self._beam, self._drive_scale, self._bias_scale = setup.model, drive_scale, bias_scale
         self._bias, self._temperature = 0.0, ROOM_TEMPERATURE
-        self._q = max(setup.q, setup.model.q(setup.pressure or math.inf))
-        self._usual = setup.pressure, self._q
+        # A nominal Q above the model's raises it at every pressure.
+        self._q_scale = max(1, setup.q / setup.model.q(setup.pressure)) if setup.pressure else 1
+        # Until the plan sets it, the chamber may be anywhere that an earlier run left it.
+        lowest = self._q_scale * setup.model.q(setup.limits.pressure[0])
+        self._q = lowest if setup.pressure else setup.q
         self._envelope = self._at_rest()
 
-    def over(self, actions: Iterable[Action]) -> Iterator[float]:
+    def over(self, actions: Iterable[Action | None]) -> Iterator[float]:
         for action in actions:
-            if isinstance(action, Set):
+            if action is None:
+                self._envelope.state = 0j
+            elif isinstance(action, Set):
                 self._set(action)
             elif isinstance(action, Wait):
                 self._envelope.state *= math.exp(-action.seconds / self._decay_time)
@@ -145,8 +157,7 @@ class _BeamTravel:
         if step.bias is not None:
             self._bias = step.bias * self._bias_scale
         if step.pressure is not None:
-            usual_pressure, usual_q = self._usual
-            self._q = usual_q if step.pressure == usual_pressure else self._beam.q(step.pressure)
+            self._q = self._q_scale * self._beam.q(step.pressure)
         self._temperature = step.temperature or self._temperature
 
     def _play(self, drive: Drive) -> None:
@@ -158,12 +169,15 @@ class _BeamTravel:
         ratio = frequency / (
             self._beam.natural_frequency * math.sqrt(self._beam.softening(self._bias))
         )
+        offsets = getattr(drive, "offsets", None)
         if abs(ratio - 1) < _NEAR:
             conditions = self._bias, self._q, self._temperature
-            self._envelope.advance(frequency, volts, durations, *conditions)
+            self._envelope.advance(frequency, volts, durations, *conditions, offsets)
         elif ratio < _FAR:
             self._play_in_full(
-                Carrier(frequency, volts, durations) if frequency else Levels(volts, durations)
+                Carrier(frequency, volts, durations, offsets)
+                if frequency
+                else Levels(volts, durations)
             )
 
     def _play_in_full(self, drive: Drive) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
-from labctl.core.errors import LimitError, Tripped, explain
+from labctl.core.errors import LimitError, Stopped, Tripped, explain
 from labctl.core.events import Event, Notice, Readings
 
 from .calls import unlogged
@@ -89,6 +89,8 @@ class Watch:
                     role != "pressure_controller" or "pressure_gauge" not in readers(self._rack)
                 ):
                     self._emit(Readings(values))
+        except Stopped:
+            raise
         except Exception as error:
             if duty and duty is self._duty:
                 self._miss(role, duty, explain(error))
@@ -102,12 +104,12 @@ class Watch:
                 _judge(quantity, value, duty)
 
     def _miss(self, role: Role, duty: _Duty, why: str) -> None:
-        """One lost reply is forgiven. A sensor that never worked in this run was warned of."""
-        if role in duty.answered or role == "bias":
-            if role in duty.missed:
-                raise Tripped(f"the {role} can no longer be watched: {why}")
+        """One lost reply is forgiven, and so is a sensor that has not worked in this run."""
+        if role not in duty.missed:
             duty.missed.add(role)
             self._emit(Notice(f"The {role} missed a reading: {why}", warning=True))
+        elif role in duty.answered or role == "bias":
+            raise Tripped(f"the {role} can no longer be watched: {why}")
 
 
 def _judge(quantity: str, value: float, duty: _Duty) -> None:

@@ -53,7 +53,6 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     from .text import print_event, print_survey
 
     file = read_bench_file(bench or given)
-    _repair_runs()
     with (
         claim(file, Holder.this_program()),
         closing(Rack(file, Unattended(print_event), lambda kind, text: None)) as rack,
@@ -62,6 +61,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     outcome.simulated = file.simulated
     outcome.results = {role: vars(found) for role, found in findings.items()}
     print_survey(file, findings)
+    _repair_runs()
     if failing := [role for role, found in findings.items() if found.problems]:
         raise InstrumentError(f"not ready: {', '.join(failing)}")
     outcome.status = "finished"
@@ -93,8 +93,8 @@ def safe(given: Path | None, bench: Path | None) -> None:
 def _repair_runs() -> None:
     from labctl.storage import repair_abandoned
 
-    for path in repair_abandoned():
-        click.echo(f"A run was left open, and has been repaired: {path}", err=True)
+    for text in repair_abandoned():
+        click.echo(text, err=True)
 
 
 @bench.command()
@@ -123,7 +123,7 @@ def emulate(out: Path, bench: Path | None, card: str, faults: tuple[str, ...]) -
         if not re.search(r"(?m)^emulator\b", out.read_text("utf-8", "replace")):
             raise InputError(f"{out} already exists, and is never overwritten")
         source = source or read_bench_file(out).text
-    with plugins("simulator")["emulation"].load()(source, card) as emulation:
+    with plugins("simulator")["emulation"].load()(source, card, str(bench or out)) as emulation:
         for fault in faults:
             if not (found := _FAULT.fullmatch(fault.lower())):
                 raise InputError(f"write a fault as ROLE:KIND or ROLE:KIND@N, not {fault!r}")

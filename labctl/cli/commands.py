@@ -1,6 +1,7 @@
 """The commands, apart from `run`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -73,6 +74,29 @@ def show(outcome: Outcome, file: Path, journal: bool, as_json: bool) -> None:
         print_run(run)
         if journal:
             print_journal(run)
+
+
+@labctl.command()
+@click.argument("file", type=_FILE)
+@click.option("--part", metavar="NAME", help="The sheet, group or array, where there are several.")
+@click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where 1,234 is ambiguous.")
+@click.option("--json", is_flag=True, help="Print one JSON object.")
+@click.pass_obj
+def inspect(outcome: Outcome, file: Path, part: str | None, decimal: Any, json: bool) -> None:
+    """Show what labctl reads from a file of measurements."""
+    from labctl.readers import read_table
+
+    from .table_text import describe, print_table
+
+    found = describe(read_table(file, part, decimal))
+    outcome.status, outcome.file, outcome.results, outcome.extra = (
+        "finished",
+        str(file),
+        found,
+        found,
+    )
+    if not json:
+        print_table(file, found)
 
 
 @labctl.command()

@@ -1,5 +1,6 @@
 """Runs experiments at a terminal. Progress and prompts go to standard error."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import click
@@ -26,6 +27,8 @@ class Console:
             *columns, console=screen, transient=True, disable=not screen.is_terminal
         )
         self._task = self._bar.add_task("", total=None)
+        # Printing blocks while text is selected in a Windows console, and a listener must not.
+        self._printer = ThreadPoolExecutor(1, "console")
         self.bench = Bench(bench_file, self._show, connect=False)
 
     def __enter__(self) -> Self:
@@ -33,15 +36,22 @@ class Console:
 
     def __exit__(self, *exception: object) -> None:
         self.bench.close()
+        self._printer.shutdown()
 
     def follow(self, job: Job) -> Run:
         self._bar.reset(self._task, description="")
         self._outcome.simulated = job.simulated
         with self._bar:
-            return job.wait(self._ask)
+            try:
+                return job.wait(self._ask)
+            finally:
+                self._printer.submit(self._bar.refresh).result()
+
+    def _print(self, text: str, style: str | None = None) -> None:
+        self._printer.submit(self._screen.print, text, style=style, soft_wrap=True)
 
     def _ask(self, question: str) -> str:
-        self._bar.stop()
+        self._printer.submit(self._bar.stop).result()
         click.echo(question, nl=False, err=True)
         answer = input()
         self._bar.start()
@@ -51,9 +61,9 @@ class Console:
         match event:
             case Notice(text, warning):
                 style, prefix = ("bold yellow", "Warning: ") if warning else ("dim", "")
-                self._screen.print(prefix + text, style=style, soft_wrap=True)
+                self._print(prefix + text, style=style)
             case Instruction(text):
-                self._screen.print(f"By hand, now: {text}", style="bold yellow", soft_wrap=True)
+                self._print(f"By hand, now: {text}", style="bold yellow")
             case Started(path):
                 self._outcome.file = str(path)
             case Progress(done, total, seconds):
@@ -61,6 +71,7 @@ class Console:
                 self._bar.update(self._task, completed=done, total=total, description=left)
             case Ended(status, path, error, results):
                 self._outcome.error = explain(error) if error else None
+                self._outcome.cut_short = status != "finished"
                 self._outcome.status, self._outcome.results = status, results
                 if path and status != "finished":
-                    self._screen.print(f"What was recorded is in {path}", soft_wrap=True)
+                    self._print(f"What was recorded is in {path}")

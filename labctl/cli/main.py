@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         code = _invoke(arguments, outcome)
     if as_json:
-        click.echo(json.dumps(vars(outcome)))
+        click.echo(json.dumps(outcome.document()))
     sys.exit(code)
 
 
@@ -55,4 +55,4 @@ def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
         click.echo(f"Error: {outcome.error}", err=True)
         # Once there is a file, outputs may have moved.
         return 2 if isinstance(error, InputError) and not outcome.file else 1
-    return 0
+    return 1 if outcome.cut_short else 0

@@ -39,13 +39,34 @@ class _Symbols:
 
 @dataclass(frozen=True, eq=False)
 class Carrier(_Symbols):
-    """A sine whose amplitude steps from symbol to symbol, without a jump in phase."""
+    """A sine whose amplitude steps from symbol to symbol, without a jump in phase.
+
+    `offsets` detune each symbol, by up to the demodulator's bandwidth. The response is still
+    demodulated at `frequency`, and the next drive takes up that frequency's phase.
+    """
 
     frequency: float
+    offsets: Floats | None
 
-    def __init__(self, frequency: float, amplitudes: ArrayLike, durations: ArrayLike) -> None:
+    def __init__(
+        self,
+        frequency: float,
+        amplitudes: ArrayLike,
+        durations: ArrayLike,
+        offsets: ArrayLike | None = None,
+    ) -> None:
         super().__init__(np.array(amplitudes, dtype=float).ravel(), durations)
         object.__setattr__(self, "frequency", float(frequency))
+        if offsets is not None:
+            offsets = np.array(offsets, dtype=float)
+            if (
+                offsets.shape != self.volts.shape
+                or not (np.abs(offsets) < self.frequency / 2).all()
+            ):
+                raise InputError(
+                    "a carrier takes an offset for each symbol, within half its frequency"
+                )
+        object.__setattr__(self, "offsets", offsets)
 
 
 class Levels(_Symbols):

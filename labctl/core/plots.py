@@ -13,6 +13,7 @@ class Axis:
     label: str = ""
     unit: str = ""
     span: tuple[float, float] | None = None
+    log: bool = False
 
 
 @dataclass(frozen=True)

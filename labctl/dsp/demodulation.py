@@ -27,8 +27,8 @@ class Demodulator:
     def __init__(self, oscillator: Oscillator, volts_per_count: float) -> None:
         self._words = oscillator.words
         cycles = oscillator.cycles_per_sample
-        self.decimation = max(DECIMATION, math.ceil(1 / cycles))
-        window = _window(self.decimation)
+        self.decimation = decimation_for(cycles)
+        window = window_for(self.decimation)
         self.reach = len(window) // 2
         phase = 2 * math.pi * cycles * np.arange(-self.reach, self.reach)
         weights = 2 * volts_per_count * window
@@ -44,6 +44,10 @@ class Demodulator:
         return envelope
 
 
+def decimation_for(cycles_per_sample: float) -> int:
+    return max(DECIMATION, math.ceil(1 / cycles_per_sample))
+
+
 def _aligned(taps: Floats) -> Floats:
     """In single precision on a cache line's boundary, which makes the filter a fifth faster."""
     memory = np.empty(taps.size + 16, np.float32)
@@ -53,7 +57,8 @@ def _aligned(taps: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def _window(decimation: int) -> Floats:
+def window_for(decimation: int) -> Floats:
+    """Centred on the sample at half its length."""
     length = _WINDOW_MULTIPLE * math.ceil(decimation * _WINDOW_PER_DECIMATION / _WINDOW_MULTIPLE)
     window = np.kaiser(length + 1, _KAISER_BETA)[:-1]
     return window / float(window.sum())

@@ -1,6 +1,7 @@
 """Lays drives end to end on the sample clock and computes any stretch of their samples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -19,6 +20,7 @@ class Segment:
     drive: Drive
     edges: Integers
     oscillator: Oscillator
+    rate: float
 
     @property
     def start(self) -> int:
@@ -27,6 +29,18 @@ class Segment:
     @property
     def stop(self) -> int:
         return int(self.edges[-1])
+
+    @cached_property
+    def _words(self) -> NDArray[np.uint64]:
+        """Of the output's oscillator: one for all symbols, or one for each."""
+        oscillator, offsets = self.oscillator, getattr(self.drive, "offsets", None)
+        if offsets is None:
+            return oscillator.delayed(-0.5).words[np.newaxis]
+        words = []
+        for offset, edge in zip(offsets.tolist(), self.edges.tolist(), strict=False):
+            cycles = self.oscillator.cycles_per_sample + offset / self.rate
+            words.append((oscillator := oscillator.retuned(cycles, edge)).delayed(-0.5).words)
+        return np.array(words)
 
     def render(self, first: int, out: Floats) -> None:
         """Write this segment's share of the samples from `first` on, a row for each output."""
@@ -40,7 +54,8 @@ class Segment:
         if isinstance(self.drive, Carrier):
             # A stepped output lags half a sample and loses sinc(f / rate): undo both.
             amplitudes = volts / np.sinc(self.oscillator.cycles_per_sample)
-            _modulate(amplitudes, edges, self.oscillator.delayed(-0.5).words, window[0])
+            words = self._words if len(self._words) == 1 else self._words[low - 1 : high]
+            _modulate(amplitudes, edges, words, window[0])
         else:
             window[: len(volts)] = np.repeat(volts, edges[1:] - edges[:-1], axis=1)
 
@@ -63,11 +78,12 @@ class Timeline:
             self._oscillator = self._oscillator.retuned(drive.frequency / self.rate, self.stop)
         self._remainder = float(exact[-1] - rounded[-1])
         self.stop = int(edges[-1])
-        return Segment(drive, edges, self._oscillator)
+        return Segment(drive, edges, self._oscillator, self.rate)
 
 
 @njit(cache=True, nogil=True)
 def _modulate(amplitudes: Floats, edges: Integers, words: NDArray[np.uint64], out: Floats) -> None:
     for k in range(len(amplitudes)):
+        own = words[k if len(words) > 1 else 0]
         for sample in range(edges[k], edges[k + 1]):
-            out[sample - edges[0]] = amplitudes[k] * phasor(words, sample).imag
+            out[sample - edges[0]] = amplitudes[k] * phasor(own, sample).imag

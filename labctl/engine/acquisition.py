@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Iterator
+from functools import partial
+from itertools import repeat
 from queue import SimpleQueue
 
+from labctl.bench.errands import Errand
 from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block
@@ -25,6 +28,7 @@ class Acquisition:
         """Set once the outputs have been seen to."""
         self.error: LabctlError | None = None
         self.bench_time = 0.0
+        self._ran_out = False
 
     def receive(self, message: object) -> None:
         """Called by the link's thread, so it never waits."""
@@ -41,16 +45,21 @@ class Acquisition:
                 self.over.set()
                 self._units.put(None)
 
-    def units(self, steps: Iterator[list[Task]], rate: float) -> Iterator[RecordedUnit]:
-        """Play the plan, and raise whatever cut it short."""
-        threading.Thread(
-            target=self._feeder.feed, args=(steps, rate), name="plan", daemon=True
-        ).start()
-        while (unit := self._units.get()) is not None:
+    def units(
+        self, steps: Iterator[list[Task]], rate: float, count: int, is_last: bool
+    ) -> Iterator[RecordedUnit]:
+        """Play a stage of so many units, and raise whatever cut it short."""
+        feeding = Errand("plan", partial(self._feeder.feed, steps, rate, is_last))
+        for _ in repeat(None) if is_last else range(count):
+            if self._ran_out or (unit := self._units.get()) is None:
+                self._ran_out = True
+                break
             self._feeder.unit_analysed()
             self.bench_time += unit.duration
             yield unit
-        if failure := self._feeder.error or self.error:
+        else:
+            feeding.wait(self.over.is_set)
+        if failure := self._feeder.error or (self.error if self._ran_out else None):
             raise failure
 
     def end(self) -> None:

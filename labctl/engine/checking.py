@@ -2,54 +2,91 @@
 
 import shutil
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from labctl.bench import BenchFile
 from labctl.bench.travel import PullIn, check_travel
 from labctl.core.errors import InputError, LimitError
-from labctl.core.steps import Action
+from labctl.core.steps import Action, Measure, Play
 from labctl.core.units import format_quantity
 from labctl.storage.naming import writable_folder
 from labctl.storage.run_log import RESERVE
 
 from .experiment import Experiment
 from .request import Request
-from .tasks import Preview, check_plan, walk
+from .tasks import Preview, Stage, check_plan
 
 
-def check_request(request: Request, file: BenchFile, say: Callable[[str], None]) -> Preview:
+def check_request(
+    request: Request, file: BenchFile, plan: Stage, say: Callable[[str], None]
+) -> tuple[Preview, Preview]:
+    """The previews of the plan, and of the plan with its outlook."""
     experiment, past = request.experiment, request.past
+    expected = Stage(lambda: chain(experiment.plan(), experiment.outlook()))
     if past:
-        past.check(experiment)
+        past.check(plan)
     if not request.plays:
         _check_disk(request, 0)
-        return Preview(sum(tasks[-1].closes for tasks in walk(experiment)))
-    preview = check_plan(experiment, file.instruments, lambda: say(""))
-    left = 1 - past.whole / max(preview.units, 1) if past else 1
-    _check_disk(request, left * (preview.bytes + request.options.raw * preview.raw_bytes))
-    seconds = format_quantity(left * preview.bench_time, "s", digits=3)
-    travel = _check_travel(request, file, say)
-    say(f"Plan checked: {seconds} of drive on set-up {request.setup}, {travel}.")
+        return _counted(plan), _counted(expected)
+    whole = preview = check_plan(expected, experiment.setup, file.instruments, lambda: say(""))
+    if experiment.has_stages:
+        preview = check_plan(plan, experiment.setup, file.instruments, lambda: say(""))
     if past:
-        say(f"Resuming after {past.whole} of {preview.units} units.")
+        past.check_conditions(preview)
+    left = max(0, 1 - past.whole / max(whole.units, 1)) if past else 1
+    _check_disk(request, left * (whole.bytes + request.options.raw * whole.raw_bytes))
+    seconds = format_quantity(left * whole.bench_time, "s", digits=3)
+    travel = _check_travel(request, file, expected, say)
+    about = "about " * experiment.has_stages
+    say(f"Plan checked: {about}{seconds} of drive on set-up {request.setup}, {travel}.")
+    if past:
+        say(f"Resuming after {past.whole} whole units.")
+    return preview, whole
+
+
+def check_stage(
+    request: Request, file: BenchFile, stage: Stage, say: Callable[[str], None]
+) -> Preview:
+    if request.past:
+        request.past.check(stage)
+    if not request.plays:
+        return _counted(stage)
+    preview = check_plan(stage, request.experiment.setup, file.instruments, lambda: say(""))
+    if request.past:
+        request.past.check_conditions(preview)
+    _check_travel(request, file, stage, say)
     return preview
 
 
-def _check_travel(request: Request, file: BenchFile, say: Callable[[str], None]) -> str:
-    experiment = request.experiment
+def _counted(stage: Stage) -> Preview:
+    return Preview(sum(tasks[-1].closes for tasks in stage.tasks()))
+
+
+def _check_travel(
+    request: Request, file: BenchFile, stage: Stage, say: Callable[[str], None]
+) -> str:
+    setup = request.experiment.setup
     if request.options.allow_pull_in:
         return "WITHOUT THE PULL-IN GUARD"
     if not file.has_model(request.setup):
         return "which has no model to predict the travel"
 
-    def actions() -> Iterator[Action]:
-        for tasks in walk(experiment):
+    def actions() -> Iterator[Action | None]:
+        yield stage.conditions
+        for tasks in stage.tasks():
             say("")
-            yield from (task.action for task in tasks)
+            for task in tasks:
+                plays = isinstance(task.action, Play | Measure)
+                if not plays or (task.opens and not getattr(task.action, "continues", False)):
+                    yield None
+                yield task.action
 
     try:
-        return f"with travel up to {check_travel(actions, experiment.setup):.0%} of the gap"
+        travel = check_travel(actions, setup)
     except PullIn as error:
-        raise _by_name(error, experiment) from None
+        raise _by_name(error, request.experiment) from None
+    beyond = ", which is more than its twin has seen" * (travel > setup.known_travel)
+    return f"with travel up to {travel:.0%} of the gap{beyond}"
 
 
 def _by_name(error: PullIn, experiment: Experiment) -> LimitError:

@@ -29,6 +29,10 @@ class Experiment(Declared):
     """The kind of set-up that the plan is meant for. Any other is refused. None takes all."""
     tables: ClassVar[tuple[type[Row], ...]] = ()
     """The kinds of Row that `analyse` yields."""
+    has_stages: ClassVar[bool] = False
+    """Whether `analyse` adds to the plan, with `recording.stage`."""
+    needs_setup: ClassVar[bool] = False
+    """For a study of the set-up's model. An experiment with a plan always has its set-up."""
 
     _setup: Setup | None = None
     _seed: int = 0
@@ -41,6 +45,10 @@ class Experiment(Declared):
 
     def plan(self) -> Iterator[Step]:
         """Yield the steps. It is walked several times, and must not differ."""
+        return iter(())
+
+    def outlook(self) -> Iterator[Step]:
+        """What the stages are expected to play. It is checked with the plan, but never played."""
         return iter(())
 
     def analyse(self, recording: Recording) -> Iterator[Result | Row]:

@@ -26,7 +26,7 @@ class Feeder:
         self._cancelled = False
         self.error: BaseException | None = None
 
-    def feed(self, steps: Iterator[list[Task]], rate: float) -> None:
+    def feed(self, steps: Iterator[list[Task]], rate: float, is_last: bool) -> None:
         """Returns when the plan is sent or cancelled. A plan that raises stops the run."""
         seconds = rows = 0.0
         try:
@@ -44,7 +44,7 @@ class Feeder:
             self.error = error
         # Under the lock, so that nothing of a cancelled plan can reach the next run.
         with self._changed:
-            if not self._cancelled:
+            if (is_last or self.error) and not self._cancelled:
                 self._send(Stop() if self.error else Feed(None))
 
     def unit_analysed(self) -> None:

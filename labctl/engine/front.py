@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Self
 
@@ -161,14 +162,18 @@ class Bench:
         return pulse is None or time.monotonic() - pulse < _LONGEST_PULSE
 
     def _after_death(self, setup: str) -> list[str]:
-        self._deliver(Notice("The worker process is lost. Making the outputs safe.", warning=True))
+        """The listener hears of it only afterwards, since it might block."""
+        told: list[Event] = [Notice("The worker process was lost.", warning=True)]
         try:
-            return rescue(self.file, self._deliver, setup)
+            failures = rescue(self.file, told.append, setup)
         except LabctlError as error:
-            self._deliver(Notice(failure := f"OUTPUTS MAY STILL BE ON: {error}", warning=True))
-            return [failure]
-        finally:
+            failures = [f"OUTPUTS MAY STILL BE ON: {error}"]
+            told.append(Notice(failures[0], warning=True))
+        for event in told:
+            self._deliver(event)
+        with suppress(OSError):
             repair_abandoned()
+        return failures
 
     def _deliver(self, message: object) -> None:
         if (job := self._job) and job.ended is None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from labctl.bench import BenchFile
@@ -23,16 +23,14 @@ from labctl.core.results import Result, Row
 from labctl.storage import Run, load
 
 from .acquisition import Acquisition
-from .checking import check_request
+from .course import Course, EndOfRecording
 from .findings import Findings
 from .link import Link, WorkerLost
 from .messages import Answer, Finish, Interim, Pause, Stop
-from .progress import Pace
-from .recording import Recording
+from .recording import Recording, Steps
 from .request import Request
-from .scribe import LocalScribe
+from .scribe import LocalScribe, amend
 from .tables import Tables
-from .tasks import Preview
 
 # After a stop, the run ends without an analysis that takes longer than this to notice.
 _ANALYSIS_GRACE = 2.0
@@ -51,9 +49,11 @@ class Job:
         self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
         self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.tables)
+        self._tables = Tables(self.experiment.tables, request.rows_kept())
         self._acquisition = Acquisition(link) if link else None
-        self._preview, self._pace, self._findings = Preview(), Pace(0), Findings()
+        self._findings = Findings()
+        self._course: Course | None = None
+        self._unread: Iterator[RecordedUnit] = iter(())
         self._controls, self._ending = threading.RLock(), threading.Lock()
         self._begun = False
         self._stopped_as: Status | None = None
@@ -130,8 +130,8 @@ class Job:
                 self._findings.warn(text)
             case Prompt():
                 self._prompt = message
-            case Paused():
-                self._pace.forget()
+            case Paused() if self._course:
+                self._course.pace.forget()
 
     def _stop_and_join(self, status: Status) -> None:
         """A second Ctrl-C is held off, so that a failure to switch off is still seen."""
@@ -153,21 +153,28 @@ class Job:
     def _conduct(self) -> None:
         error: BaseException | None = None
         try:
-            self._preview = check_request(self._request, self._file, self._say)
-            self._analyse()
+            if past := self._request.past:
+                past.before_unit = self._pace_replay
+                for text in past.warnings():
+                    self._findings.warn(text)
+            if self._request.options.allow_pull_in:
+                self._findings.warn("This ran without the pull-in guard.")
+            self._course = course = Course(
+                self._request, self._file, self._acquisition, self._emit, self._say
+            )
+            self._analyse(self._recording(course, course.plan.units))
         except BaseException as raised:
             error = raised
         self._end(error)
 
-    def _analyse(self) -> None:
-        self._pace = Pace(self._preview.units)
-        units = self._units()
-        for item in self.experiment.analyse(Recording(units, self._preview.units, self._say)):
+    def _analyse(self, recording: Recording) -> None:
+        for item in self.experiment.analyse(recording):
             if self.ended:
                 return
             if isinstance(item, Row):
                 self._begin()
-                self._tell(self._tables.block(item))
+                if block := self._tables.block(item):
+                    self._tell(block)
             elif isinstance(item, Result):
                 self._findings.result = item
                 self._emit(Live(item))
@@ -176,50 +183,45 @@ class Job:
             else:
                 raise InputError(f"analyse yields a Result or a Row, not {item!r:.80}")
             self._say("")
-        for _ in units:
+        if self._course and not self._course.is_complete:
+            recording.stage(tuple, last=True)
+        self._drain()
+
+    def _recording(self, course: Course, count: int) -> Recording:
+        def units() -> Iterator[RecordedUnit]:
+            try:
+                self._begin()
+                yield from course.units()
+            except Exception as error:
+                self._cut_short_by = error
+                raise
+
+        def add_stage(steps: Steps, is_last: bool) -> Recording:
+            self._drain()
+            return self._recording(course, course.add(steps, is_last))
+
+        self._unread = units()
+        return Recording(self._unread, count, self._say, add_stage)
+
+    def _drain(self) -> None:
+        for _ in self._unread:
             pass
         if self._cut_short_by:
             raise self._cut_short_by
 
-    def _units(self) -> Iterator[RecordedUnit]:
-        try:
-            self._begin()
-            self._emit(self._pace.progress(0))
-            self._pace.forget()
-            for source in (self._recorded_units, self._played_units):
-                for unit in source():
-                    self._say("")
-                    yield unit
-                    self._emit(self._pace.progress(unit.number + 1))
-                self._pace.forget()
-        except Exception as error:
-            self._cut_short_by = error
-            raise
-
-    def _recorded_units(self) -> Iterator[RecordedUnit]:
-        request = self._request
-        if not (past := request.past):
-            return
-        for text in past.warnings():
-            self._findings.warn(text)
-        paced = request.replays and request.options.realtime
-        for unit in past.units(self._emit, self._stopped if paced else None):
-            if request.replays and not self._going.is_set():
-                self._emit(Paused(True))
-                self._going.wait()
-                self._emit(Paused(False))
-            yield unit
-        if request.replays and past.whole < self._preview.units:
-            self._say(f"The recording ends after {past.whole} of {self._preview.units} units.")
-            self._stopped_as = "interrupted" if past.run.status == "interrupted" else "aborted"
-            raise Stopped
-
-    def _played_units(self) -> Iterator[RecordedUnit]:
-        if self._acquisition:
-            steps = self._request.steps(self._preview.units)
-            yield from self._acquisition.units(steps, self.experiment.setup.sample_rate)
+    def _pace_replay(self, unit: RecordedUnit) -> None:
+        if self._request.replays and self._request.options.realtime:
+            self._stopped.wait(unit.duration)
+        if self._request.replays and not self._going.is_set():
+            self._emit(Paused(True))
+            self._going.wait()
+            self._emit(Paused(False))
 
     def _summary(self) -> Interim:
+        past = self._request.past
+        if past and self._link and self._course and self._course.analysed < past.whole:
+            # Until a resumed run has caught up, what it had is more.
+            return Interim(past.run.results, past.run.result_units)
         sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
         return self._findings.summary(sum(sources) if sources else None)
 
@@ -239,7 +241,8 @@ class Job:
             return
         if self._link:
             self._link.opened.result()
-        begin = self._request.begin(self._file, self._preview, self._tables.schemas)
+        assert self._course is not None
+        begin = self._request.begin(self._file, self._course.outlook, self._tables.schemas)
         with self._controls:
             self._say("")
             self._begun = True
@@ -274,6 +277,8 @@ class Job:
             # What went wrong on the bench matters more than what the analysis made of it.
             if not isinstance(self._acquisition.error, Stopped | None):
                 error = self._acquisition.error
+        if isinstance(error, EndOfRecording):
+            error = Stopped()
         status = _status_of(error)
         if isinstance(error, Stopped):
             status, error = self._stopped_as or "aborted", None
@@ -288,20 +293,12 @@ class Job:
             self._scribe.request(finish).result()
         except LabctlError as failure:
             error = error if isinstance(failure, WorkerLost) and error else failure
-            status = self._finish_for_the_worker(self.path, error, found)
+            if self._link:
+                self._link.join()
+            status = amend(
+                self.path, replace(finish, status=_status_of(error), error=explain(error))
+            )
         return Ended(status, self.path, error, found.results, found.units)
-
-    def _finish_for_the_worker(self, path: Path, error: BaseException, found: Interim) -> Status:
-        """Returns the status that the file then has."""
-        if self._link:
-            self._link.join()
-        with suppress(LabctlError, OSError):
-            if load(path).status != "finished":
-                finish = Finish(_status_of(error), explain(error), found.results, found.units)
-                LocalScribe.amend(path, finish)
-        with suppress(LabctlError):
-            return load(path).status
-        return "failed"
 
 
 def _status_of(error: BaseException | None) -> Status:

@@ -98,6 +98,8 @@ class Link:
     def request(self, message: object) -> Future[Any]:
         """Send a message that the worker replies to."""
         reply: Future[Any] = Future()
+        # What has been sent cannot be taken back.
+        reply.set_running_or_notify_cancel()
         with self._ordering:
             if self.lost:
                 reply.set_exception(self.lost)
@@ -137,11 +139,20 @@ class Link:
         self.process.kill()
 
     def _receive(self) -> None:
-        for message in self._pipe:
-            self._delivering = True
-            self._take(message)
-            self._heartbeat.hear()
-            self._delivering = False
+        try:
+            for message in self._pipe:
+                self._delivering = True
+                self._take(message)
+                self._heartbeat.hear()
+                self._delivering = False
+        except BaseException:
+            # A worker that nobody listens to must not keep its outputs.
+            self.process.kill()
+            raise
+        finally:
+            self._see_off()
+
+    def _see_off(self) -> None:
         code = self.process.wait()
         self._heartbeat.end()
         self._pipe.hang_up()

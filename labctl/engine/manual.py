@@ -1,7 +1,7 @@
 """Conditions set by hand, outside a run. They pass the same checks as a plan's."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from labctl.bench import BenchFile
 from labctl.bench.demands import Demands
@@ -10,7 +10,7 @@ from labctl.bench.travel import check_travel
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
 from labctl.core.steps import Set
-from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Radians
+from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
 
 from .messages import Hold
 from .request import check_limits
@@ -20,7 +20,7 @@ class Conditions(Declared):
     bias: BiasVolts | None = None
     pressure: ChamberPascals | None = None
     temperature: ChamberKelvin | None = None
-    angle: Radians | None = None
+    angle: Annotated[float, Unit("rad", limit="angle")] | None = None
     setup: str | None = None
     realtime: bool = False
 

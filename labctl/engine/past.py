@@ -1,24 +1,22 @@
 """A run that has been recorded, as the start of a resumed one or the whole of a replay."""
 
 import math
-import threading
-import time
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
 from labctl.core.drives import Carrier
-from labctl.core.errors import InputError, Stopped
+from labctl.core.errors import InputError
 from labctl.core.events import Block, Event
 from labctl.core.recorded import RecordedUnit
-from labctl.core.steps import Action, LoadPart, Measure, Play, Set
+from labctl.core.steps import Measure, Play
 from labctl.storage import Run
 from labctl.storage.units import recorded_units, whole_units, without_broken_unit
 
-from .experiment import Experiment
 from .messages import Resume
-from .tasks import Task, walk
+from .restoring import Restorer
+from .tasks import Preview, Stage, Task
 
 
 class Past:
@@ -27,79 +25,74 @@ class Past:
         self.whole = whole_units(run)
         self.bench_time = 0.0
         """Of the units read so far."""
+        self.before_unit: Callable[[RecordedUnit], None] = lambda unit: None
+        self._plays, self._units = self.run.read("plays"), recorded_units(self.run)
+        self._fingerprints = {e["number"]: e["fingerprint"] for e in run.journal("stage")}
+        self._read = self._skipped = 0
+        self._restorer, self._restored = Restorer(), False
 
     def warnings(self) -> list[str]:
         return [entry["text"] for entry in self.run.journal("warning", "instruction")]
 
-    def check(self, experiment: Experiment) -> None:
-        """Raise unless the experiment's plan begins with what was played."""
-        planned = (
-            (task.unit, task.drive_time, *_frequency_and_peak(task.action))
-            for tasks in walk(experiment)
-            for task in tasks
-            if isinstance(task.action, Play | Measure)
-        )
-        for plays in self.run.chunks("plays", 100_000):
-            played = np.column_stack([plays[k] for k in ("unit", "duration", "frequency", "peak")])
-            expected = np.array(list(islice(planned, len(played))), float).reshape(-1, 4)
-            if expected.shape != played.shape or not np.allclose(expected, played, 1e-9, 0):
-                raise InputError(
-                    f"{experiment.command_name()} now plans other drives than {self.run.path.name} "
-                    "recorded, so its code has changed"
+    def check(self, stage: Stage) -> None:
+        """Raise unless the stage's steps are those that were played."""
+        planned = np.array(
+            [
+                (task.unit, task.drive_time, *_frequency_and_peak(task.action))
+                for tasks in takewhile(
+                    lambda tasks: (tasks[-1].unit or 0) < self.whole, stage.tasks()
                 )
+                for task in tasks
+                if isinstance(task.action, Play | Measure)
+            ]
+        ).reshape(-1, 4)
+        plays = self._plays
+        start = np.searchsorted(plays["unit"], stage.first_unit)
+        played = np.column_stack([plays[k] for k in ("unit", "duration", "frequency", "peak")])
+        played = played[start : None if stage.is_last else start + len(planned)]
+        if planned.shape != played.shape or not np.allclose(planned, played, 1e-6, 0):
+            raise InputError(
+                f"{self.run.experiment} now plans other drives than {self.run.path.name} recorded: "
+                "its code has changed, or a setting on which its stages depend"
+            )
 
-    def units(
-        self, emit: Callable[[Event], None], pace: threading.Event | None = None
-    ) -> Iterator[RecordedUnit]:
-        """Each with its blocks. With `pace` each takes as long as it did, unless that is set."""
-        due = time.perf_counter()
-        for unit in recorded_units(self.run):
-            due = max(due, time.perf_counter() - 1) + unit.duration
-            if pace and pace.wait(max(0.0, due - time.perf_counter())):
-                raise Stopped
+    def check_conditions(self, stage: Preview) -> None:
+        if self._fingerprints.get(stage.number, stage.fingerprint) != stage.fingerprint:
+            raise InputError(
+                f"{self.run.experiment} now sets another bias, pressure, temperature or angle than "
+                f"when {self.run.path.name} began"
+            )
+
+    def units_before(self, end: int, emit: Callable[[Event], None]) -> Iterator[RecordedUnit]:
+        """Those that have not been read yet, each after its blocks."""
+        for unit in islice(self._units, max(0, min(end, self.whole) - self._read)):
+            self._read += 1
+            self.before_unit(unit)
             for stream, columns in unit.streams.items():
                 emit(Block(stream, columns))
             self.bench_time += unit.duration
             yield unit
 
-    def remainder(self, experiment: Experiment, units: int) -> Iterator[list[Task]]:
-        """The steps that bring the bench back to where it broke off, and then the rest."""
-        if self.whole == units:
-            return
-        steps = walk(experiment)
-        conditions: dict[str, float] = {}
-        part: list[Action] = []
-        history: list[Action] = []
-        for tasks in steps if self.whole else ():
-            for action in (task.action for task in tasks):
-                if not getattr(action, "continues", False):
-                    history.clear()
-                match action:
-                    case Set():
-                        conditions |= action.targets()
-                    case LoadPart():
-                        part = [action]
-                    case Play() | Measure():
-                        history.append(action)
-            if tasks[-1].unit == self.whole - 1:
-                break
-        following = next(steps)
-        first = following[0].action
-        restore = [Set(**conditions), *(() if isinstance(first, LoadPart) else part)]
-        yield [Task(action) for action in restore]
-        if getattr(first, "continues", False):
-            yield [Task(action, opens=False) for action in history]
-        yield following
-        yield from steps
+    def remainder(self, stage: Stage, end: int) -> Iterator[list[Task]]:
+        """What is left of a stage, with the steps that restore the bench before the first."""
+        for tasks in () if stage.is_last and end <= self.whole else stage.tasks():
+            if self._skipped < self.whole:
+                for task in tasks:
+                    self._restorer.note(task)
+                self._skipped += tasks[-1].closes
+                continue
+            yield from self._restorer.steps(tasks[0].action) if not self._restored else ()
+            self._restored = True
+            yield tasks
 
     def resume(self) -> Resume:
-        """The broken unit is played again, and the analysis writes its tables again."""
+        """The broken unit is played again, in place of its rows."""
         run = self.run
         rows = {name: stream.rows for name, stream in run.streams.items()}
         dropped = {name: self._as_found[name].rows - kept for name, kept in rows.items()}
         return Resume(
             path=run.path,
-            rows=rows | dict.fromkeys(run.tables, 0),
+            rows=rows,
             unit=self.whole,
             time=max((entry["time"] for entry in run.journal()), default=0.0),
             sample=run.streams["raw"].rows if "raw" in run.streams else self._next_sample(),
@@ -107,7 +100,7 @@ class Past:
         )
 
     def _next_sample(self) -> int:
-        plays, rate = self.run.read("plays"), self.run.setup_values["sample_rate"]
+        plays, rate = self._plays, self.run.setup_values["sample_rate"]
         ends = (plays["first_sample"] + plays["duration"] * rate)[plays["first_sample"] >= 0]
         return math.ceil(float(ends.max(initial=0)))
 

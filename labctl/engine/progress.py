@@ -11,7 +11,7 @@ _SAMPLES = 100
 
 class Pace:
     def __init__(self, total: int) -> None:
-        self._total = total
+        self.total = total
         self._marks: deque[tuple[float, int]] = deque(maxlen=_SAMPLES)
 
     def forget(self) -> None:
@@ -23,6 +23,6 @@ class Pace:
         if not marks or now - marks[-1][0] > _SAMPLE_INTERVAL:
             marks.append((now, done))
         then, done_then = marks[0]
-        if len(marks) < 2:
-            return Progress(done, self._total, None)
-        return Progress(done, self._total, (self._total - done) * (now - then) / (done - done_then))
+        if len(marks) < 2 or done == done_then:
+            return Progress(done, self.total, None)
+        return Progress(done, self.total, (self.total - done) * (now - then) / (done - done_then))

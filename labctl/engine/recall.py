@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from labctl.bench.bench_file import parse_bench_text
 from labctl.bench.setups import parse_setup
 from labctl.core.errors import InputError
 from labctl.storage import Run, load
+from labctl.storage.layout import UNITS
 
 from .catalogue import find_experiment, installed_as
 from .experiment import Experiment
@@ -29,7 +30,7 @@ _FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "sim
 def bench_of(path: RunPath) -> BenchFile:
     """A real bench is read from its file as that stands now, with today's limits and addresses."""
     run = _recorded(path, "resumed")
-    stored = parse_bench_text(run.bench) if run.simulated else None
+    stored = parse_bench_text(run.bench, run.bench_path) if run.simulated else None
     if stored and not stored.emulator:
         return stored
     if not Path(run.bench_path).is_file():
@@ -91,7 +92,7 @@ def _recorded(path: RunPath, fate: str) -> Run:
     run = load(path)
     if run.replay_of:
         raise InputError(f"{run.path.name} is a replay. The recording is {run.replay_of}")
-    if not run.setup:
+    if UNITS not in run.streams:
         raise InputError(f"{run.path.name} recorded nothing on a bench, so it cannot be {fate}")
     return run
 
@@ -103,5 +104,5 @@ def _check_unchanged(then: Setup, now: Setup) -> None:
 
 
 def _same_plan(first: Experiment, second: Experiment) -> bool:
-    pairs = zip_longest(walk(first), walk(second))
+    pairs = zip_longest(*(walk(chain(each.plan(), each.outlook())) for each in (first, second)))
     return all(pickle.dumps(one) == pickle.dumps(other) for one, other in pairs)

@@ -1,7 +1,7 @@
 """Turns what a user asked for into a checked experiment, bound to a set-up and a seed."""
 
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +18,7 @@ from .experiment import Experiment
 from .messages import Begin
 from .options import RunOptions
 from .past import Past
-from .tasks import Preview, Task, walk
+from .tasks import Preview
 
 Runnable = str | Experiment | type[Experiment]
 _RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help"}
@@ -38,13 +38,22 @@ class Request:
     @property
     def plays(self) -> bool:
         """Whether it needs the instruments."""
-        return bool(self.setup) and not self.replays
+        return self.experiment.drives_bench() and not self.replays
 
     def is_simulated(self, file: BenchFile) -> bool:
-        return self.past.run.simulated if self.past else self.plays and file.simulated
+        """A study of a set-up has only its model to go by."""
+        return (
+            self.past.run.simulated
+            if self.past
+            else file.simulated
+            if self.plays
+            else bool(self.setup)
+        )
 
-    def steps(self, units: int) -> Iterator[list[Task]]:
-        return self.past.remainder(self.experiment, units) if self.past else walk(self.experiment)
+    def rows_kept(self) -> dict[str, int]:
+        """Of each table of a resumed run, which its analysis will give once more."""
+        run = self.past.run if self.past and self.plays else None
+        return {name: run.streams[name].rows for name in run.tables} if run else {}
 
     def begin(self, file: BenchFile, preview: Preview, tables: dict[str, Schema]) -> Begin:
         experiment, options, past = self.experiment, self.options, self.past
@@ -92,7 +101,8 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    setup = file.choose_setup(kind.device, options.setup) if kind.drives_bench() else ""
+    has_setup = kind.drives_bench() or kind.needs_setup
+    setup = file.choose_setup(kind.device, options.setup) if has_setup else ""
     experiment = experiment.bound(file.setups.get(setup), seed)
     if setup:
         check_limits(experiment, experiment.setup)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,14 +77,6 @@ class LocalScribe:
     def __init__(self) -> None:
         self._scribe = Scribe()
 
-    @staticmethod
-    def amend(path: Path, finish: Finish) -> None:
-        """Give a file that its worker left behind the whole truth about its end."""
-        scribe = Scribe()
-        last = max((entry["time"] for entry in load(path).journal()), default=0.0)
-        scribe.log, scribe.run_time = RunLog(path), lambda: last
-        scribe.finish(finish)
-
     def send(self, message: object) -> None:
         self._scribe.record(message)
 
@@ -98,3 +91,15 @@ class LocalScribe:
         except LabctlError as error:
             reply.set_exception(error)
         return reply
+
+
+def amend(path: Path, finish: Finish) -> Status:
+    """Give a file that its writer left behind the whole truth. Returns the status it then has."""
+    with suppress(LabctlError, OSError):
+        if (run := load(path)).status != "finished":
+            scribe, last = Scribe(), max((entry["time"] for entry in run.journal()), default=0.0)
+            scribe.log, scribe.run_time = RunLog(path), lambda: last
+            scribe.finish(finish)
+    with suppress(LabctlError):
+        return load(path).status
+    return "failed"

@@ -13,7 +13,9 @@ _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 
 
 class Tables:
-    def __init__(self, kinds: Iterable[type[Row]]) -> None:
+    def __init__(self, kinds: Iterable[type[Row]], logged: dict[str, int]) -> None:
+        """`logged` is how many rows of each table the file has already."""
+        self._logged = logged
         self.schemas: dict[str, Schema] = {}
         for kind in kinds:
             name = getattr(kind, "table", "")
@@ -23,9 +25,12 @@ class Tables:
                 raise InputError(f"the fields of {kind.__name__} must be numbers, flags or text")
             self.schemas[name] = {s.name: Column(_DTYPES[s.kind], s.unit) for s in kind.specs()}
 
-    def block(self, row: Row) -> Block:
+    def block(self, row: Row) -> Block | None:
         if (schema := self.schemas.get(getattr(row, "table", ""))) is None:
             raise InputError(f"add {type(row).__name__} to the experiment's `tables`")
+        if self._logged.get(row.table):
+            self._logged[row.table] -= 1
+            return None
         columns = {}
         for name, column in schema.items():
             value = getattr(row, name)

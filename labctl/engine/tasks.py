@@ -1,17 +1,17 @@
 """Numbers the units of a plan, and checks all of it before anything plays."""
 
-from collections.abc import Callable, Collection, Iterator
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from labctl.bench import Setup
 from labctl.bench.demands import Demands
 from labctl.bench.limits import StepChecker
 from labctl.bench.roles import Role
 from labctl.core.drives import Carrier
 from labctl.core.errors import InputError
 from labctl.core.recorded import DECIMATION
-from labctl.core.steps import Action, Measure, Play, Together
-
-from .experiment import Experiment
+from labctl.core.steps import Action, Measure, Play, Set, Step, Together
 
 MOST_STEPS = 1_000_000
 # A unit is analysed in one piece, so it must fit in memory.
@@ -30,6 +30,8 @@ class Task:
     unit: int | None = None
     opens: bool = True
     closes: bool = False
+    starts: "Preview | None" = None
+    """The stage that begins with it, for the worker to check and to log."""
 
     @property
     def drive_time(self) -> float:
@@ -62,12 +64,30 @@ class Preview:
     bytes: float = 0.0
     """At most how much it adds to its file, without the raw samples."""
     raw_bytes: float = 0.0
+    conditions: Set = field(default_factory=Set)
+    """As it leaves them."""
+    number: int = 0
+    fingerprint: str = ""
+    """Of the conditions that it sets on the way, which the streams do not record."""
 
 
-def walk(experiment: Experiment) -> Iterator[list[Task]]:
+@dataclass(frozen=True)
+class Stage:
+    """A plan, or steps that an analysis adds to it. `conditions` are those that it starts from."""
+
+    steps: Callable[[], Iterable[Step]]
+    is_last: bool = True
+    number: int = 0
+    first_unit: int = 0
+    conditions: Set = field(default_factory=Set)
+
+    def tasks(self) -> Iterator[list[Task]]:
+        return walk(self.steps(), self.first_unit)
+
+
+def walk(steps: Iterable[Step], unit: int = 0) -> Iterator[list[Task]]:
     """The tasks of each step in turn."""
-    unit = 0
-    for step in experiment.plan():
+    for step in steps:
         if not isinstance(step, Together | Play | Measure):
             yield [Task(step)]
             continue
@@ -80,14 +100,15 @@ def walk(experiment: Experiment) -> Iterator[list[Task]]:
 
 
 def check_plan(
-    experiment: Experiment, roles: Collection[Role], on_step: Callable[[], None] = lambda: None
+    stage: Stage, setup: Setup, roles: Collection[Role], on_step: Callable[[], None]
 ) -> Preview:
-    """Walk the whole plan without playing it."""
-    setup = experiment.setup
+    """Walk the whole stage without playing it."""
     units, bench_time, demands, rows = 0, 0.0, Demands(), 0.0
-    checker = StepChecker(setup, roles)
+    checker, conditions = StepChecker(setup, roles), stage.conditions.targets()
+    checker.check(stage.conditions)
+    digest = hashlib.sha256()
     previous: Action | None = None
-    for number, tasks in enumerate(walk(experiment)):
+    for number, tasks in enumerate(stage.tasks()):
         if number >= MOST_STEPS:
             raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
         for task in tasks:
@@ -96,6 +117,11 @@ def check_plan(
                 raise InputError("a step that `continues` must directly follow one of its kind")
             previous = action
             demands.add(action, setup)
+            if isinstance(action, Set):
+                conditions |= action.targets()
+                digest.update(
+                    " ".join(f"{units} {k} {v:.6g}" for k, v in action.targets().items()).encode()
+                )
         on_step()
         rows += (unit_rows := sum(task.rows(setup.sample_rate) for task in tasks))
         if unit_rows > MOST_UNIT_ROWS:
@@ -106,4 +132,6 @@ def check_plan(
         units += tasks[-1].closes
         bench_time += sum(task.drive_time for task in tasks)
     size = rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT
-    return Preview(units, bench_time, demands, size, 2 * bench_time * setup.sample_rate)
+    return Preview(
+        units, bench_time, demands, size, 2 * bench_time * setup.sample_rate, Set(**conditions)
+    )

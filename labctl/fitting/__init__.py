@@ -1,6 +1,23 @@
-"""Fits of resonator data: arrays in, typed results out."""
+"""Fits of sweeps and decays: arrays in, estimates with errors out.
 
-from .duffing import DuffingFit, fit_duffing
+`envelope`, the fit of the envelope equation, loads Numba and so is imported by name.
+"""
+
+from .carrier import find_envelope
+from .classical import flank_fit, half_power_fit
+from .clipping import clipped_points
+from .decay import DecayFit, fit_decay
 from .jumps import find_jumps
+from .sweep import SweepFit, fit_sweep
 
-__all__ = ["DuffingFit", "find_jumps", "fit_duffing"]
+__all__ = [
+    "DecayFit",
+    "SweepFit",
+    "clipped_points",
+    "find_envelope",
+    "find_jumps",
+    "fit_decay",
+    "fit_sweep",
+    "flank_fit",
+    "half_power_fit",
+]

@@ -41,6 +41,7 @@ class Chart(QWidget):
         self.item = self.canvas.getPlotItem()
         label_axis(self.item, "bottom", plot.x)
         label_axis(self.item, "left", plot.y)
+        self.item.setLogMode(plot.x.log, plot.y.log)
         self.drawn = [self._add(n, series, plot) for n, series in enumerate(plot.series)]
 
     def draw(self, plot: Plot) -> None:

@@ -81,6 +81,10 @@ class Launcher(QWidget):
         self.form.mark(reasons)
         self.options.mark(reasons)
 
+    def restore_guard(self) -> None:
+        """Leave to pull in is for one run."""
+        self.options.editors["allow_pull_in"].setProperty("checked", False)
+
     def lock(self, locked: bool) -> None:
         """While a run lasts, the form shows what is running."""
         for widget in (self.list, self.options, self.resume, self.replay, *self._forms.values()):

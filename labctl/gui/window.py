@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QDialog, QMainWindow, QSplitter, QVBoxLayout, QWidget
 from labctl.core.errors import InputError, LabctlError, explain
 from labctl.core.events import Connected, Ended, Event, Instruction, Notice, Paused, Prompt, Started
 from labctl.core.results import Result
-from labctl.engine import Bench, Job
+from labctl.engine import Bench, Job, experiment_names
 from labctl.engine.options import ResumeOptions
 
 from .inbox import Inbox
@@ -161,6 +161,9 @@ class Window(QMainWindow):
             return
         self._pausing, self._running = False, job.experiment.command_name()
         self.launcher.mark({})
+        self.launcher.restore_guard()
+        if self._running in experiment_names():
+            self.launcher.choose(self._running)
         self.launcher.lock(True)
         self.toolbar.show_running(True)
         self.toolbar.say("Checking the plan…")

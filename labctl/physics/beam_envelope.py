@@ -41,8 +41,12 @@ class BeamEnvelope:
         bias: float,
         q: float,
         temperature: float,
+        offsets: Floats | None = None,
     ) -> Complexes:
-        """Hold each amplitude for its duration. Returns Z, in gaps, at the end of each."""
+        """Hold each amplitude for its duration. Returns Z, in gaps, at the end of each.
+
+        `offsets` detune each, and Z is against the phase of the drive itself.
+        """
         beam, nodes = self.beam, np.zeros(len(amplitudes), complex)
         if self.peak == 1 or beam.softening(bias) <= 0:
             self.peak = 1.0
@@ -50,8 +54,9 @@ class BeamEnvelope:
         w, drive = beam.angular_frequency(temperature), math.tau * frequency
         total = drive + w * math.sqrt(beam.softening(bias))
         linear = complex(-drive * w / q, w * w * beam.softening(bias) - drive * drive) / total
+        turning = np.zeros(len(amplitudes)) if offsets is None else math.tau * offsets
         constants = linear, w * w / total, beam.gamma, beam.beta, float(bias)
-        self.state, peak = _integrate(self.state, amplitudes, durations, constants, nodes)
+        self.state, peak = _integrate(self.state, amplitudes, durations, turning, constants, nodes)
         self.peak = max(self.peak, peak)
         return nodes
 
@@ -76,11 +81,18 @@ def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _integrate(
-    z: complex, amplitudes: Floats, durations: Floats, constants: _Constants, nodes: Complexes
+    z: complex,
+    amplitudes: Floats,
+    durations: Floats,
+    turning: Floats,
+    shared: _Constants,
+    nodes: Complexes,
 ) -> tuple[complex, float]:
-    rate, highest = abs(constants[0]), 0.0
+    highest = 0.0
     for n in range(len(amplitudes)):
         a, left = amplitudes[n], durations[n]
+        linear = shared[0] - 1j * turning[n]
+        constants, rate = (linear, *shared[1:]), math.sqrt(linear.real**2 + linear.imag**2)
         while left > 0:
             k1, bending = _slope(z, a, constants)
             # The last term keeps a strong drive from moving it by much of a gap in one step.

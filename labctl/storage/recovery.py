@@ -1,16 +1,21 @@
 """Repairs a run file whose writer died, which plain HDF5 readers would refuse."""
 
+import errno
+import glob
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import h5py
+import psutil
 
 from . import open_runs
 from .layout import CHANGING, JOURNAL
 
 _COPY_ROWS = 1 << 22
+_SPARE_BYTES = 8_000_000
 # In the superblock of HDF5 1.10.
 _FLAGS_BYTE = 11
 
@@ -32,6 +37,12 @@ def is_left_open(path: Path) -> bool:
 
 def repair(path: Path) -> None:
     """Copy the committed rows to a new file, which then replaces this one."""
+    for stale in path.parent.glob(f"{glob.escape(path.name)}.*.repair"):
+        if not psutil.pid_exists(int(stale.suffixes[-2][1:])):
+            stale.unlink()
+    # HDF5 can crash the process on a disk that fills under it.
+    if shutil.disk_usage(path.parent).free < 1.1 * path.stat().st_size + _SPARE_BYTES:
+        raise OSError(errno.ENOSPC, "its disk has no room for a copy")
     copy = path.with_name(f"{path.name}.{os.getpid()}.repair")
     try:
         with (

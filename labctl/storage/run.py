@@ -123,17 +123,24 @@ def load(path: str | PathLike[str]) -> Run:
     return Run(path=path, **fields)
 
 
-def repair_abandoned() -> list[Path]:
-    """Repair the files whose writers have died on this computer, and return their paths."""
-    repaired = []
+def repair_abandoned() -> list[str]:
+    """Repair the files whose writers have died on this computer. Returns a sentence for each."""
+    told = []
     for path in list(open_runs.abandoned()):
         with suppress(InputError):
-            if load(path).status != "finished":
-                repaired.append(path)
+            status = load(path).status
             if is_left_open(path):
+                told.append(
+                    f"{path} was left open, and cannot be repaired yet. Make room for a "
+                    "copy of it, and close any program that reads it."
+                )
                 continue
+            if status != "finished":
+                told.append(
+                    f"A run was left open, and has been repaired. To go on: labctl resume {path}"
+                )
         open_runs.remove(path)
-    return repaired
+    return told
 
 
 def _read_header_patiently(path: Path) -> tuple[dict[str, Any], bool]:

@@ -13,11 +13,12 @@ from h5py import h5f, h5p
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Columns
-from labctl.core.recorded import Schema
+from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
 from .layout import FORMAT_VERSION, JOURNAL, UNITS, Header, as_attribute
 from .naming import reserve_path, writable_folder
+from .recovery import is_left_open
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256
@@ -51,7 +52,10 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
                 file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
             for stream in (JOURNAL, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
-        return draft.replace(reserve_path(out, header.experiment, header.sample))
+        path = reserve_path(out, header.experiment, header.sample)
+        draft.replace(path)
+        open_runs.add(path)
+        return path
     finally:
         draft.unlink(missing_ok=True)
 
@@ -61,8 +65,10 @@ class RunWriter:
 
     def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
         self._path = path
-        open_runs.add(path)
+        if is_left_open(path):
+            raise OSError("another program is writing it, or its disk has no room for its repair")
         self._file = file = _open_for_appending(path)
+        open_runs.add(path)
         self._columns = {JOURNAL: {"bytes": file[JOURNAL]}}
         self._columns |= {stream: dict(group.items()) for stream, group in file["data"].items()}
         self._committed = {stream: file[f"committed/{stream}"] for stream in self._columns}
@@ -83,8 +89,9 @@ class RunWriter:
                 _append(dataset, start, columns[name])
             self._rows[stream] += len(next(iter(columns.values())))
         self._file.flush()
-        # A unit counts as whole only once all that it recorded does.
-        for streams in (batch.keys() - {UNITS}, batch.keys() & {UNITS}):
+        # A unit counts as whole only once all that it recorded does, and its analysis only then.
+        tables = batch.keys() - {JOURNAL, *STREAMS}
+        for streams in (batch.keys() - {UNITS} - tables, batch.keys() & {UNITS}, tables):
             for stream in streams:
                 self._committed[stream][0] = self._rows[stream]
             if streams:

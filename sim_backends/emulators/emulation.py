@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import tomlkit
@@ -63,10 +64,10 @@ class Emulation:
     The clock follows the wall's, except while a run that is not in real time holds it.
     """
 
-    def __init__(self, source: str | None = None, card: str = "6366") -> None:
+    def __init__(self, source: str | None = None, card: str = "6366", path: str = "") -> None:
         if source is None:
             source = files(__package__).joinpath("bench.toml").read_text(encoding="utf-8")
-        self._file = file = parse_bench_text(source)
+        self._file = file = parse_bench_text(source, path)
         self.world = World(file)
         self.history: deque[Change] = deque(maxlen=_HISTORY)
         self.served: dict[str, Served] = {}
@@ -120,6 +121,9 @@ class Emulation:
 
     def _serve_instruments(self, source: str) -> str:
         document: Any = tomlkit.parse(source)
+        for table in document["setups"].values():
+            if "twin" in table:
+                table["twin"] = str(Path(self._file.path).parent.absolute() / table["twin"])
         document["emulator"] = self._control.port
         for role, binding in self._file.instruments.items():
             key = f"{role}.{binding.backend}"

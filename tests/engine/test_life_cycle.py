@@ -241,7 +241,7 @@ def test_a_killed_worker_is_replaced_and_its_file_repaired(listener, eventually)
         kill(bench.worker_pid)
         with pytest.raises(labctl.LabctlError, match="worker process ended"):
             job.wait()
-        assert "Making the outputs safe" in listener.wait_for(Notice, lambda n: n.warning).text
+        assert "was lost" in listener.wait_for(Notice, lambda n: n.warning).text
         with h5py.File("run.h5") as file:
             assert file.attrs["status"] == "interrupted"
             assert len(file["data/envelope/x"]) > 0

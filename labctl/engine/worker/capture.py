@@ -6,6 +6,7 @@ Every value is taken at a sample number that the drive fixes, so block boundarie
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
@@ -68,9 +69,12 @@ class Capture:
         """How many more input samples complete every drive expected so far."""
         return self._reads_to - self._end if self._pending else 0
 
-    @property
-    def playing(self) -> Segment:
-        return self._pending[0].segment
+    def peak_within(self, samples: int) -> float:
+        """Of the drives whose response the next samples hold."""
+        begun = takewhile(
+            lambda pending: pending.segment.start <= self._end + samples, self._pending
+        )
+        return max((pending.segment.drive.peak for pending in begun), default=0.0)
 
     def expect(self, task: Task, segment: Segment) -> None:
         demodulator = None

@@ -46,17 +46,15 @@ class Player:
         daq.start()
         self.running = True
         capture = Capture(setup.sample_rate, scaling, setup.delay_samples, origin)
-        playing, peak = None, 0.0
+        peak = 0.0
         while True:
             while source.placed:
                 capture.expect(*source.placed.popleft())
             if not capture.samples_missing:
                 break
-            if playing is not capture.playing:
-                playing = capture.playing
-                previous, peak = peak, playing.drive.peak
-                if peak != previous:
-                    yield Readings({"drive": peak})
+            previous, peak = peak, capture.peak_within(self.block)
+            if peak != previous:
+                yield Readings({"drive": peak})
             # Some cards move samples in pairs.
             counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))[0]
             self._sample += len(counts)

@@ -9,6 +9,7 @@ from labctl.bench.clean_start import arm_cut_outs, start_clean
 from labctl.bench.conditions import Conditions
 from labctl.bench.demands import Demands
 from labctl.bench.limits import StepChecker
+from labctl.bench.preflight import check_instruments
 from labctl.bench.rack import Rack
 from labctl.bench.readings import read_conditions
 from labctl.bench.watch import Watch
@@ -75,6 +76,10 @@ class Sequencer:
 
     def _take(self) -> Task:
         task = self._controls.take()
+        if stage := task.starts:
+            self._outlet.journal("stage", number=stage.number, fingerprint=stage.fingerprint)
+            check_instruments(self._rack, self._setup, stage.demands)
+            arm_cut_outs(self._rack, self._setup, stage.demands)
         self._checker.check(action := task.action)
         if isinstance(action, Play | Measure):
             self._watch.before_voltage()
@@ -144,7 +149,8 @@ class Sequencer:
                         self._emit(item)
                     if not loopback:
                         self._trip.check_rows(stream, columns)
-                case _:
+                case Readings(values):
+                    self._trip.drive = values["drive"]
                     self._emit(item)
 
     def _measure(self) -> None:
@@ -171,6 +177,7 @@ class Sequencer:
                 self._row(
                     "plays", task.unit, start, step.dwell, step.frequency, step.amplitude, -1, 0
                 )
+            self._trip.drive = step.amplitude
             self._trip.check_volts(abs(response))
             self._done(task)
             self._check_disk()

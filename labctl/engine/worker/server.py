@@ -8,7 +8,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from labctl.bench.claim import claim
-from labctl.core.errors import Interrupted, LabctlError, portable
+from labctl.core.errors import Interrupted, LabctlError, Stopped, portable
 from labctl.core.events import Notice
 from labctl.dsp import warm_up
 from labctl.storage import repair_abandoned
@@ -47,6 +47,7 @@ class Server:
         # Each with the controls that came with it. An error is a stop that nobody waits for.
         self._requests: SimpleQueue[tuple[_Request | LabctlError | None, Controls]] = SimpleQueue()
         self._controls = Controls()
+        self._unserved: list[Controls] = []
         self._last_words = _FRONT_GONE
         self._front_gone = False
 
@@ -69,15 +70,14 @@ class Server:
 
     def shut_down(self, why: str = _FRONT_GONE) -> None:
         self._last_words = why
-        self._controls.stop(Interrupted(why))
+        self._stop_all(Interrupted(why))
         self._requests.put((None, self._controls))
 
     def _open(self, opening: Open) -> None:
         self._held.enter_context(claim(opening.file, opening.holder))
         self._steward = Steward(opening.file, self._outlet, self._stop_by_itself)
         self._held.callback(self._steward.close)
-        for path in repair_abandoned():
-            text = f"A run was left open, and has been repaired. To go on: labctl resume {path}"
+        for text in repair_abandoned():
             self._outlet.emit(Notice(text))
         warm_up()
 
@@ -95,6 +95,7 @@ class Server:
         match message:
             case Begin() | Hold():
                 self._controls = Controls()
+                self._unserved.append(self._controls)
             case Feed(tasks):
                 self._controls.feed(tasks)
             case Pause(paused):
@@ -102,23 +103,28 @@ class Server:
             case Answer(text):
                 self._controls.answer(text)
             case Stop() | OutputsOff():
-                self._controls.stop()
+                self._stop_all()
             case _:
                 self._outlet.record(message)
         if isinstance(message, _Request):
             self._requests.put((message, self._controls))
 
     def _beat(self) -> None:
-        """Falls silent while a source hangs, so that the front ends this process and takes over."""
+        """Falls silent while a driver hangs, so that the front ends this process and takes over."""
         if not (hasattr(self, "_steward") and self._steward.is_stuck()):
             self._outlet.beat()
+
+    def _stop_all(self, why: LabctlError | None = None) -> None:
+        """What is being done, and what is queued behind it."""
+        for controls in self._unserved.copy():
+            controls.stop(why)
 
     def _front_hung(self) -> None:
         if not self._front_gone:
             self._stop_by_itself(FrontHung("the program that started this run stopped responding"))
 
     def _stop_by_itself(self, why: LabctlError) -> None:
-        self._controls.stop(why)
+        self._stop_all(why)
         self._requests.put((why, self._controls))
 
     def _serve_requests(self) -> None:
@@ -141,6 +147,8 @@ class Server:
                     self._reply(steward.switch_off)
                 case LabctlError():
                     steward.release(request)
+            if isinstance(request, Begin | Hold):
+                self._unserved.remove(controls)
 
     def _play(self, begin: Begin, controls: Controls) -> None:
         error = self._steward.play(begin, controls)
@@ -160,10 +168,10 @@ class Server:
         return reply.error is None
 
     def _leave(self) -> None:
-        self._steward.release(Interrupted(self._last_words))
-        unsafe = self._steward.failures
+        self._steward.release(Stopped() if self._front_gone else Interrupted(self._last_words))
+        unsafe, was_open = self._steward.failures, self._outlet.log is not None
         with suppress(LabctlError):
             self._outlet.finish_alone(self._last_words, failed=bool(unsafe))
-        if self._front_gone and unsafe:
+        for text in [*unsafe, *self._steward.chores * was_open] if self._front_gone else ():
             with suppress(OSError):
-                print("labctl: " + "\nlabctl: ".join(unsafe), file=sys.stderr, flush=True)
+                print(f"labctl: {text}", file=sys.stderr, flush=True)

@@ -14,7 +14,7 @@ from labctl.bench.errands import Errand
 from labctl.bench.preflight import check_instruments
 from labctl.bench.rack import HUNG, Rack
 from labctl.bench.readings import read_conditions
-from labctl.bench.roles import SOURCES
+from labctl.bench.roles import Role
 from labctl.bench.safe_state import make_safe
 from labctl.bench.watch import Watch
 from labctl.core.errors import InstrumentError, LabctlError, Stopped, portable
@@ -41,6 +41,9 @@ class Steward(Unattended):
         self._outlet, self._stop = outlet, stop
         self._controls: Controls | None = None
         self._holding = False
+        self._in_use: set[Role] = set()
+        self.chores: list[str] = []
+        """What the operator was last told to switch off."""
         self.hung = False
         """A driver's call has not returned, and only the end of this process frees its port."""
         self.failures: list[str] = []
@@ -57,6 +60,10 @@ class Steward(Unattended):
         answer = self._controls.answer_to(lambda: self._emit(Prompt(text, wants_reply)))
         self._outlet.journal("answer", text=answer)
         return answer
+
+    def instruct(self, text: str) -> None:
+        self.chores.append(text)
+        super().instruct(text)
 
     def begin(self, begin: Begin) -> Path:
         """Refuse the run, or open its file. No output moves, unless one was set by hand."""
@@ -94,7 +101,13 @@ class Steward(Unattended):
             self.release(Stopped())
         if not self._holding:
             rack.wire(hold.setup, 0, hold.realtime)
-        self._prepare(hold)
+        try:
+            self._prepare(hold)
+        except InstrumentError as failure:
+            # What is held may be what can no longer be reached, and so no longer watched.
+            self.release(failure)
+            raise
+        self._in_use |= hold.demands.roles.keys()
         self._outlet.emit(Energised(hold.setup))
         sequencer = Sequencer(rack, controls, self._outlet, self._watch, RunOptions.parse({}))
         controls.feed([Task(hold.step)])
@@ -102,8 +115,8 @@ class Steward(Unattended):
         work = partial(sequencer.run, hold.demands, afresh=not self._holding)
         errand = self._perform(work, controls, hold.setup)
         self._holding = errand.done.is_set() and not (errand.error or controls.reason)
-        if not self._holding and (error := self._wind_up(errand, controls)):
-            raise error
+        if not self._holding:
+            raise self._wind_up(errand, controls) or Stopped()
 
     def release(self, why: LabctlError) -> None:
         """End what `hold` began."""
@@ -118,7 +131,7 @@ class Steward(Unattended):
             raise InstrumentError("; ".join(self.failures))
 
     def is_stuck(self) -> bool:
-        return any(map(self._rack.is_hung, SOURCES))
+        return any(map(self._rack.is_hung, self._rack.file.instruments))
 
     def close(self) -> None:
         self._watch.close()
@@ -145,7 +158,7 @@ class Steward(Unattended):
         self._watch.guard(self._rack.file.setups[setup], self._stop)
         errand = Errand("sequencer", stoppable, then=controls.over.set)
         while not controls.over.wait(0.25):
-            for role in filter(self._rack.is_hung, SOURCES):
+            for role in filter(self._rack.is_hung, self._rack.file.instruments):
                 controls.stop(InstrumentError(f"the {role}: {HUNG}"))
         return errand
 
@@ -164,7 +177,9 @@ class Steward(Unattended):
     ) -> list[str]:
         self._holding = False
         self._watch.stand_down()
-        self.failures = make_safe(self._rack, self._emit, everything)
+        self.chores, also = [], self._rack.file.instruments if everything else self._in_use
+        self.failures = make_safe(self._rack, self._emit, also)
+        self._in_use = set()
         for failure in self.failures:
             self.warn(failure)
         self.hung = self.is_stuck()

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labctl.fitting import find_jumps, fit_duffing
+from labctl.fitting import find_jumps, fit_sweep
 
 F0, Q = 50_000.0, 800.0
 HALF_WIDTH = F0 / (2 * Q)
@@ -24,7 +24,7 @@ def sweep(shift, rng, noise=2e-3):
 @pytest.mark.parametrize("shift", [0, 1, 6, -6])
 def test_recovers_the_truth_with_errors_that_cover_it(shift):
     rng = np.random.default_rng(1)
-    fits = [fit_duffing(*sweep(shift, rng)) for _ in range(12)]
+    fits = [fit_sweep(*sweep(shift, rng)) for _ in range(12)]
     truth = {"f0": F0, "q": Q, "duffing": shift * HALF_WIDTH / 0.7**2}
     for name, value in truth.items():
         pulls = [(getattr(fit, name) - value) / getattr(fit, f"{name}_error") for fit in fits]
@@ -35,7 +35,7 @@ def test_recovers_the_truth_with_errors_that_cover_it(shift):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_jumps_are_at_the_turning_points(sign):
     frequency, response = sweep(6 * sign, np.random.default_rng(2))
-    up, down = find_jumps(frequency, response, fit_duffing(frequency, response))
+    up, down = find_jumps(frequency, abs(response), fit_sweep(frequency, response))
     power = np.linspace(0.05, 0.9999, 10_000)
     flank = 6 * power + np.sqrt(1 / power - 1)
     folds = flank[power < 0.6].min(), flank[power > 0.6].max()
@@ -46,18 +46,18 @@ def test_jumps_are_at_the_turning_points(sign):
 
 def test_a_steep_but_single_valued_curve_has_no_jumps():
     frequency, response = sweep(1, np.random.default_rng(3))
-    assert np.isnan(find_jumps(frequency, response, fit_duffing(frequency, response))).all()
+    assert np.isnan(find_jumps(frequency, abs(response), fit_sweep(frequency, response))).all()
 
 
 def test_outliers_do_not_pull_the_fit():
     frequency, response = sweep(3, np.random.default_rng(4))
     response[[20, 100, 150, 300]] *= 1.5
-    assert fit_duffing(frequency, response).q == pytest.approx(Q, rel=0.01)
+    assert fit_sweep(frequency, response).q == pytest.approx(Q, rel=0.01)
 
 
 def test_the_drawn_curve_passes_through_the_data():
     frequency, response = sweep(6, np.random.default_rng(5), noise=1e-5)
-    drawn_at, drawn = fit_duffing(frequency, response).curve.trace(highest=1)
+    drawn_at, drawn = fit_sweep(frequency, response).trace()
     misses = np.hypot(
         (frequency[:, None] - drawn_at) / HALF_WIDTH / 50, abs(response[:, None] - drawn)
     )
@@ -76,6 +76,6 @@ def test_what_is_no_resonance_gets_no_number(kind):
         "few": one[:5],
         "nan": one * np.nan,
     }[kind]
-    fit = fit_duffing(frequency[: len(response)], response)
+    fit = fit_sweep(frequency[: len(response)], response)
     assert np.isnan([fit.f0, fit.q]).all()
     assert fit.problem.startswith("No fit")

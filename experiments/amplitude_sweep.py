@@ -1,0 +1,143 @@
+"""A sweep of the drive's amplitude at one frequency."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from labctl import (
+    Axis,
+    BiasVolts,
+    ChamberPascals,
+    DriveHertz,
+    DriveVolts,
+    Experiment,
+    Line,
+    Play,
+    Plot,
+    Recording,
+    Result,
+    Row,
+    Seconds,
+    Set,
+    Step,
+    Volts,
+    tone,
+)
+from labctl.bench import BeamSetup
+from labctl.core.arrays import Floats
+from labctl.core.units import Radians
+from labctl.fitting.jumps import sharpest_step
+
+# In line widths. On the reference beam this is 189.5 kHz.
+_DETUNING = 2.8
+_DWELL = 8.0
+
+
+class Level(Row):
+    table: ClassVar[str] = "points"
+    unit: int
+    drive: Volts
+    direction: str
+    amplitude: Volts
+    phase: Radians
+
+
+class Hysteresis(Result):
+    jump_up: Volts = math.nan
+    """The drive at which the response jumps up."""
+    jump_down: Volts = math.nan
+    warnings: list[str] = Field(default_factory=list)
+
+    drive: np.ndarray
+    response: np.ndarray
+
+    def plots(self) -> Sequence[Plot]:
+        turn, axis = len(self.drive) // 2, Axis("Drive", "V", (0, float(self.drive.max())))
+        ways = {"Up": slice(turn), "Down": slice(turn, None)}
+
+        def lines(values: Floats) -> list[Line]:
+            return [
+                Line(self.drive[: len(values)][way], values[way], name)
+                for name, way in ways.items()
+            ]
+
+        return [
+            Plot("Amplitude", lines(np.abs(self.response)), axis, Axis("Response", "V")),
+            Plot(
+                "Phase",
+                lines(np.degrees(np.unwrap(np.angle(self.response)))),
+                axis,
+                Axis("Phase", "deg"),
+            ),
+        ]
+
+
+class AmplitudeSweep(Experiment):
+    """Raise the drive and lower it again at one frequency, and find the two jumps.
+
+    There is hysteresis only on the side to which the peak bends: above the resonance for a beam
+    that hardens.
+    """
+
+    tables = (Level,)
+
+    frequency: DriveHertz | None = Field(None, gt=0)
+    """Default: 2.8 line widths above the set-up's resonance."""
+    vac: DriveVolts = Field(1.5, ge=1e-6)
+    """The largest drive."""
+    points: int = Field(151, ge=2, le=100_000)
+    """Amplitudes in each direction."""
+    vdc: BiasVolts = 30
+    """The bias on both electrodes."""
+    dwell: Seconds | None = Field(None, ge=1e-3, le=600)
+    """Time at each amplitude. Default: 8 decay times at the set-up's Q."""
+    pressure: ChamberPascals | None = Field(None, gt=0)
+    """Default: the set-up's usual pressure."""
+
+    def plan(self) -> Iterator[Step]:
+        beam = self.setup_as(BeamSetup)
+        frequency = self.frequency or beam.resonance * (1 + _DETUNING / beam.q)
+        dwell = self.dwell or max(_DWELL * beam.q / (math.pi * beam.resonance), 5e-3)
+        yield Set(pressure=self.pressure or beam.pressure, bias=self.vdc)
+        for n, volts in enumerate(self._drives.tolist()):
+            yield Play(tone(frequency, volts, dwell), continues=n > 0)
+
+    def analyse(self, recording: Recording) -> Iterator[Hysteresis | Level]:
+        drive = self._drives
+        response = np.empty(len(drive), complex)
+        for n, unit in enumerate(recording):
+            response[n] = z = unit.envelope.after(unit.duration * 2 / 3).values.mean()
+            direction = "up" if n < self.points else "down"
+            yield Level(
+                unit=n, drive=drive[n], direction=direction, amplitude=abs(z), phase=np.angle(z)
+            )
+            yield Hysteresis(drive=drive, response=response[: n + 1])
+        size = np.abs(response)
+        noise = float(np.median(np.abs(np.diff(size, 2)))) if len(size) > 2 else math.inf
+        # A steep rise is a jump only if the way down takes another path.
+        looped = np.abs(response[: self.points] - response[self.points :][::-1]).max() > max(
+            20 * noise, 0.15 * size.max()
+        )
+        change, rising = np.diff(size), np.diff(drive) > 0
+        up, down = (
+            sharpest_step(drive, np.where(way, sign * change, 0), change, noise)
+            if looped
+            else math.nan
+            for way, sign in ((rising, 1), (~rising, -1))
+        )
+        none = "No hysteresis shows. Raise vac, or move the frequency to where the peak bends."
+        yield Hysteresis(
+            jump_up=up,
+            jump_down=down,
+            warnings=[] if looped else [none],
+            drive=drive,
+            response=response,
+        )
+
+    @property
+    def _drives(self) -> Floats:
+        up = np.linspace(0, self.vac, self.points + 1)[1:]
+        return np.concatenate([up, up[::-1]])

@@ -1,0 +1,205 @@
+"""The resonance against the bias: spring softening, and with it a calibration of the travel."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Annotated, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from labctl import (
+    Axis,
+    BiasVolts,
+    ChamberPascals,
+    Hertz,
+    InputError,
+    Line,
+    Metres,
+    Plot,
+    Points,
+    Recording,
+    Result,
+    Row,
+    Set,
+    Step,
+    Unit,
+    Volts,
+)
+from labctl.core.arrays import Floats
+from labctl.core.units import format_quantity
+from labctl.fitting.least_squares import fit_line
+
+from .probing import NoResonance, around
+from .resonator import Searching
+
+# The share of f0 by which it may stray from where the last points lead one to expect it.
+_STRAY = 0.01
+
+
+class AtBias(Row):
+    table: ClassVar[str] = "points"
+    bias: Volts
+    f0: Hertz
+    f0_error: Hertz
+    q: float
+    q_error: float
+    gain: float
+    gain_error: float
+
+
+class Softening(Result):
+    natural_frequency: Hertz = math.nan
+    """Without bias."""
+    natural_frequency_error: Hertz = math.nan
+    softening: Annotated[float, Unit("1/V^2")] = math.nan
+    """f0^2 = natural_frequency^2 (1 - softening V^2)."""
+    softening_error: Annotated[float, Unit("1/V^2")] = math.nan
+    pull_in_bias: Volts = math.nan
+    """Where f0 would reach zero. Unequal gaps make it lower."""
+    pull_in_bias_error: Volts = math.nan
+    travel_gain: Volts = math.nan
+    """The response to a travel of one gap, for the set-up's key of that name."""
+    travel_gain_error: Volts = math.nan
+    sensitivity: Annotated[float, Unit("V/m")] = math.nan
+    sensitivity_error: Annotated[float, Unit("V/m")] = math.nan
+    warnings: list[str] = Field(default_factory=list)
+
+    rows: tuple[AtBias, ...]
+
+    def plots(self) -> Sequence[Plot]:
+        bias, f0, q = ([getattr(row, name) for row in self.rows] for name in ("bias", "f0", "q"))
+        volts, axis = np.linspace(0, max(bias, key=abs), 100), Axis("Bias", "V")
+        curve = Line(
+            volts,
+            self.natural_frequency * np.sqrt(1 - self.softening * volts**2),
+            "Fit",
+            guide=True,
+        )
+        return [
+            Plot("Resonance", [Points(bias, f0, "Measured"), curve], axis, Axis("f0", "Hz")),
+            Plot("Q", [Points(bias, q)], axis, Axis("Q")),
+        ]
+
+
+class BiasSweep(Searching):
+    """Measure f0 against the bias, for the spring softening and a calibration of the travel.
+
+    The calibration holds for a beam between two like electrodes, with the same bias on both and the
+    drive on one.
+    """
+
+    tables = (AtBias,)
+
+    vdc_from: BiasVolts = 10
+    """The first bias. The resonance must show there, within start and stop."""
+    vdc: BiasVolts = 40
+    """The last bias."""
+    points: int = Field(7, ge=3, le=1000)
+    """Biases, in even steps."""
+    gap: Metres | None = Field(None, ge=1e-10, le=0.1)
+    """For the sensitivity in volts a metre.
+
+    Default: that of the set-up's model, if it states one.
+    """
+    pressure: ChamberPascals | None = Field(None, gt=0)
+    """Default: the set-up's usual pressure."""
+
+    def plan(self) -> Iterator[Step]:
+        if abs(self.vdc) == abs(self.vdc_from) and self.vdc * self.vdc_from >= 0:
+            raise InputError(fields={"vdc": "must differ from vdc_from"})
+        yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc_from)
+
+    def outlook(self) -> Iterator[Step]:
+        for bias in (self.vdc_from, self.vdc):
+            yield Set(bias=bias)
+            yield from super().outlook()
+
+    def analyse(self, recording: Recording) -> Iterator[Softening | AtBias]:
+        rows: list[AtBias] = []
+        lost = []
+        for bias in np.linspace(self.vdc_from, self.vdc, self.points).tolist():
+            recording.stage(partial(list, [Set(bias=bias)]))
+            try:
+                found = self.prober.find(recording, *self._expected_range(rows, bias))
+                fit = self.prober.measure(recording, found, q_error=0.005).fit
+            except NoResonance:
+                lost.append(format_quantity(bias, "V", 4))
+                continue
+            numbers = {
+                name: getattr(fit, name)
+                for name in ("f0", "f0_error", "q", "q_error", "gain_error")
+            }
+            rows.append(AtBias(bias=bias, gain=abs(fit.gain), **numbers))
+            yield rows[-1]
+            yield Softening(rows=tuple(rows))
+        if len({abs(row.bias) for row in rows}) < 3:
+            raise NoResonance(
+                "the resonance showed at fewer than three biases. Widen the range, or raise vac."
+            )
+        warnings = [f"No resonance showed at {', '.join(lost)}."] * bool(lost)
+        fitted = self._fitted(rows, warnings)
+        yield Softening(rows=tuple(rows), warnings=warnings, **fitted)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The set-up's resonance is for its usual bias, which the first need not be."""
+        low, high = around(self.beam, 0.03)
+        return super().span if self.start and self.stop else (self.start or low, self.stop or high)
+
+    def _expected_range(self, rows: list[AtBias], bias: float) -> tuple[float, float]:
+        if len({abs(row.bias) for row in rows}) < 2:
+            return self.span
+        square = np.polyval(
+            np.polyfit([row.bias**2 for row in rows], [row.f0**2 for row in rows], 1), bias**2
+        )
+        f0, reach = math.sqrt(max(float(square), rows[-1].f0 ** 2 / 4)), max(_STRAY, 3 / rows[-1].q)
+        return float(f"{f0 * (1 - reach):.6g}"), float(f"{f0 * (1 + reach):.6g}")
+
+    def _fitted(self, rows: list[AtBias], warnings: list[str]) -> dict[str, float]:
+        def column(name: str) -> Floats:
+            return np.array([getattr(row, name) for row in rows])
+
+        bias, f0 = column("bias"), column("f0")
+        (square, fall), covariance = fit_line(
+            [np.ones(len(bias)), -(bias**2)], f0**2, 2 * f0 * column("f0_error")
+        )
+        natural, softening, share = (
+            math.sqrt(square),
+            fall / square,
+            math.sqrt(covariance[1, 1]) / abs(fall),
+        )
+        found = {
+            "natural_frequency": natural,
+            "natural_frequency_error": math.sqrt(covariance[0, 0]) / (2 * natural),
+        }
+        found |= {"softening": softening, "softening_error": share * abs(softening)}
+        if not (softening > 0 and share < 0.2):
+            warnings.append(
+                "f0 does not clearly fall with the bias, so the travel cannot be calibrated."
+            )
+            return found
+        # The softening gives the electrodes' force, and so the travel at resonance for each volt.
+        travel = column("q") * softening * np.abs(bias) / 2 * (natural / f0) ** 2
+        gains = column("gain") / travel
+        errors = gains * np.hypot(
+            column("gain_error") / column("gain"), column("q_error") / column("q")
+        )
+        (gain,), spread = fit_line([np.ones(len(gains))], gains, errors)
+        error = math.hypot(math.sqrt(spread[0, 0]), gain * share)
+        if np.ptp(gains) > max(0.05 * gain, 6 * errors.max()):
+            warnings.append(
+                "The response to a given travel changes with the bias, as a motional "
+                "current's does. travel_gain is that at the last bias."
+            )
+            gain, error = gains[-1], math.hypot(errors[-1], gains[-1] * share)
+        model = self.beam.model
+        gap = self.gap or (model.gap if "gap" in model.model_fields_set else math.nan)
+        return found | {
+            "pull_in_bias": softening**-0.5,
+            "pull_in_bias_error": softening**-0.5 * share / 2,
+            "travel_gain": gain,
+            "travel_gain_error": error,
+            "sensitivity": gain / gap,
+            "sensitivity_error": error / gap,
+        }

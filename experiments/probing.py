@@ -1,0 +1,205 @@
+"""Stages that find a resonance and measure it, for experiments that adapt to their device."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from labctl import Carrier, InputError, LabctlError, Play, Recording, Step
+from labctl.bench import BeamSetup
+from labctl.core.units import format_quantity
+
+if TYPE_CHECKING:
+    from labctl.fitting.envelope import EnvelopeFit, Record
+
+# In units of the envelope's rows: the demodulator's flat band, and the parts of a search's record.
+_HALF_BAND = 0.15
+_QUIET, _CHIRP, _LISTEN, _TAPER = 4, 100, 200, 6
+_MOST_SYMBOLS = 400
+_MOST_BANDS = 2000
+_SLOWER = (12, 100)
+# In decay times.
+_DRIVEN, _FREE = 6, 4
+_SHORTEST, _LONGEST = 0.02, 60.0
+_ROUNDS = 9
+_CLEAR = 12.0
+# The peak's shift is kept within this many half-widths, and this share of f0.
+_BEND, _SHIFT = 3.0, 0.004
+_SHARE_OF_RANGE = 0.3
+
+
+class NoResonance(LabctlError):
+    pass
+
+
+class Measured(NamedTuple):
+    fit: "EnvelopeFit"
+    records: "list[Record]"
+
+
+def around(setup: BeamSetup, share: float) -> tuple[float, float]:
+    reach = min(0.4, max(share, 3 / setup.q)) * setup.resonance
+    return setup.resonance - reach, setup.resonance + reach
+
+
+class Prober:
+    """No drive exceeds `volts`, and each is chosen from what the last one showed."""
+
+    def __init__(self, setup: BeamSetup, volts: float) -> None:
+        self._setup, self._volts = setup, volts
+
+    def outlook(self, low: float, high: float) -> Iterator[Step]:
+        """The first search, which is as far as anything is known."""
+        return map(Play, self._search_drives(low, high, self._volts / 10, 1)[0])
+
+    def find(self, recording: Recording, low: float, high: float) -> "EnvelopeFit":
+        from labctl.fitting.spectrum import locate_resonance
+
+        middle, ceiling = (low + high) / 2, self._setup.sample_rate / 4.1
+        # A broad peak does not show both its sides in a narrow range.
+        wider = min(low, 0.94 * middle), min(max(high, 1.06 * middle), max(high, ceiling))
+        tries = [(low, high, self._volts / 10, 1), (low, high, self._volts, 1)]
+        # A narrow line that is driven weakly needs a slow chirp.
+        tries += [(*wider, self._volts, 1), *((low, high, self._volts, n) for n in _SLOWER)]
+        for attempt in dict.fromkeys(tries):
+            drives, half_bands = self._search_drives(*attempt)
+            if attempt[-1] > 1 and sum(drive.duration for drive in drives) > _LONGEST:
+                break
+            found = locate_resonance(self.play(recording, drives), half_bands)
+            if found and low - found.f0 / found.q < found.f0 < high + found.f0 / found.q:
+                return found
+        span = " and ".join(format_quantity(end, "Hz", 6) for end in (low, high))
+        raise NoResonance(
+            f"no resonance stands out between {span}. Widen the range, or raise vac or vdc."
+        )
+
+    def measure(
+        self,
+        recording: Recording,
+        known: "EnvelopeFit",
+        q_error: float,
+        duffing_error: float = math.inf,
+    ) -> Measured:
+        """Go on until these relative errors are reached, or neither time nor drive can be added."""
+        from labctl.fitting.envelope import fit_envelope
+
+        repeats, best = 1, None
+        volts = min(self._volts / 3, 0.01 * self._largest_response / self._reach(known))
+        for _ in range(_ROUNDS):
+            records = self.play(recording, self._chirps(known, volts, repeats))
+            try:
+                fit = fit_envelope(records, known)
+            except (ArithmeticError, ValueError):
+                fit = None
+            if fit is None or fit.clarity < _CLEAR or fit.q_error > 0.3 * fit.q:
+                if fit and fit.clarity > _CLEAR and fit.rate < known.rate / 2:
+                    # Too short to see the decay.
+                    known = type(fit)(fit.f0, 6 * known.q, fit.gain * 6 * known.q / fit.q)
+                elif volts < self._volts:
+                    volts = min(3 * volts, self._volts)
+                elif repeats == 1:
+                    repeats = 8
+                else:
+                    break
+                continue
+            best, shortfall = Measured(fit, records), fit.q_error / (q_error * fit.q)
+            if shortfall <= 1 and fit.duffing_error <= duffing_error * abs(fit.duffing):
+                break
+            change = self._room(fit) * self._reach(known) / self._reach(fit)
+            stronger = min(self._volts, volts * change)
+            longer, known = fit.rate < 0.7 * known.rate, fit
+            if not (longer or stronger > 1.3 * volts):
+                seconds = sum(record.drive.duration for record in records)
+                if shortfall <= 1 or seconds > max(2.0, 25 / fit.rate):
+                    break
+                repeats *= min(
+                    16, math.ceil(1.3 * shortfall**2), math.ceil(max(3.0, 30 / fit.rate) / seconds)
+                )
+            volts = stronger
+        if best is None:
+            raise NoResonance("the resonance is too weak to measure. Raise vac or vdc.")
+        return best
+
+    def play(
+        self, recording: Recording, drives: Sequence[Carrier], last: bool = False
+    ) -> "list[Record]":
+        from labctl.fitting.envelope import Record
+
+        units = recording.stage(lambda: map(Play, drives), last)
+        rate = self._setup.sample_rate
+        return [
+            Record(d, unit.envelope.values, rate) for unit, d in zip(units, drives, strict=True)
+        ]
+
+    def row_time(self, frequency: float) -> float:
+        from labctl.dsp.demodulation import decimation_for
+
+        return decimation_for(frequency / self._setup.sample_rate) / self._setup.sample_rate
+
+    @property
+    def _largest_response(self) -> float:
+        setup = self._setup
+        return min(setup.trip_level, setup.input_range / abs(setup.readout_gain))
+
+    def _reach(self, known: "EnvelopeFit") -> float:
+        """About the response that a volt of the next chirp will give."""
+        return 0.7 * abs(known.gain)
+
+    def _room(self, fit: "EnvelopeFit") -> float:
+        """By what factor the response may grow."""
+        allowed = min(_BEND * fit.rate / math.tau, _SHIFT * fit.f0)
+        bent = math.sqrt(allowed / (abs(fit.duffing) + 2 * fit.duffing_error))
+        return min(4.0, min(bent, _SHARE_OF_RANGE * self._largest_response) / fit.highest)
+
+    def _search_drives(
+        self, low: float, high: float, volts: float, slowness: int
+    ) -> tuple[list[Carrier], list[float]]:
+        drives, half_bands = [], []
+        while low < high:
+            half = min(
+                _HALF_BAND / self.row_time(low), max((high - low) / 2, 0.04 / self.row_time(low))
+            )
+            drives.append(
+                self._chirp(low + half, 1.2 * half, volts, slowness * _CHIRP, slowness * _LISTEN)
+            )
+            half_bands.append(half)
+            low += 2 * half * (1 + 1e-9)
+            if len(drives) > _MOST_BANDS:
+                raise InputError(fields={"stop": "the range is too wide to search"})
+        return drives, half_bands
+
+    def _chirps(self, known: "EnvelopeFit", volts: float, repeats: int) -> list[Carrier]:
+        """Across the line and then silence.
+
+        A line wider than the demodulator's band takes several.
+        """
+        row, half_width = self.row_time(known.f0), known.rate / math.tau
+        count = math.ceil(3 * half_width * row / _HALF_BAND)
+        half = 3 * half_width / count
+        driven = min(max(_DRIVEN / known.rate, _SHORTEST / count), _LONGEST)
+        free = min((_FREE if count == 1 else 12) / known.rate, _LONGEST)
+        centres = known.f0 + half * (2 * np.arange(count) + 1 - count)
+        centres = centres.clip(max=self._setup.sample_rate / 4)
+        rows = [round(seconds / row) + 2 * _TAPER for seconds in (driven, free)]
+        return [self._chirp(f, half, volts, rows[0], rows[1], repeats) for f in centres.tolist()]
+
+    def _chirp(
+        self, centre: float, half: float, volts: float, driven: int, free: int, repeats: int = 1
+    ) -> Carrier:
+        """Rounded, so that a replay on another computer plans the same."""
+        centre, half, volts = float(f"{centre:.8g}"), float(f"{half:.3g}"), float(f"{volts:.3g}")
+        rows = math.ceil(driven / _MOST_SYMBOLS)
+        place = np.arange(count := driven // rows) + 0.5
+        taper = np.sin(np.pi / 2 * np.minimum(np.minimum(place, count - place) / _TAPER, 1)) ** 2
+        amplitudes = np.concatenate([[0], min(volts, self._volts) * taper, [0]])
+        offsets = np.concatenate([[0], half * (2 * place / count - 1), [0]])
+        lengths = np.concatenate([[_QUIET], np.full(count, rows), [free]]) * self.row_time(centre)
+        # Every other one falls, so that both branches of a bent peak are seen.
+        turns = np.repeat((-1) ** np.arange(repeats), len(offsets))
+        return Carrier(
+            centre,
+            np.tile(amplitudes, repeats),
+            np.tile(lengths, repeats),
+            turns * np.tile(offsets, repeats),
+        )

@@ -1,0 +1,215 @@
+"""Fits a frequency sweep, on either branch and without starting values."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from labctl.core.arrays import Complexes, Flags, Floats
+
+from .resonance import A1, CENTRE, DELAY, Points, Resonance
+from .sweep_search import Candidate, next_order, refit, search
+
+_FEWEST_POINTS = 10
+# Where the curve does not describe all of a sweep, it is fitted to the middle or to the foot.
+_HALF_WIDTHS_AROUND = (16, 6)
+_AMPLITUDE_CAPS = (0.75, 0.55, 0.4, 0.3)
+_FLAWED, _HOPELESS = 0.01, 0.1
+# At each end of the range, this share of it must reach below this share of the peak.
+_RIM, _HIGHEST_FOOT = 0.1, 0.75
+_NO_RESONANCE = "no resonance stands out in this range"
+
+
+@dataclass(frozen=True)
+class SweepFit:
+    """NaN throughout when the data is not described, and `problem` then says why."""
+
+    f0: float = math.nan
+    f0_error: float = math.nan
+    q: float = math.nan
+    q_error: float = math.nan
+    duffing: float = math.nan
+    """The backbone's shift in hertz for each squared unit of response."""
+    duffing_error: float = math.nan
+    peak: complex = math.nan
+    """The resonance's own small-signal response at f0, at the largest drive."""
+    delay: float = math.nan
+    noise: float = math.nan
+    bistable: bool = False
+    other_modes: list[tuple[float, float]] = field(default_factory=list)
+    """The frequency and the Q of each."""
+    remarks: list[str] = field(default_factory=list)
+    problem: str = ""
+    _found: Candidate | None = None
+    _size: float = 1.0
+    _largest_drive: float = 1.0
+
+    def at(
+        self, frequency: Floats, response: NDArray[Any], drive: Floats | None = None
+    ) -> tuple[Complexes, Floats]:
+        """For each point, the fitted response, and the measured size of the resonance alone."""
+        assert self._found is not None
+        known, curve = self._found.points, self._found.curve
+        relative = np.ones(len(frequency)) if drive is None else drive / self._largest_drive
+        x, seen = (frequency - known.middle) / known.span, self._as_given(response) / self._size
+        w = curve.motion(replace(known, x=x, response=seen, drive=relative))
+        model = curve.response(x, w, relative)
+        left = seen - model if known.has_phase else (seen / np.abs(model) - 1) * model
+        own = np.abs(curve.peak * w + left * np.exp(1j * curve.values[DELAY] * x))
+        return self._as_given(model) * self._size, own * self._size
+
+    def trace(self, drive: float | None = None) -> tuple[Floats, Complexes]:
+        """Frequency and response along the curve, over the points that were fitted."""
+        assert self._found is not None
+        points, curve = self._found.points, self._found.curve
+        relative = 1.0 if drive is None else drive / self._largest_drive
+        x, w = curve.trace(relative, points.x.min(), points.x.max())
+        w = np.where(np.abs(w) <= 1.05 * np.abs(curve.motion(points)).max(), w, np.nan)
+        with np.errstate(invalid="ignore"):
+            return points.middle + points.span * x, self._as_given(
+                curve.response(x, w, relative)
+            ) * self._size
+
+    def _as_given(self, response: NDArray[Any]) -> NDArray[Any]:
+        return response.conj() if self._found and self._found.mirrored else response
+
+
+def fit_sweep(
+    frequency: ArrayLike,
+    response: ArrayLike,
+    drive: ArrayLike | None = None,
+    electrodes: bool = False,
+) -> SweepFit:
+    """`response` is complex, or else an amplitude. Points come in the order measured.
+
+    `electrodes` says that the device is a beam between electrodes, whose f0 and Q are wanted at
+    small travel: more terms are allowed, and the highest points may be left out.
+    """
+    hertz, values = np.asarray(frequency, float), np.asarray(response)
+    values = values.astype(complex if values.dtype.kind == "c" else float)
+    drives = np.ones(len(hertz)) if drive is None else np.abs(np.asarray(drive, float))
+    if len(np.unique(hertz)) < _FEWEST_POINTS:
+        return _refused(f"it takes at least {_FEWEST_POINTS} different frequencies")
+    if not (hertz.min() >= 0 and drives.min() > 0):
+        return _refused("frequencies and drives must be above zero")
+    size, middle, span = (
+        np.abs(values - values.mean()).max(),
+        (hertz.min() + hertz.max()) / 2,
+        np.ptp(hertz),
+    )
+    if not size > 4 * np.median(np.abs(np.diff(values, 2))) / math.sqrt(6):
+        return _refused(_NO_RESONANCE)
+    points = Points((hertz - middle) / span, values / size, drives / drives.max(), middle, span)
+    with np.errstate(all="ignore"):
+        if (whole := search(points, electrodes)) is None:
+            return _refused(_NO_RESONANCE)
+        fits = [_judged(found, electrodes) for found in _alternatives(whole, electrodes)]
+    if not (good := [fit for fit in fits if not fit.problem]):
+        return fits[0]
+    # Fewer points must earn their place: they leave more room to fit a flaw.
+    handicap = 1 if electrodes else 2
+    chosen = min(range(len(good)), key=lambda n: good[n].q_error / good[n].q * handicap**n)
+    fit = _widened(good[chosen], good[chosen + 1] if chosen + 1 < len(good) else good[chosen - 1])
+    scaled = {name: getattr(fit, name) / size**2 for name in ("duffing", "duffing_error")}
+    return replace(
+        fit,
+        **scaled,
+        peak=fit.peak * size,
+        noise=fit.noise * size,
+        _size=size,
+        _largest_drive=drives.max(),
+    )
+
+
+def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
+    """Narrower choices of points, until one has left only noise and the next has confirmed it."""
+    yield (last := whole)
+    curve, points = whole.curve, whole.points
+    choices: list[Flags] = []
+    if electrodes and (curve.bistable or not whole.is_white):
+        ends = np.isin(points.x, (points.x.min(), points.x.max()))
+        lowest = points.response[ends][np.abs(points.response[ends]).argmin()]
+        # A fit that leaves more than noise says little of the background.
+        height = np.abs(curve.motion(points) if whole.is_white else points.response - lowest)
+        choices = [height <= cap * height.max() for cap in _AMPLITUDE_CAPS]
+    elif not whole.is_white and (
+        not len(curve.modes)
+        or whole.misses.mean() > 0.003 * abs(curve.peak)
+        or whole.misses.max() > 0.05 * abs(curve.peak)
+    ):
+        shift = curve.values[A1] / 2
+        distance = np.abs((points.x - curve.values[CENTRE]) / curve.half_width - shift) - abs(shift)
+        choices = [near for reach in _HALF_WIDTHS_AROUND if (near := distance < reach).mean() < 0.7]
+    for chosen in choices:
+        if chosen.sum() < _FEWEST_POINTS or not (found := refit(whole, chosen, electrodes)):
+            return
+        yield found
+        if last.is_white:
+            return
+        last = found
+
+
+def _judged(found: Candidate, electrodes: bool) -> SweepFit:
+    points, curve, solution = found.points, found.curve, found.solution
+    height = np.abs(curve.peak * curve.motion(points))[found.kept]
+    noise = math.sqrt(solution.power / len(solution.residuals))
+    x, relative = points.x[found.kept], height / points.drive[found.kept]
+    rims = x <= x.min() + _RIM * np.ptp(x), x >= x.max() - _RIM * np.ptp(x)
+    if not (height @ height > 100 * noise**2 and (height > 0.3 * height.max()).sum() > 2):
+        return _refused(_NO_RESONANCE)
+    if max(relative[rim].min() for rim in rims) > _HIGHEST_FOOT * relative.max():
+        # One flank alone is matched equally well by many values of Q.
+        return _refused(
+            "the range does not hold both sides of a peak; widen it, or lower the drive"
+        )
+    if not found.is_white and noise > _HOPELESS * height.max():
+        return _refused("the response is not that of a settled resonance")
+
+    def reported(values: Floats) -> Floats:
+        other = Resonance(values, points.middle, points.span)
+        return np.array([other.f0 - curve.f0, other.q, other.duffing])
+
+    errors = solution.error_of(reported)
+    if electrodes:
+        errors = np.hypot(errors, reported(next_order(found)) - reported(solution.values))
+    if not (found.is_determined and errors[0] < curve.f0 / curve.q):
+        return _refused("the points do not fix the line width; use finer steps, or lower the drive")
+    remarks = []
+    if not found.is_white and noise > _FLAWED * height.max():
+        remarks.append(
+            f"The curve misses the data by {noise / height.max():.1%} of the peak, which is "
+            "not noise. The errors allow for that."
+        )
+    if (outliers := int((~found.kept).sum())) > 0.02 * len(found.kept) + 4:
+        remarks.append(f"{outliers} points lie far off the curve, and were left out.")
+    modes = [
+        (points.middle + points.span * mode[0], points.span * math.exp(mode[1]))
+        for mode in curve.modes
+    ]
+    return SweepFit(
+        *(curve.f0, float(errors[0]), curve.q, float(errors[1]), curve.duffing, float(errors[2])),
+        peak=curve.peak,
+        delay=curve.values[DELAY] / (math.tau * points.span),
+        noise=noise,
+        bistable=curve.bistable,
+        other_modes=[(centre, centre / (2 * half_width)) for centre, half_width in modes],
+        remarks=remarks,
+        _found=found,
+    )
+
+
+def _widened(fit: SweepFit, other: SweepFit) -> SweepFit:
+    """What changes with the choice of points measures the model's own error."""
+    return replace(
+        fit,
+        f0_error=math.hypot(fit.f0_error, fit.f0 - other.f0),
+        q_error=math.hypot(fit.q_error, fit.q - other.q),
+        duffing_error=math.hypot(fit.duffing_error, fit.duffing - other.duffing),
+    )
+
+
+def _refused(reason: str) -> SweepFit:
+    return SweepFit(problem=f"No fit: {reason}.")

@@ -1,0 +1,179 @@
+"""Starting values for a sweep's fit. Multiplied out, each curve is linear in a few constants."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labctl.core.arrays import Floats
+
+from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points
+
+_ROUNDS = 6
+
+
+class Start(NamedTuple):
+    values: Floats
+    mirrored: bool = False
+    """Whether the phase has the other sign, and rises with the frequency."""
+
+
+def starts(points: Points) -> Iterator[Start]:
+    """The likeliest first."""
+    attempts: list[Callable[[], Start]]
+    if points.has_phase:
+        delay = _delay(points)
+        delays = [0.0] if abs(delay) < 0.2 else [delay, 0.0] if abs(delay) > 3 else [0.0, delay]
+        ways = product((True, False), (False, True), delays)
+        attempts = [partial(_circle, points, *way) for way in ways]
+        # A peak that is bent out of the range is no bump to start from.
+        attempts.insert(1, partial(_circle, points, True, False, 0.0, located=False))
+    else:
+        attempts = [partial(way, points) for way in (_bent_peak, _fano, _plain_peak)]
+    for attempt in attempts:
+        start = None
+        with suppress(ValueError, ArithmeticError):
+            start = attempt()
+        if start and np.isfinite(start.values).all():
+            yield start
+
+
+def _values(
+    points: Points, centre: float, half_width: float, peak: complex, background: complex
+) -> Floats:
+    values = np.zeros(MODES)
+    values[CENTRE] = centre
+    values[LOG_Q] = math.log((points.middle / points.span + centre) / (2 * half_width))
+    values[PEAK : BACKGROUND + 2] = peak.real, peak.imag, background.real, background.imag
+    return values
+
+
+def _delay(points: Points) -> float:
+    """From the phase at the two ends of the range, where the resonance does least to it."""
+    order = np.argsort(points.x, kind="stable")
+    ends = order[: len(order) // 5 + 2], order[-(len(order) // 5 + 2) :]
+    x = np.concatenate([points.x[end] - points.x[end].mean() for end in ends])
+    phase = np.concatenate([np.unwrap(np.angle(points.response[end])) for end in ends])
+    return float(-(x @ phase) / (x @ x + 1e-300))
+
+
+def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
+    """The centre and the half-width of the largest bump on a straight background."""
+    order = np.argsort(x, kind="stable")
+    x, y, count = x[order], y[order], len(x) // 8 + 1
+
+    def level(part: slice) -> Any:
+        return np.median(y[part].real) + 1j * np.median(y[part].imag), np.median(x[part])
+
+    (left, x_left), (right, x_right) = level(slice(count)), level(slice(-count, None))
+    height = np.abs(y - left - (right - left) * (x - x_left) / (x_right - x_left))
+    # A single stray point is no bump.
+    height[1:-1] = np.median([height[:-2], height[1:-1], height[2:]], axis=0)
+    height[[0, -1]] = 0
+    top = int(height.argmax())
+    high = height > 0.5 * height[top]
+    width = float(np.gradient(x) @ high)
+    return float(x[top]), max(width / 3.5, 0.5 / len(x))
+
+
+def _reweighted(terms: NDArray[Any], target: NDArray[Any], weight: Floats) -> tuple[Any, Floats]:
+    """A weighted linear fit, and a factor for each weight that mutes the outliers."""
+    weighted = terms * weight
+    size = np.linalg.norm(weighted, axis=1)[:, np.newaxis] + 1e-300
+    weighted /= size
+    normal = weighted.conj() @ weighted.T + 1e-13 * np.eye(len(terms))
+    solution = np.linalg.solve(normal, weighted.conj() @ (target * weight)) / size[:, 0]
+    return solution, np.abs(solution @ terms - target)
+
+
+def _muted(weight: Floats, misfit: Floats) -> Floats:
+    misfit = misfit * weight
+    return np.asarray(weight / np.hypot(1, misfit / (3 * np.median(misfit) + 1e-300)))
+
+
+def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bool = True) -> Start:
+    """(y - background)(x - pole - bend |z|^2) is constant, with y the response at unit drive."""
+    x, drive = points.x, points.drive
+    y = points.response * np.exp(1j * delay * x) / drive
+    centre, half_width = _locate(x, y) if located else (0.0, 1e6)
+    x = x - centre
+    background, slope = 0j, 0j
+    weight: Floats = drive / (np.abs(x) + half_width)
+    for round in range(_ROUNDS):
+        z = y - background - slope * x
+        power = np.abs(drive * z) ** 2 * (bends and (round > 0 or not located))
+        terms = np.array([np.ones_like(z), x, z, z * power, x * x * slopes])
+        (constant, shift, pole, bend, tilt), misfit = _reweighted(terms, x * z, weight)
+        shift += tilt * pole
+        background, slope = background + shift, slope + tilt
+        weight = _muted(drive / (np.abs(x - pole - bend.real * power) + abs(pole.imag)), misfit)
+    peak = 1j * (constant + shift * pole) / pole.imag
+    found = np.array([peak, background - slope * centre, slope])
+    peak, background, slope = found.conj() if (mirrored := pole.imag < 0) else found
+    values = _values(points, centre + pole.real, abs(pole.imag), peak, background)
+    values[A1] = bend.real * abs(peak) ** 2 / abs(pole.imag)
+    values[[DELAY, SLOPE, SLOPE + 1]] = -delay if mirrored else delay, slope.real, slope.imag
+    return Start(values, bool(mirrored))
+
+
+def _bent_peak(points: Points) -> Start:
+    """(x - centre - bend A^2)^2 + width^2 = (width peak drive / A)^2."""
+    high = points.where(
+        points.response / points.drive > 0.15 * np.max(points.response / points.drive)
+    )
+    origin, power, one = (
+        _locate(points.x, points.response / points.drive)[0],
+        high.response**2,
+        np.ones(len(high.x)),
+    )
+    x, inverse = high.x - origin, high.drive**2 / power
+    weight = high.response**3 / high.drive**2
+    terms, muted = np.array([x, power * x, one, power, power**2, inverse]), weight
+    for _ in range(3):
+        (centre, bend, *_), misfit = _reweighted(terms, x * x, muted)
+        muted = _muted(weight, misfit)
+    detuning = x - centre / 2 - bend / 2 * power
+    (square, strength), _ = _reweighted(np.array([-one, inverse]), detuning**2, muted)
+    values = _values(
+        points, origin + centre / 2, math.sqrt(square), math.sqrt(strength / square), 0
+    )
+    values[A1] = bend / 2 * strength / square**1.5
+    return Start(values)
+
+
+def _fano(points: Points) -> Start:
+    """With a background, the squared amplitude is a ratio of two quadratics."""
+    y = points.response / points.drive
+    centre, half_width = _locate(points.x, y)
+    x, power = points.x - centre, y * y
+    floor = np.maximum(y, 0.1 * y.max())
+    weight = 1 / (floor * (x * x + half_width**2))
+    for _ in range(_ROUNDS):
+        terms = np.array([x * x, x, np.ones(len(x)), -power * x, -power])
+        (n2, n1, n0, d1, d0), misfit = _reweighted(terms, power * x * x, weight)
+        weight = _muted(1 / (floor * (np.abs(x * x + d1 * x + d0) + 0.1 * half_width**2)), misfit)
+    pole = complex(-d1 / 2, math.sqrt(d0 - d1 * d1 / 4))
+    zero = complex(
+        -n1 / (2 * n2), math.sqrt(max(n0 / n2 - (n1 / (2 * n2)) ** 2, 1e-3 * pole.imag**2))
+    )
+    peak = 1j * math.sqrt(n2) * (pole - zero) / pole.imag
+    return Start(
+        _values(points, centre + pole.real, pole.imag, abs(peak), math.sqrt(n2) * abs(peak) / peak)
+    )
+
+
+def _plain_peak(points: Points) -> Start:
+    y = points.response / points.drive
+    centre, half_width = _locate(points.x, y)
+    top, rim = y[np.abs(points.x - centre).argmin()], float(np.median(y))
+    return Start(_values(points, centre, half_width, top - rim * (top < rim), rim * (top < rim)))
+
+
+def mirrored(points: Points) -> Points:
+    return replace(points, response=points.response.conj())

@@ -1,0 +1,83 @@
+"""Numbers as people and spreadsheets write them."""
+
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from labctl.core.errors import InputError
+from labctl.core.units import parse_quantity
+
+from .headings import is_unit, normal_unit
+from .table import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Decimal = Literal["point", "comma"]
+MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "?", "–", "—"}
+_GROUPING = "['’ \u00a0\u202f\u2009]"
+_DIGITS = rf"\d{{1,3}}(?:(?:[.,]|{_GROUPING})\d{{3}})+(?:[.,]\d*)?|\d+[.,]?\d*|[.,]\d+"
+NUMBER = re.compile(
+    rf"'?(?P<number>[-+−]?(?:(?:{_DIGITS})(?:[eEdD][-+−]?\d+)?|[iI]nf))\s*(?P<unit>[^\W\d]{{1,5}}|[%°])?"
+)
+_COULD_BE_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def is_number(cell: str) -> bool:
+    found = NUMBER.fullmatch(cell) if len(cell) < 64 else None
+    return found is not None and (not found["unit"] or is_unit(found["unit"]))
+
+
+def decimal_of(cells: Iterable[str]) -> tuple[Decimal | None, str]:
+    """The mark that most of these numbers prove, and one that could be read either way."""
+    votes, doubtful = {".": 0, ",": 0}, ""
+    for found in filter(None, map(NUMBER.fullmatch, cells)):
+        marks = re.findall("[.,]", number := found["number"])
+        if _COULD_BE_GROUPED.fullmatch(number):
+            doubtful = number if "," in number else doubtful
+        elif marks:
+            # A mark that comes twice groups thousands.
+            repeated = marks.count(marks[-1]) > 1
+            votes["," if (marks[-1] == ",") != repeated else "."] += 1
+    if not any(votes.values()):
+        return None, doubtful
+    return "comma" if votes[","] > votes["."] else "point", doubtful
+
+
+def to_column(
+    name: str, unit: str, cells: "pd.Series[str]", decimal: Decimal, notes: list[str]
+) -> Column:
+    """For cells that were not all plain numbers. They stay text unless most are numbers."""
+    import pandas as pd
+
+    cells = cells.fillna("").astype(str).str.strip()
+    filled = ~cells.str.lower().isin(MISSING)
+    parts = cells.where(cells.str.len() < 64, "").str.extract(f"^{NUMBER.pattern}$").fillna("")
+    units = {text: normal_unit(text) for text in parts["unit"].unique() if text and is_unit(text)}
+    numeric = (parts["number"] != "") & parts["unit"].isin(["", *units])
+    if numeric.sum() * 2 <= filled.sum():
+        return Column(name, unit, cells.to_numpy(str))
+    own, _ = decimal_of(parts["number"][numeric][:1000])
+    mark, grouping = (",", ".") if (own or decimal) == "comma" else (".", ",")
+    texts = parts["number"].where(numeric, "")
+    # A stray mark of the other kind groups thousands only where it can.
+    grouped = texts.str.fullmatch(rf"[-+−]?[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+(?:[{mark}]\d*)?")
+    texts = texts.where(~grouped, texts.str.replace(grouping, "")).str.replace(
+        _GROUPING, "", regex=True
+    )
+    values = pd.to_numeric(
+        texts.str.translate(str.maketrans("−,dD", "-.ee")), errors="coerce"
+    ).to_numpy(float, copy=True)
+    if (unread := filled.to_numpy() & np.isnan(values)).any():
+        first = cells[unread].iloc[0]
+        notes.append(f"{unread.sum()} cells of {name}, such as {first!r:.40}, count as empty.")
+    for written, normal in units.items():
+        unit = unit or normal
+        if normal != unit:
+            try:
+                values[parts["unit"] == written] *= parse_quantity(f"1 {normal}", unit)
+            except Exception:
+                raise InputError(f"the column {name} mixes {normal} with {unit}") from None
+    return Column(name, unit, values)

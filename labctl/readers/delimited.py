@@ -1,0 +1,118 @@
+"""Delimited text, as instruments and people save it."""
+
+import io
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from labctl.core.errors import InputError
+
+from .cells import MISSING, Decimal, decimal_of, is_number, to_column
+from .layout import SPACES, Layout, find_layout, headings, split
+from .table import Column, Table, check_size
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_HEAD_CHARACTERS = 1 << 20
+_HEAD_LINES = 2000
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
+
+
+def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]]:
+    """The table, and the lines above its data."""
+    lines = text[:_HEAD_CHARACTERS].split("\n")
+    lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(text) > _HEAD_CHARACTERS)))]
+    layout = find_layout(lines)
+    above, rows = (
+        lines[: layout.first],
+        [split(x, layout.separator) for x in lines[layout.first :][:300]],
+    )
+    named = headings(above, layout)
+    width = max(layout.width, min(len(named), max(map(len, rows))), max(layout.numeric) + 1)
+    check_size(text.count("\n"), width)
+    decimal = decimal or _decimal(rows, layout)
+    frame = _parse(text[sum(map(len, above)) + len(above) :], layout.separator, width, decimal)
+    named += [("", "")] * width
+    names = [(name or f"column {n + 1}", unit) for n, (name, unit) in enumerate(named[:width])]
+    table = _to_table(frame, names, layout, decimal)
+    comma = " and decimal commas" if decimal == "comma" else ""
+    return replace(table, format=f"text with {_SEPARATORS[layout.separator]}{comma}"), above
+
+
+def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
+    proven, doubtful = decimal_of(cell for row in rows for cell in row if is_number(cell))
+    if doubtful and not proven:
+        reason = f"the comma in {doubtful} may mark decimals or thousands: say comma or point"
+        raise InputError(fields={"decimal": reason})
+    return proven or "point"
+
+
+def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataFrame":
+    """With one more column, which shows the rows that are too long."""
+    import pandas as pd
+
+    body = body.rstrip("\x1a\0")
+    if any(mark in body for mark in "#!"):
+        body = re.sub(r"(?m)^[ \t]*(?:#(?![A-Z/0]+[!?]?(?:[\t;,]|$))|!).*", "", body)
+    first_line = separator.join(map(str, range(width + 1)))
+    try:
+        return pd.read_csv(
+            io.BytesIO(f"{first_line}\n{body}".encode(errors="replace")),
+            sep=r"\s+" if separator == SPACES else separator,
+            decimal="," if decimal == "comma" and separator != "," else ".",
+            usecols=range(width + 1),
+            index_col=False,
+            skipinitialspace=separator != "\t",
+            na_values=sorted(MISSING),
+            low_memory=False,
+        )
+    except ValueError as error:
+        raise InputError(f"its rows cannot be split: {error}") from None
+
+
+def _to_table(
+    frame: "pd.DataFrame", names: list[tuple[str, str]], layout: Layout, decimal: Decimal
+) -> Table:
+    notes: list[str] = []
+    columns = []
+    for (name, unit), (_, cells) in zip(names, frame.items(), strict=False):
+        if cells.dtype.kind in "fiu":
+            columns.append(Column(name, unit, cells.to_numpy(float)))
+        else:
+            columns.append(to_column(name, unit, cells, decimal, []))
+    numbers = [np.isfinite(c.values) | np.isinf(c.values) for c in columns if c.is_numeric]
+    if not numbers:
+        raise InputError("it holds no table of numbers")
+    is_data = np.logical_or.reduce(numbers)
+    _check_ends(frame, is_data, layout)
+    if not is_data.all():
+        if (others := frame[~is_data].dropna(how="all")).size:
+            first = " ".join(map(str, others.iloc[0].dropna()))
+            notes.append(
+                f"{len(others)} rows without numbers were left out, such as {first!r:.60}."
+            )
+        frame = frame[is_data]
+    # Once more for the columns with text, now that only rows of data can have a flaw.
+    kept = [
+        replace(
+            column, values=column.values[is_data] if len(frame) < len(is_data) else column.values
+        )
+        if cells.dtype.kind in "fiu"
+        else to_column(*named, cells, decimal, notes)
+        for column, named, (_, cells) in zip(columns, names, frame.items(), strict=False)
+    ]
+    return Table(kept, notes=notes)
+
+
+def _check_ends(frame: "pd.DataFrame", is_data: np.ndarray, layout: Layout) -> None:
+    """A row with a number too many has its others in the wrong columns."""
+    extra = frame.iloc[:, -1].to_numpy()
+    for row in np.flatnonzero(frame.iloc[:, -1].notna().to_numpy() & is_data)[:100]:
+        if is_number(str(extra[row])):
+            raise InputError(
+                f"row {row + 1} of the data has more than {frame.shape[1] - 1} cells. If it has "
+                f"decimal commas, it cannot be separated by {_SEPARATORS[layout.separator]}."
+            )

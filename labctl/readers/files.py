@@ -1,0 +1,74 @@
+"""Chooses the reader for a file."""
+
+import re
+from os import PathLike
+from pathlib import Path
+
+from labctl.core.errors import InputError
+
+from . import arrays, lab_formats
+from .cells import Decimal
+from .table import Table, choose_part
+from .text_formats import read_text
+
+LARGEST_FILE = 4_000_000_000
+LARGEST_TEXT = 1_000_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def read_table(
+    path: str | PathLike[str], part: str | None = None, decimal: Decimal | None = None
+) -> Table:
+    """`part` names a sheet, group or array. `decimal` settles what 1,234 means in a text."""
+    path = Path(path)
+    try:
+        if not path.is_file():
+            raise InputError("it is not a file" if path.exists() else "it does not exist")
+        table = _read(path, part, decimal)
+        if not table.rows or not any(column.is_numeric for column in table.columns):
+            raise InputError("it holds no numbers")
+        if part and not table.part:
+            choose_part(["only one table"], part, "")
+        return table
+    except InputError as error:
+        raise (error if error.fields else InputError(f"{path}: {error}")) from None
+    # Each library has errors of its own for a damaged file.
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path} cannot be read: {cause}") from error
+
+
+def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
+    with path.open("rb") as file:
+        start = file.read(520)
+    suffix, size = path.suffix.lower(), path.stat().st_size
+    # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
+    if b"\x89HDF" in (start[:4], start[512:516]):
+        return arrays.read_hdf5(path, part)
+    if size > LARGEST_FILE:
+        raise InputError("it is larger than 4 GB")
+    lab_formats.check_unpacked_size(path)
+    if start.startswith(b"\x93NUMPY") or suffix == ".npz":
+        return arrays.read_numpy(path, part)
+    if suffix == ".mat":
+        return arrays.read_matlab(path, part)
+    if start.startswith(b"TDSm"):
+        return lab_formats.read_tdms(path, part)
+    if start.startswith(b"RIFF"):
+        return lab_formats.read_wav(path)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return lab_formats.read_spreadsheet(path, part, decimal)
+    if size > LARGEST_TEXT:
+        raise InputError("it is a text larger than 1 GB")
+    if re.fullmatch(r"\.(s\d+p|ts)", suffix):
+        return lab_formats.read_touchstone(_text(path), path.name)
+    return read_text(_text(path), part, decimal)
+
+
+def _text(path: Path) -> str:
+    from charset_normalizer import from_path
+
+    if (found := from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
+        raise InputError("it is neither text nor a format that labctl knows")
+    text = str(found).removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

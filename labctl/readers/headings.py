@@ -1,0 +1,56 @@
+"""Splits a column's heading into its name and its unit."""
+
+import re
+
+_SPELLINGS = {
+    "V": "volt volts",
+    "s": "second seconds sec secs",
+    "Hz": "hertz hz",
+    "kHz": "khz",
+    "GHz": "ghz",
+    "deg": "degree degrees deg ° grad",
+    "rad": "radian radians rad",
+    "dB": "db",
+    "dBm": "dbm",
+    "dBV": "dbv",
+    "N": "newton newtons",
+    "A": "ampere amperes amps",
+    "µs": "us μs usec",
+    "ms": "msec",
+    "µV": "uv μv",
+    "Vrms": "vrms",
+    "Vpp": "vpp",
+}
+_NORMAL = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_UNIT = re.compile(
+    r"[pnuµμmkMG]?(?:V(?:rms|pp|pk|p)?|Hz|s|m|A|W|Pa|F|N|S|[oO]hms?|Ω)(?:\^?2|²)?(?:/(?:s|Hz|V))?"
+    r"|dB[a-zA-Zµ]{0,2}|deg|rad(?:/s)?|%|K|°C|degC|g|mbar|Torr|min|h|a\.u\."
+)
+_BRACKETED = re.compile(r"(.*?)[\s_]*[(\[{<]\s*([^()\[\]{}]{1,24}?)\s*[)\]}>]")
+_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[,/]\s*|[\s_]+)(\S{1,10})")
+# After an underscore or a space, these are more often a part of the name.
+_LETTERS = {"m", "A", "S", "F", "N", "K", "g", "h", "min", "W"}
+
+
+def normal_unit(text: str) -> str:
+    text = text.strip().strip("()[]").strip()
+    return _NORMAL.get(text.lower(), text)
+
+
+def is_unit(text: str) -> bool:
+    return bool(_UNIT.fullmatch(normal_unit(text)))
+
+
+def split_heading(heading: str) -> tuple[str, str]:
+    heading = " ".join(heading.split())
+    if found := _BRACKETED.fullmatch(heading):
+        # Re(S21) and Response (Trigger) have no unit.
+        is_word = re.fullmatch(r"[A-Za-z]{1,2}\d+|[A-Z][a-z]{4,}|[XYZHR]", found[2])
+        if is_unit(found[2]) or not is_word:
+            return found[1] or heading, normal_unit(found[2])
+    if is_unit(heading) and heading not in _LETTERS:
+        return heading, normal_unit(heading)
+    found = _SUFFIXED.fullmatch(heading)
+    if found and is_unit(found[2]) and (found[2] not in _LETTERS or re.search(",|/| in ", heading)):
+        return found[1], normal_unit(found[2])
+    return heading, ""

@@ -1,0 +1,132 @@
+"""Finds the separator, the first row of data and the headings in the start of a text."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from labctl.core.errors import InputError
+
+from .cells import MISSING, NUMBER, is_number
+from .headings import is_unit, normal_unit, split_heading
+
+SPACES = " "
+_COMMENT = re.compile(r"^\s*(?:[#%!*]+|//)\s*")
+_RULE = re.compile(r"[-=_*+|\s,;]*")
+_SAMPLE_LINES = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    first: int
+    """The line of the first row of data, from 0."""
+    width: int
+    numeric: frozenset[int]
+    digits: int
+    """How many digits of the sample it reads as parts of numbers."""
+    wholly_numeric: bool
+
+
+def split(line: str, separator: str) -> list[str]:
+    """Without the empty cells at its end."""
+    if separator == SPACES:
+        cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
+    else:
+        cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def find_layout(lines: list[str]) -> Layout:
+    found = {mark: layout for mark in f"\t;|,{SPACES}" if (layout := _try(lines, mark))}
+    if not found:
+        raise InputError("it holds no table of numbers")
+    spaced, comma = found.get(SPACES), found.get(",")
+    for mark in "\t;|":
+        if (layout := found.get(mark)) and layout.width > 1:
+            mixed = spaced and spaced.wholly_numeric and spaced.digits > layout.digits
+            return spaced if spaced and mixed else layout
+    best = max(found.values(), key=lambda layout: (layout.digits, layout.separator == ","))
+    if best is comma and comma.width == 2 and spaced and spaced.digits == comma.digits:
+        return _one_column_or_two(lines, comma, spaced)
+    return best
+
+
+def _one_column_or_two(lines: list[str], comma: Layout, single: Layout) -> Layout:
+    above = [line for line in lines[: comma.first] if line.strip()]
+    if single.width > 1 or not above:
+        raise InputError(
+            f"{lines[comma.first].strip()!r} may be two numbers or one with a decimal comma: "
+            "add a row of headings"
+        )
+    return comma if len(split(above[-1], ",")) == 2 else single
+
+
+def _try(lines: list[str], separator: str) -> Layout | None:
+    """The end of the sample shows what a row of data looks like."""
+    sample = [line for line in lines if not (_COMMENT.match(line) or _RULE.fullmatch(line))]
+    rows = [split(line, separator) for line in sample[-min(_SAMPLE_LINES, len(sample) // 2 + 2) :]]
+    marks = [[is_number(cell) for cell in row] for row in rows]
+    kept = [(row, mark) for row, mark in zip(rows, marks, strict=True) if any(mark)]
+    if not kept:
+        return None
+    width = Counter(len(row) for row, _ in kept).most_common(1)[0][0]
+    counts = Counter(n for _, mark in kept for n, yes in enumerate(mark) if yes)
+    texts = Counter(
+        n
+        for row, mark in kept
+        for n, cell in enumerate(row)
+        if not mark[n] and cell.lower() not in MISSING
+    )
+    numeric = frozenset(n for n, count in counts.items() if count > texts[n])
+    usual = {n for n in numeric if 2 * counts[n] >= len(kept)}
+    for first, line in enumerate(lines):
+        row = [] if _COMMENT.match(line) else split(line, separator)
+        cells = [row[n] for n in usual if n < len(row) and row[n].lower() not in MISSING]
+        if 2 * len(cells) > len(usual) and all(map(is_number, cells)):
+            numbers = [
+                cell for row, mark in kept for cell, yes in zip(row, mark, strict=True) if yes
+            ]
+            digits = sum(map(str.isdigit, "".join(numbers)))
+            return Layout(separator, first, width, numeric, digits, not texts)
+    return None
+
+
+def headings(above: list[str], layout: Layout) -> list[tuple[str, str]]:
+    """Names and units, from the last line or two above the data."""
+    lines = [
+        _COMMENT.sub("", line) for line in above if not _RULE.fullmatch(_COMMENT.sub("", line))
+    ]
+    rows = [_split_headings(line, layout) for line in lines[-2:]]
+    if not rows or not rows[-1]:
+        return []
+    if len(rows) == 2 and rows[0] and _is_unit_row(rows[1], layout):
+        units = [*map(normal_unit, rows[1]), *[""] * len(rows[0])]
+        named = map(split_heading, rows[0])
+        return [(name, unit or own) for (name, own), unit in zip(named, units, strict=False)]
+    return list(map(split_heading, rows[-1]))
+
+
+def _split_headings(line: str, layout: Layout) -> list[str]:
+    """Empty unless there is one for each column. Some programs separate them in another way."""
+    if layout.separator != SPACES:
+        cells = split(line, layout.separator)
+        if len(cells) >= layout.width or len(cells) > 1:
+            return cells
+    words = re.findall(r'"[^"]*"|[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*|[(\[][^)\]]*[)\]]', line)
+    ways = [
+        re.split(mark, line.strip()) for mark in (r"\t+", r"\s+--\s+", r"\s{2,}", r"\s*[,;]\s*")
+    ]
+    fitting = (cells for cells in (*ways, words) if len(cells) == layout.width)
+    return [cell.strip('" ') for cell in next(fitting, [])]
+
+
+def _is_unit_row(cells: list[str], layout: Layout) -> bool:
+    filled = [cell for cell in cells[: layout.width] if cell.lower() not in MISSING]
+    units = sum(is_unit(cell) or cell[0] in "([" for cell in filled if not NUMBER.fullmatch(cell))
+    return (
+        units > 0 and 2 * units >= len(filled) and not {*filled} <= {*"ABFKNSWghmsV"} - {"s", "V"}
+    )
