@@ -126,8 +126,11 @@ class Sweep(Experiment):
             with suppress(NoResonance):
                 found = self._prober.find(recording, *self._search_range)
                 found = self._prober.measure(recording, found, q_error=0.02, duffing_error=0.3).fit
-                softens = found.duffing < -2 * found.duffing_error
-                path = self._path(float(f"{found.f0:.8g}"), float(f"{found.q:.3g}"), softens)
+                shows = abs(found.duffing) > 2 * found.duffing_error
+                bend = shows * found.duffing * abs(found.gain * self.vac) ** 2
+                # Rounded, so that a replay on another computer plans the same.
+                f0, q, bend = map(float, (f"{found.f0:.8g}", f"{found.q:.3g}", f"{bend:.2g}"))
+                path = self._path(f0, q, bend)
                 span = " to ".join(format_quantity(end(path.frequency), "Hz") for end in (min, max))
                 dwell = format_quantity(path.dwell, "s", 3)
                 recording.say(
@@ -137,12 +140,15 @@ class Sweep(Experiment):
                 return path
         return self._path(self._beam.resonance, self._beam.q, may_zoom=False)
 
-    def _path(self, f0: float, q: float, softens: bool = False, may_zoom: bool = True) -> _Path:
-        below, above = (_AHEAD, _BEHIND) if softens else (_BEHIND, _AHEAD)
+    def _path(self, f0: float, q: float, bend: float = 0, may_zoom: bool = True) -> _Path:
+        """`bend` is how far the drive would shift the peak, in hertz."""
+        lower_branch_ends = 1.5 * (abs(bend) * q / (2 * f0)) ** (1 / 3)
+        ahead = max(_AHEAD, 2 * lower_branch_ends)
+        below, above = (ahead, _BEHIND) if bend < 0 else (_BEHIND, ahead)
         near = max(f0 - below * f0 / q, f0 / 2), min(f0 + above * f0 / q, 2 * f0)
         start, stop = checked_range(self.start or near[0], self.stop or near[1])
         coarse = (
-            stop - start > max(_COARSEST_STEP * (self.points - 1), 2 * (_BEHIND + _AHEAD)) * f0 / q
+            stop - start > max(_COARSEST_STEP * (self.points - 1), 2 * (_BEHIND + ahead)) * f0 / q
         )
         if may_zoom and self._searches and coarse and start < f0 < stop:
             start, stop = max(start, near[0]), min(stop, near[1])

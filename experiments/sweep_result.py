@@ -73,13 +73,17 @@ class SweepResult(Result):
         hertz, own = frequency[top], fit.at(frequency, response, drive)[1][top]
         leg = max(legs(hertz), key=lambda leg: own[leg].max())
         jump_up, jump_down = find_jumps(hertz, own, fit)
+        # Both simple estimates measure from the top of the peak.
+        topped = own.max() > 0.8 * abs(fit.peak)
         return cls(
             **data,
             **{name: getattr(fit, name) for name in _FITTED},
             jump_up=jump_up,
             jump_down=jump_down,
-            q_flank=flank_fit(hertz[leg], own[leg], softening=fit.duffing < 0)[1],
-            q_half_power=half_power_fit(hertz[leg], own[leg])[1],
+            q_flank=flank_fit(hertz[leg], own[leg], softening=fit.duffing < 0)[1]
+            if topped
+            else math.nan,
+            q_half_power=half_power_fit(hertz[leg], own[leg])[1] if topped else math.nan,
             other_modes=[{"f0": f0, "q": q} for f0, q in fit.other_modes],
             warnings=list(fit.remarks),
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Floats
 
 from .decay_window import Window, block_means, find_window
-from .least_squares import Solution, differences, fit_line, solve
+from .least_squares import WHITE, Solution, differences, fit_line, solve
 
 _POINTS_PER_DECAY_TIME = 30
 _MOST_POINTS = 600
@@ -73,14 +73,13 @@ def _fit(time: Floats, envelope: NDArray[Any], window: Window) -> DecayFit:
         slow = block_means(envelope * np.exp(-1j * turning), size)
         # Along the known phase, noise does not lift the amplitude as it would a magnitude.
         amplitude, phase = slow.real, block_means(turning, size) + np.angle(slow)
-        solution, fitted, above = _exponential(t, amplitude, window.decay_time, "none")
+        floor, level = "none", 0.0
     else:
         amplitude, power = block_means(envelope, size), np.sqrt(block_means(envelope**2, size))
-        solution, fitted, above = _exponential(t, amplitude, window.decay_time, "added")
-        if envelope.min() >= 0:
-            other = _exponential(t, power, window.decay_time, "in quadrature")
-            if other[0].power < 1.1 * solution.power:
-                (solution, fitted, above), amplitude = other, power
+        kinds = [("added", amplitude), *[("in quadrature", power)] * bool(envelope.min() >= 0)]
+        floor, level, amplitude = _floor(t, kinds, window.decay_time)
+    solution, fitted, _ = _exponential(t, amplitude, window.decay_time, floor)
+    above = _above(amplitude, floor, level)
     rate, error = solution.values[1] / window.decay_time, solution.error(1) / window.decay_time
     if not 0 < error < 0.3 * rate:
         return DecayFit(problem="No fit: the record does not fix the decay's rate.")
@@ -104,10 +103,35 @@ def _fit(time: Floats, envelope: NDArray[Any], window: Window) -> DecayFit:
     return DecayFit(float(rate), float(error), *backbone, varies, stretches, t, amplitude, fitted)
 
 
+def _floor(
+    t: Floats, kinds: list[tuple[str, Floats]], decay_time: float
+) -> tuple[str, float, Floats]:
+    """Its kind and level, and the amplitudes that go with that kind.
+
+    Where Q varies, it is fitted to the tail alone, lest it take up the misfit at the top.
+    """
+    height = kinds[0][1] - kinds[0][1][-len(t) // 8 :].mean()
+    for share in (1, 0.3, 0.1, 0.03):
+        tail = slice(int(np.argmax(height <= share * height[0])), None)
+        fits = [_exponential(t[tail], values[tail], decay_time, kind) for kind, values in kinds]
+        best = int(fits[-1][0].power < 1.1 * fits[0][0].power) * (len(fits) - 1)
+        solution, _, level = fits[best]
+        noise = np.median(np.abs(np.diff(height[tail], 2)))
+        if solution.likeness < WHITE or share * height[0] < 100 * noise or len(t[tail]) < 40:
+            break
+    return kinds[best][0], level, kinds[best][1]
+
+
+def _above(amplitude: Floats, floor: str, level: float) -> Floats:
+    if floor == "in quadrature":
+        return np.asarray(np.sqrt(np.maximum(amplitude**2 - level, 0)))
+    return amplitude - level
+
+
 def _exponential(
     t: Floats, amplitude: Floats, decay_time: float, floor: str
-) -> tuple[Solution, Floats, Floats]:
-    """The fit, its curve, and the data less its floor."""
+) -> tuple[Solution, Floats, float]:
+    """The fit, its curve, and its floor: a power if that is in quadrature."""
     ages, size = (t - t[0]) / decay_time, np.abs(amplitude).max()
 
     def curve(values: Floats) -> Floats:
@@ -121,12 +145,8 @@ def _exponential(
     solution = solve(
         differences(curve, amplitude / size, 1e-8), start, [0, 1] if floor == "none" else [0, 1, 2]
     )
-    level = solution.values[2]
-    if floor == "in quadrature":
-        above = np.sqrt(np.maximum(amplitude**2 - level * size**2, 0))
-    else:
-        above = amplitude - level * size
-    return solution, size * curve(solution.values), above
+    level = solution.values[2] * size ** (2 if floor == "in quadrature" else 1)
+    return solution, size * curve(solution.values), float(level)
 
 
 def _smooth_phase(time: Floats, envelope: NDArray[Any], decay_time: float) -> Floats:

@@ -251,7 +251,7 @@ class _Model:
         return np.array([f0, math.pi * f0 / rate, duffing, gain / (values[RATE] * self._volts)])
 
     def fitted(self, solution: Solution) -> Complexes:
-        return self._size * self.predict(solution.values).view(complex)
+        return np.asarray(self._size * self.predict(solution.values).view(complex))
 
     def misfit(self, solution: Solution) -> float:
         """Rows share their noise only with their nearest neighbours, and a flaw lasts longer."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from labctl.core.arrays import Complexes, Flags, Floats
 
 from .resonance import A1, CENTRE, DELAY, Points, Resonance
-from .sweep_search import Candidate, next_order, refit, search
+from .sweep_search import SLIGHT_BEND, Candidate, next_order, refit, search
 
 _FEWEST_POINTS = 10
 # Where the curve does not describe all of a sweep, it is fitted to the middle or to the foot.
@@ -146,7 +146,8 @@ def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
     for chosen in choices:
         if chosen.sum() < _FEWEST_POINTS or not (found := refit(whole, chosen, electrodes)):
             return
-        yield found
+        if found.is_white or not last.is_white:
+            yield found
         if last.is_white:
             return
         last = found
@@ -175,6 +176,9 @@ def _judged(found: Candidate, electrodes: bool) -> SweepFit:
     errors = solution.error_of(reported)
     if electrodes:
         errors = np.hypot(errors, reported(next_order(found)) - reported(solution.values))
+    elif not found.is_white and abs(curve.values[A1]) < SLIGHT_BEND:
+        # So slight a bend may be the flaw itself.
+        errors = np.hypot(errors, [curve.duffing * abs(curve.peak) ** 2, 0, curve.duffing])
     if not (found.is_determined and errors[0] < curve.f0 / curve.q):
         return _refused("the points do not fix the line width; use finer steps, or lower the drive")
     remarks = []

@@ -17,6 +17,8 @@ from .resonance import Points, Resonance
 from .sweep_starts import Start, mirrored, starts
 
 WORST_Q_ERROR = 0.2
+# In half-widths.
+SLIGHT_BEND = 0.2
 _OUTLIER = 5.0
 _MOST_MODES = 4
 # A term must leave noise, or else remove this share of what was left.
@@ -60,7 +62,7 @@ def search(points: Points, electrodes: bool) -> Candidate | None:
     for batch in (islice(found := starts(points), 1), found):
         ranked = sorted(batch, key=partial(_misfit_at, points))
         for candidate in filter(None, (_from_start(points, start) for start in ranked[:2])):
-            candidate = _extended(candidate, electrodes)
+            candidate = _pruned(_extended(candidate, electrodes))
             best = candidate if best is None or _beats(candidate, best) else best
         if best and best.is_white and best.solution.error(terms.LOG_Q) < 0.03:
             break
@@ -145,19 +147,41 @@ def _extended(best: Candidate, electrodes: bool) -> Candidate:
             return best
 
 
+def _pruned(best: Candidate) -> Candidate:
+    """Without the delay that a start brought along, if the data does not ask for it."""
+    solution = best.solution
+    if terms.DELAY in solution.free and (
+        abs(solution.values[terms.DELAY]) < 3 * solution.error(terms.DELAY)
+    ):
+        values, free = solution.values.copy(), [n for n in solution.free if n != terms.DELAY]
+        values[terms.DELAY] = 0
+        if (found := _fit(best.points, values, free, best.mirrored)) and _beats(found, best):
+            return found
+    return best
+
+
 def _extensions(best: Candidate, electrodes: bool) -> Iterator[tuple[Floats, Sequence[int]]]:
     """Those that promise enough, the most promising first."""
     solution, values = best.solution, best.solution.values
     backgrounds = [(first, first + 1) for first in (terms.BACKGROUND, terms.SLOPE, terms.BOW)]
-    chains = [backgrounds, _ELECTRODES, *([[(terms.DELAY,)]] if best.points.has_phase else [])]
+    chains: list[Sequence[tuple[int, ...]]] = [backgrounds]
+    chains += [[(terms.DELAY,)]] * best.points.has_phase
+    # A peak that hardly bends has no large travel to explain.
+    chains += [_ELECTRODES] * bool(electrodes or abs(values[terms.A1]) > SLIGHT_BEND)
     offers: list[tuple[float, Floats, tuple[int, ...]]] = []
     for chain in chains:
         if more := next((group for group in chain if group[0] not in solution.free), ()):
             offers.append((solution.with_more(_slopes(best, values, more))[0], values, tuple(more)))
     if len(best.curve.modes) < _MOST_MODES - 1:
         offers.append(_another_mode(best))
-    # Where there are electrodes, nothing else may stand in for their terms.
-    offers.sort(key=lambda offer: (not (electrodes and offer[2] in _ELECTRODES), -offer[0]))
+
+    def precedence(offer: tuple[float, Floats, tuple[int, ...]]) -> tuple[bool, float]:
+        """Nothing may stand in for electrodes, nor a sloping background for a cable's delay."""
+        gain, _, added = offer
+        favour = 1.5 if added == (terms.DELAY,) else 1
+        return not (electrodes and added in _ELECTRODES), -gain * favour
+
+    offers.sort(key=precedence)
     for gain, start, added in offers:
         if solution.is_worth(gain, len(added)):
             yield start, added

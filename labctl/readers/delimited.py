@@ -31,7 +31,10 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
         [split(x, layout.separator) for x in lines[layout.first :][:300]],
     )
     named = headings(above, layout)
-    width = max(layout.width, min(len(named), max(map(len, rows))), max(layout.numeric) + 1)
+    width = max(layout.width, min(len(named), max(map(len, rows))))
+    # Beyond the headings, a number after a comma is more likely the end of a decimal.
+    if not (named and layout.separator == ","):
+        width = max(width, max(layout.numeric) + 1)
     check_size(text.count("\n"), width)
     decimal = decimal or _decimal(rows, layout)
     frame = _parse(text[sum(map(len, above)) + len(above) :], layout.separator, width, decimal)

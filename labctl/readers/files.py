@@ -13,7 +13,6 @@ from .text_formats import read_text
 
 LARGEST_FILE = 4_000_000_000
 LARGEST_TEXT = 1_000_000_000
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_table(
@@ -66,9 +65,7 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_path
+    from ftfy import guess_bytes
 
-    if (found := from_path(path, cp_isolation=_ENCODINGS, threshold=1).best()) is None:
-        raise InputError("it is neither text nor a format that labctl knows")
-    text = str(found).removeprefix("\ufeff")
+    text = guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

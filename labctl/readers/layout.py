@@ -45,8 +45,9 @@ def find_layout(lines: list[str]) -> Layout:
     if not found:
         raise InputError("it holds no table of numbers")
     spaced, comma = found.get(SPACES), found.get(",")
+    most = max(layout.digits for layout in found.values())
     for mark in "\t;|":
-        if (layout := found.get(mark)) and layout.width > 1:
+        if (layout := found.get(mark)) and layout.width > 1 and 3 * layout.digits > most:
             mixed = spaced and spaced.wholly_numeric and spaced.digits > layout.digits
             return spaced if spaced and mixed else layout
     best = max(found.values(), key=lambda layout: (layout.digits, layout.separator == ","))

@@ -162,12 +162,14 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
             raise InputError(f"{path} was written by a newer labctl: upgrade to read it")
         left_open = is_left_open(path)
         abandoned = _is_abandoned(path, attributes, left_open)
+        # SWMR readers do not check this, and would wait for the missing part without end. A writer
+        # that ran out of room leaves such a file too, but commits no row that lies in that part.
+        closed = not left_open and attributes["status"] != "running"
+        if closed and file.id.get_filesize() > path.stat().st_size:
+            raise ValueError("its end is missing")
         if abandoned:
             attributes = ChainMap(ending_in_journal(file), attributes)
         fields = {name: str(attributes[name]) for name in _TEXTS}
-        # SWMR readers do not check this, and would wait for the missing part without end.
-        if not left_open and file.id.get_filesize() > path.stat().st_size:
-            raise ValueError("its end is missing")
         fields |= {name: json.loads(attributes[name]) for name in _JSON}
         streams = {
             name: Stream(

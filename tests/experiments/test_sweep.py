@@ -14,7 +14,7 @@ def test_finds_the_resonance_and_both_jumps(bench, route):
     assert results["jump_up"] == pytest.approx(189_360, abs=15)
     assert results["jump_down"] == pytest.approx(189_595, abs=15)
     assert abs(results["f0"] - F0) < 4 * results["f0_error"] < 3
-    assert abs(results["q"] - Q) < 4 * results["q_error"] < 10
+    assert abs(results["q"] - Q) < 4 * results["q_error"] < 0.01 * Q + 2
     assert results["warnings"] == []
     assert run.read("points")["direction"].tolist() == ["up"] * 161 + ["down"] * 161
 
@@ -46,13 +46,21 @@ def test_a_weak_drive_has_no_jumps(bench):
         ({"start": 150e3, "stop": 151e3}, "no resonance"),
         ({"dwell": "3 ms"}, "settled"),
         ({"vac": 1, "direction": "up"}, "both sides"),
-        ({"vdc": 45}, "both sides"),
+        ({"vdc": 45, "dwell": "20 ms"}, "No fit"),
     ],
 )
 def test_data_that_it_cannot_describe_gets_no_number(bench, settings, reason):
     results = bench.run("sweep", points=101, seed=1, **settings).results
     assert (results["f0"], results["q"]) == (None, None)
     assert reason in results["warnings"][0]
+
+
+def test_it_finds_a_resonance_anywhere_and_takes_its_dwell_from_q(bench):
+    """At 1 kPa, 1/Q is 1/20000 + 1000/162160, and the bias lowers Q by 0.9%."""
+    run = bench.run("sweep", start="20 kHz", stop="400 kHz", points=61, pressure="1 kPa", seed=1)
+    assert run.results["f0"] == pytest.approx(F0, abs=4 * run.results["f0_error"])
+    assert run.results["q"] == pytest.approx(0.991 / (1 / 20_000 + 1000 / 162_160), rel=0.01)
+    assert run.results["bench_time"] < 2
 
 
 def test_a_backward_range_is_refused(bench):

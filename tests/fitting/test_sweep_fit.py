@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labctl.fitting import find_jumps, fit_sweep
+from labctl.fitting import find_jumps, fit_sweep, flank_fit, half_power_fit
 
 F0, Q = 50_000.0, 800.0
 HALF_WIDTH = F0 / (2 * Q)
@@ -64,7 +64,7 @@ def test_the_drawn_curve_passes_through_the_data():
     assert np.nanmin(misses, axis=1).max() < 0.01
 
 
-@pytest.mark.parametrize("kind", ["noise", "flat", "slope", "two modes", "few", "nan"])
+@pytest.mark.parametrize("kind", ["noise", "flat", "slope", "few", "nan"])
 def test_what_is_no_resonance_gets_no_number(kind):
     rng = np.random.default_rng(6)
     frequency, one = sweep(0, rng)
@@ -72,10 +72,65 @@ def test_what_is_no_resonance_gets_no_number(kind):
         "noise": rng.normal(size=len(one)) + 1j * rng.normal(size=len(one)),
         "flat": np.ones_like(one),
         "slope": (frequency - F0) * 1e-3 + 1e-3j * rng.normal(size=len(one)),
-        "two modes": one + np.roll(one, 40),
         "few": one[:5],
         "nan": one * np.nan,
     }[kind]
     fit = fit_sweep(frequency[: len(response)], response)
     assert np.isnan([fit.f0, fit.q]).all()
     assert fit.problem.startswith("No fit")
+
+
+def line(frequency, f0=F0, q=Q):
+    return 1 / (1 + 1j * q * (frequency / f0 - f0 / frequency))
+
+
+KINDS = {
+    "peak": lambda f: line(f),
+    "notch": lambda f: 1 - 0.8 * line(f),
+    "skewed notch": lambda f: 1 - 0.6 * np.exp(0.5j) * line(f),
+    "large background": lambda f: line(f) + 30 * np.exp(1j),
+    "sloping background": lambda f: line(f) + 10j * f / F0 + (f - F0) / (20 * HALF_WIDTH),
+    "cable": lambda f: (1 - 0.5 * line(f)) * np.exp(-1j * (f - F0) / HALF_WIDTH),
+    "cable behind a peak": lambda f: line(f) * np.exp(-0.6j * (f - F0) / HALF_WIDTH),
+    "neighbour": lambda f: line(f) + 0.4 * line(f, F0 + 7 * HALF_WIDTH, 1.3 * Q),
+}
+
+
+@pytest.mark.parametrize("seen", [np.asarray, np.conj, np.abs], ids=lambda way: way.__name__)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_curve_needs_no_starting_values(kind, seen):
+    frequency = F0 + HALF_WIDTH * np.linspace(-11, 15, 501)
+    noise = 2e-3 * np.random.default_rng(7).normal(size=(501, 2)) @ [1, 1j]
+    fit = fit_sweep(frequency, 1e-6 * seen(KINDS[kind](frequency) + noise))
+    assert fit.q == pytest.approx(Q, rel=0.02)
+    assert abs(fit.q - Q) < 4 * fit.q_error
+    assert abs(fit.f0 - F0) < 4 * fit.f0_error
+
+
+def test_a_neighbouring_mode_is_reported():
+    frequency = F0 + HALF_WIDTH * np.linspace(-11, 15, 501)
+    (other,) = fit_sweep(frequency, KINDS["neighbour"](frequency)).other_modes
+    assert other == pytest.approx((F0 + 7 * HALF_WIDTH, 1.3 * Q), rel=0.01)
+
+
+@pytest.mark.parametrize("shift", [5, -5])
+def test_a_bent_peak_from_its_amplitude_alone(shift):
+    frequency, response = sweep(shift, np.random.default_rng(8), noise=1e-3)
+    fit = fit_sweep(frequency, abs(response - (0.03 - 0.02j)))
+    assert (fit.q, fit.duffing) == pytest.approx((Q, shift * HALF_WIDTH / 0.49), rel=0.02)
+
+
+def test_several_drives_share_one_curve():
+    rng, drives = np.random.default_rng(9), [1, 2, 3]
+    frequency, response = np.hstack([sweep(0.5 * drive**2, rng) for drive in drives])
+    drive = np.repeat(drives, len(frequency) // 3)
+    fit = fit_sweep(frequency.real, drive * response, drive)
+    assert (fit.q, fit.duffing) == pytest.approx((Q, 0.5 * HALF_WIDTH / 0.49), rel=0.01)
+
+
+def test_the_flank_gives_q_where_the_half_power_width_fails():
+    frequency, response = sweep(6, np.random.default_rng(10), noise=1e-4)
+    up = frequency[:241], abs(response - (0.03 - 0.02j))[:241]
+    assert flank_fit(*up)[1] == pytest.approx(Q, rel=0.02)
+    assert half_power_fit(*up)[1] < 0.6 * Q
+    assert half_power_fit(up[0], abs(line(up[0]))) == pytest.approx((F0, Q), rel=0.01)

@@ -70,7 +70,9 @@ def user(open_window):
 def test_every_experiment_runs_from_its_form(user):
     window = user.window
     for name, fields, result, charts in (
-        ("sweep", {"points": "61", "vac": "400 mV"}, "f0", 2),
+        ("sweep", {"points": "61", "vac": "400 mV"}, "f0", 5),
+        ("identify", {}, "q", 4),
+        ("q-vs-pressure", {"points": "3"}, "damping_pressure", 2),
         ("digits", {"count": "30"}, "accuracy", 4),
         ("accelerometer-test", {"parts": "12"}, "coverage", 6),
     ):

@@ -128,10 +128,10 @@ def test_an_overloaded_input_stops_the_drive(bench_file):
 
 
 def test_a_run_too_large_for_its_disk_is_refused(bench, monkeypatch):
-    size = bench.run("sweep", points=200, raw=True, vdc=0).path.stat().st_size
+    size = bench.run("sweep", points=200, raw=True, dwell=0.02).path.stat().st_size
     monkeypatch.setattr(shutil, "disk_usage", lambda path: Mock(free=64e6 + 0.9 * size))
     with pytest.raises(labctl.InputError, match=r"needs \d+ MB"):
-        bench.run("sweep", points=200, raw=True)
+        bench.run("sweep", points=200, raw=True, dwell=0.02)
 
 
 NUMBERS = [
@@ -145,14 +145,17 @@ NUMBERS = [
 @pytest.mark.parametrize(("name", "spec"), NUMBERS, ids=lambda each: getattr(each, "name", each))
 def test_each_bad_number_is_refused_by_name(bench, name, spec):
     # A bias of either sign is good, and so is none.
-    small = [] if spec.limit == "bias" else [-1, 1e-30]
+    small = [] if spec.name.startswith("vdc") else [-1, 1e-30]
+    needed = {"file": __file__} if "file" in find_experiment(name).model_fields else {}
     for value in ["nan", "inf", float("nan"), float("-inf"), -1e3, 1e30, 10**30, "3 mol", *small]:
         with pytest.raises(labctl.InputError) as refusal:
-            bench.validate(name, **{spec.name: value})
+            bench.validate(name, **needed | {spec.name: value})
         assert spec.name in refusal.value.fields
 
 
-def test_500_runs_leak_nothing():
+def test_500_runs_leak_nothing(monkeypatch):
+    # Each of glibc's arenas keeps some memory, which looks like a leak until all have been used.
+    monkeypatch.setenv("MALLOC_ARENA_MAX", "1")
     short = fixed(Set(bias=0.1), Play(tone(189e3, 0.1, 1e-3)))
 
     def use_after(runs):

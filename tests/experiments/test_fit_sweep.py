@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import labctl
+
+F0, Q = 2.5e6, 12_000
+HERTZ = F0 * (1 + np.linspace(-6, 7, 201) / Q)
+NOISE = 1e-5 * np.random.default_rng(1).normal(size=(201, 2)) @ [1, 1j]
+Z = 0.01 / (1 + 2j * Q * (HERTZ / F0 - 1)) + NOISE
+
+
+def write(header, *columns):
+    np.savetxt("sweep.csv", np.transpose(columns), delimiter=",", header=header, comments="")
+    return "sweep.csv"
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"),
+    [
+        ("Frequency (MHz),X (mV),Y (mV)", (HERTZ / 1e6, 1e3 * Z.real, 1e3 * Z.imag)),
+        ("f [Hz],R [V],Theta [deg]", (HERTZ, abs(Z), np.angle(Z, deg=True))),
+        ("freq_khz,mag_dB,phase_rad", (HERTZ / 1e3, 20 * np.log10(abs(Z)), -np.angle(Z))),
+        ("omega (rad/s),Amplitude (V)", (2 * np.pi * HERTZ, abs(Z))),
+        ("Frequency (Hz),Power (dBm)", (HERTZ[::-1], 10 * np.log10(20 * abs(Z[::-1]) ** 2))),
+        ("Frequency (Hz),PSD (V^2/Hz)", (HERTZ, abs(Z) ** 2)),
+    ],
+)
+def test_headings_say_what_each_column_is(bench, header, columns):
+    found = bench.run("fit-sweep", file=write(header, *columns)).results
+    assert (found["q"], found["q_half_power"]) == pytest.approx((Q, Q), rel=0.01)
+    assert found["f0"] == pytest.approx(F0, abs=1)
+    assert found["warnings"] == []
+
+
+def test_it_asks_where_the_file_does_not_say(bench):
+    file = write("", HERTZ / 1e9, Z.real, Z.imag)
+    with pytest.raises(labctl.InputError, match="--columns"):
+        bench.run("fit-sweep", file=file)
+    found = bench.run("fit-sweep", file=file, columns="frequency=1:GHz,x=2,y=3").results
+    assert found["f0"] == pytest.approx(F0, abs=1)
+
+
+def test_what_it_assumes_it_says(bench):
+    found = bench.run("fit-sweep", file=write("", HERTZ, 20 * np.log10(abs(Z)))).results
+    assert found["q"] == pytest.approx(Q, rel=0.01)
+    assert all(word in " ".join(found["warnings"]) for word in ("first column", "Hz", "dB"))
+
+
+def test_a_run_of_the_bench_is_a_file_like_any_other(bench):
+    run = bench.run("sweep", vac=0.05, points=61, seed=1)
+    found = bench.run("fit-sweep", file=run.path).results
+    assert found["q"] == pytest.approx(run.results["q"], rel=0.005)
+    assert "simulated" in found["warnings"][-1]
+
+
+def test_inspect_and_fit_from_the_command_line():
+    def printed(*arguments):
+        command = [sys.executable, "-m", "labctl", *arguments, "--json"]
+        return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    file = write("Frequency (Hz),R (V)", HERTZ, abs(Z))
+    seen = printed("inspect", file)
+    assert (seen["rows"], [column["unit"] for column in seen["columns"]]) == (201, ["Hz", "V"])
+    assert seen["columns"][0]["max"] == HERTZ.max()
+    done = printed("run", "fit-sweep", "--file", file)
+    assert done["results"]["q"] == pytest.approx(Q, rel=0.01)
+    assert labctl.load(Path(done["file"])).status == "finished"
