@@ -134,7 +134,8 @@ class Sweep(Experiment):
                 span = " to ".join(format_quantity(end(path.frequency), "Hz") for end in (min, max))
                 dwell = format_quantity(path.dwell, "s", 3)
                 recording.say(
-                    f"Found Q = {found.q:.3g} near {format_quantity(found.f0, 'Hz')}. "
+                    f"Found Q = {format_quantity(found.q, '', 3)} near "
+                    f"{format_quantity(found.f0, 'Hz')}. "
                     f"Sweeping {span}, {dwell} a point."
                 )
                 return path

@@ -137,6 +137,8 @@ class SweepResult(Result):
             ]
             heights = np.linspace(0, own.max(), 50)
             backbone = Line(self.f0 + self.duffing * heights**2, heights, "Backbone", guide=True)
-            plots.append(Plot("Residuals", parts, axis, Axis("", size.unit)))
+            # Points caught in mid-jump would leave no room for the rest.
+            reach = 4 * float(np.quantile(np.abs(left), 0.9)) + 1e-300
+            plots.append(Plot("Residuals", parts, axis, Axis("", size.unit, (-reach, reach))))
             plots.append(Plot("Resonance alone", [Points(frequency, own), backbone], axis, size))
         return plots

@@ -81,8 +81,8 @@ def test_the_bench_file_examples_are_valid():
 
 @pytest.mark.parametrize("name", experiment_names())
 def test_each_parameter_is_documented(name):
-    page = (ROOT / "docs/experiments.md").read_text("utf-8")
-    section = page.split(f"## `{name}`")[1].split("\n## ")[0]
+    manual = "\n# ".join(page.read_text("utf-8") for page in PAGES)
+    section = re.split(r"\n##? ", manual.split(f"## `{name}`")[1])[0]
     for spec in find_experiment(name).specs():
         assert spec.help
         assert f"`{spec.name}`" in section

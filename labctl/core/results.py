@@ -65,6 +65,8 @@ def readable(values: Mapping[str, Any], units: Mapping[str, str]) -> dict[str, s
 
 
 def _text(value: Any, error: float | None, unit: str) -> str:
+    if isinstance(value, list) and len(value) > 3 and all(isinstance(x, float) for x in value):
+        return f"{_text(value[0], None, unit)} … {_text(value[-1], None, unit)}"
     if isinstance(value, list):
         return "\n".join(_text(item, None, unit) for item in value)
     if isinstance(value, dict):

@@ -81,8 +81,13 @@ def format_quantity(value: float, unit: str, digits: int = 7) -> str:
 def format_estimate(value: float, error: float, unit: str) -> str:
     """Both in one unit, down to the error's second digit: `189145.61 ± 0.12 Hz`."""
     scale, unit = _display_unit(min(max(abs(value), error), 1e3 * error), unit)
-    decimals = max(0, 1 - math.floor(math.log10(error * scale)))
-    return f"{value * scale:.{decimals}f} ± {error * scale:.{decimals}f} {unit}".rstrip()
+    value, error, power = value * scale, error * scale, 0
+    if not 1e-3 <= (size := max(abs(value), error)) < 1e7 and not 1e-3 <= error < 1e3:
+        power = math.floor(math.log10(size))
+    value, error = value / 10.0**power, error / 10.0**power
+    decimals = max(0, 1 - math.floor(math.log10(error)))
+    both = f"{value:.{decimals}f} ± {error:.{decimals}f}"
+    return f"{f'({both})e{power}' if power else both} {unit}".rstrip()
 
 
 def _display_unit(size: float, unit: str) -> tuple[float, str]:

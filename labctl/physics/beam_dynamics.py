@@ -77,10 +77,13 @@ def orbit(
     peak = _integrate(constants, period / steps, steps, settling, section, stretching, path)
     if peak == 1:
         return Orbit(section[:0], path[:0], 1.0, math.nan, math.nan)
-    blocks = frequency * stretching[: cycles // 8 * 8].reshape(8, -1).mean(axis=1)
-    return Orbit(
-        section, path, peak, float(blocks.mean()), float(blocks.std(ddof=1) / math.sqrt(8))
+    # The deviation swells and shrinks as it turns. A smooth window averages that out.
+    blocks = stretching[: cycles // 4 * 4].reshape(4, -1)
+    whole, parts = (
+        frequency * np.average(values, -1, np.hanning(values.shape[-1] + 2)[1:-1] ** 2)
+        for values in (stretching, blocks)
     )
+    return Orbit(section, path, peak, float(whole), float(parts.std(ddof=1) / 2))
 
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")

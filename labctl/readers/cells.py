@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Decimal = Literal["point", "comma"]
 MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "?", "–", "—"}
+# Of a spreadsheet: no comment, though it starts like one.
+ERROR_CELL = r"#(?:N/A|[A-Z/0]+[!?])"
 _GROUPING = "['’ \u00a0\u202f\u2009]"
 _DIGITS = rf"\d{{1,3}}(?:(?:[.,]|{_GROUPING})\d{{3}})+(?:[.,]\d*)?|\d+[.,]?\d*|[.,]\d+"
 NUMBER = re.compile(
@@ -25,8 +27,12 @@ NUMBER = re.compile(
 _COULD_BE_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
+# As spreadsheets can show a negative number: (1.5) and 1.5-.
+_ACCOUNTING = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]+)-$"), r"-\1\2"
+
+
 def is_number(cell: str) -> bool:
-    found = NUMBER.fullmatch(cell) if len(cell) < 64 else None
+    found = NUMBER.fullmatch(re.sub(*_ACCOUNTING, cell)) if len(cell) < 64 else None
     return found is not None and (not found["unit"] or is_unit(found["unit"]))
 
 
@@ -52,7 +58,7 @@ def to_column(
     """For cells that were not all plain numbers. They stay text unless most are numbers."""
     import pandas as pd
 
-    cells = cells.fillna("").astype(str).str.strip()
+    cells = cells.fillna("").astype(str).str.strip().str.replace(*_ACCOUNTING, regex=True)
     filled = ~cells.str.lower().isin(MISSING)
     parts = cells.where(cells.str.len() < 64, "").str.extract(f"^{NUMBER.pattern}$").fillna("")
     units = {text: normal_unit(text) for text in parts["unit"].unique() if text and is_unit(text)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from labctl.core.errors import InputError
 
-from .cells import MISSING, Decimal, decimal_of, is_number, to_column
+from .cells import ERROR_CELL, MISSING, Decimal, decimal_of, is_number, to_column
 from .layout import SPACES, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
 
@@ -59,7 +59,7 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
 
     body = body.rstrip("\x1a\0")
     if any(mark in body for mark in "#!"):
-        body = re.sub(r"(?m)^[ \t]*(?:#(?![A-Z/0]+[!?]?(?:[\t;,]|$))|!).*", "", body)
+        body = re.sub(rf"(?m)^[ \t]*(?!{ERROR_CELL})[#!].*", "", body)
     first_line = separator.join(map(str, range(width + 1)))
     try:
         return pd.read_csv(

@@ -65,7 +65,7 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
 
 
 def _text(path: Path) -> str:
-    from ftfy import guess_bytes
+    from ftfy import fixes, guess_bytes
 
-    text = guess_bytes(path.read_bytes())[0].removeprefix("\ufeff")
+    text = fixes.fix_character_width(guess_bytes(path.read_bytes())[0].removeprefix("\ufeff"))
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -3,7 +3,8 @@
 import re
 
 _SPELLINGS = {
-    "V": "volt volts",
+    "V": "volt volts v",
+    "mV": "mv",
     "s": "second seconds sec secs",
     "Hz": "hertz hz",
     "kHz": "khz",
@@ -22,6 +23,7 @@ _SPELLINGS = {
     "Vpp": "vpp",
 }
 _NORMAL = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_CASE_LOST = {"MS": "ms", "NS": "ns", "MHZ": "MHz", "mhz": "MHz"}
 _UNIT = re.compile(
     r"[pnuµμmkMG]?(?:V(?:rms|pp|pk|p)?|Hz|s|m|A|W|Pa|F|N|S|[oO]hms?|Ω)(?:\^?2|²)?(?:/(?:s|Hz|V))?"
     r"|dB[a-zA-Zµ]{0,2}|deg|rad(?:/s)?|%|K|°C|degC|g|mbar|Torr|min|h|a\.u\."
@@ -34,7 +36,7 @@ _LETTERS = {"m", "A", "S", "F", "N", "K", "g", "h", "min", "W"}
 
 def normal_unit(text: str) -> str:
     text = text.strip().strip("()[]").strip()
-    return _NORMAL.get(text.lower(), text)
+    return _CASE_LOST.get(text) or _NORMAL.get(text.lower(), text)
 
 
 def is_unit(text: str) -> bool:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from labctl.core.errors import InputError
 
-from .cells import MISSING, NUMBER, is_number
+from .cells import ERROR_CELL, MISSING, NUMBER, is_number
 from .headings import is_unit, normal_unit, split_heading
 
 SPACES = " "
-_COMMENT = re.compile(r"^\s*(?:[#%!*]+|//)\s*")
+_COMMENT = re.compile(rf"^\s*(?!{ERROR_CELL})(?:[#%!*]+|//)\s*")
 _RULE = re.compile(r"[-=_*+|\s,;]*")
 _SAMPLE_LINES = 200
 
@@ -92,8 +92,20 @@ def _try(lines: list[str], separator: str) -> Layout | None:
                 cell for row, mark in kept for cell, yes in zip(row, mark, strict=True) if yes
             ]
             digits = sum(map(str.isdigit, "".join(numbers)))
+            first -= _flawed_rows(lines[max(0, first - 4) : first], separator, width, usual)
             return Layout(separator, first, width, numeric, digits, not texts)
     return None
+
+
+def _flawed_rows(above: list[str], separator: str, width: int, usual: set[int]) -> int:
+    """How many lines between the headings and the first clean row are data with a bad cell."""
+    for count, line in enumerate(reversed(above)):
+        row = split(line, separator)
+        if not any(is_number(row[n]) for n in usual if n < len(row)):
+            return count if len(row) == width else 0
+        if _COMMENT.match(line) or len(row) > width:
+            break
+    return 0
 
 
 def headings(above: list[str], layout: Layout) -> list[tuple[str, str]]:
@@ -105,7 +117,8 @@ def headings(above: list[str], layout: Layout) -> list[tuple[str, str]]:
     if not rows or not rows[-1]:
         return []
     if len(rows) == 2 and rows[0] and _is_unit_row(rows[1], layout):
-        units = [*map(normal_unit, rows[1]), *[""] * len(rows[0])]
+        units = ["" if cell in MISSING else normal_unit(cell) for cell in rows[1]]
+        units += [""] * len(rows[0])
         named = map(split_heading, rows[0])
         return [(name, unit or own) for (name, own), unit in zip(named, units, strict=False)]
     return list(map(split_heading, rows[-1]))

@@ -49,7 +49,9 @@ def as_decay(table: Table, columns: str) -> Measurement:
     chooser = _Chooser(table, columns, "time=1:ms,signal=2")
     axis = chooser.axis("time")
     chooser.response("signal")
-    seconds = axis.values * _factor(axis, axis.unit or chooser.assume(axis, "s"), "s")
+    # No time is in siemens.
+    unit = axis.unit.replace("S", "s") or chooser.assume(axis, "s")
+    seconds = axis.values * _factor(axis, unit, "s")
     return chooser.measurement(seconds, always_magnitude=False)
 
 
@@ -76,10 +78,8 @@ class _Chooser:
             if not found and len(full) == 2 and _is_stepped(full[0].values):
                 found = full[:1]
                 self._notes.append(f"The first column was taken as the {role}.")
-            if not found or any(not np.array_equal(c.values, found[0].values) for c in found):
-                raise ask_for_columns(
-                    self._table, f"no one column is clearly the {role}", self._example
-                )
+            if not found or not all(_are_alike(column, found[0]) for column in found[1:]):
+                raise self._ask(f"no one column is clearly the {role}")
             self._roles[role] = found[0]
         return self._roles[role]
 
@@ -88,26 +88,22 @@ class _Chooser:
         if all([self.look_for("x"), self.look_for("y")]):
             return
         if not self._free_choice and roles.keys() & {"x", "y"}:
-            raise ask_for_columns(self._table, "x and y go together", self._example)
+            raise self._ask("x and y go together")
         self._roles = roles = before
         self.look_for("phase")
         if not (roles.get("signal") or self.look_for("amplitude")):
             used = [column.values for column in roles.values()]
             rest = [c for c in measured(self._table) if not any(c.values is v for v in used)]
-            if (
-                len(
-                    rest := [
-                        column
-                        for column in rest
-                        if np.nanmin(column.values) < np.nanmax(column.values)
-                    ]
-                )
-                != 1
-            ):
-                raise ask_for_columns(
-                    self._table, "no one column is clearly the response", self._example
-                )
+            rest = [c for c in rest if np.nanmin(c.values) < np.nanmax(c.values)]
+            if len(rest) != 1:
+                raise self._ask("no one column is clearly the response")
+            lone = lone_role == "amplitude" and "phase" not in roles
+            if lone and rest[0] in candidates(self._table, "x"):
+                raise self._ask(f"{rest[0].name} looks like x, and there is no y to go with it")
             roles[lone_role] = rest[0]
+
+    def _ask(self, why: str) -> InputError:
+        return ask_for_columns(self._table, why, self._example)
 
     def assume(self, column: Column, unit: str) -> str:
         self._notes.append(f"{column.name} has no unit, and was taken to be in {unit}.")
@@ -152,6 +148,10 @@ class _Chooser:
                 )
             unit = self.assume(phase, "deg" if largest > 2 * math.tau else "rad")
         return np.asarray(phase.values * _factor(phase, unit, "rad"))
+
+
+def _are_alike(one: Column, other: Column) -> bool:
+    return np.array_equal(one.values, other.values, equal_nan=True)
 
 
 def _is_stepped(values: Floats) -> bool:

@@ -12,7 +12,7 @@ MOST_VALUES = 200_000_000
 MOST_COLUMNS = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Column:
     """Numbers, with NaN for an empty cell, or else text. `unit` is the file's own, or empty."""
 

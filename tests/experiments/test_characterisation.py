@@ -113,3 +113,14 @@ def test_dynamics_of_the_reference_beam(bench):
 def test_a_plain_resonance_forgets_at_its_own_decay_rate(bench):
     found = bench.run("dynamics", vac=0.01, points=2, vac_to=0.02, cycles=4000).results
     assert found["lyapunov"] == pytest.approx(-np.pi * NATURAL / 1500, rel=0.02)
+
+
+def test_two_wells_give_chaos(bench_file):
+    """These make the beam x'' + x' / 4 - x + x^3 = 0.4 sin t, which is known to be chaotic."""
+    stiff = "[setups.beam.model]\ncubic = 400\n"
+    settings = {"vdc": 317.2, "frequency": 190_860, "pressure": 40_500, "vac_to": 14, "points": 14}
+    run = labctl.run("dynamics", bench=bench_file(add=stiff), vac=6.38, **settings)
+    assert run.results["lyapunov"] > 4 * run.results["lyapunov_error"] > 0
+    assert run.results["chaos_margin"] < 0
+    assert run.read("drives")["lyapunov"][0] < 0
+    assert 3.5 < run.results["chaos_from"] < 6.5

@@ -59,6 +59,7 @@ def test_any_text_is_read_or_refused_by_a_message(text):
         "f [Hz];R [V]\n1.000,5;0,5\n2.000,25;-1,5E-3\n3.000,125;2\n",
         'f (Hz),R (V)\n"1,000.5",0.5\n"2,000.25",−0.0015\n"3,000.125",2\n',
         "f,R\nHz,V\n1000.5,0.5\n2000.25,-0.0015\n,\n3000.125,2\n",
+        "f (HZ),R (v)\n-,V\n1000.5,0.5\n2000.25,(0.0015)\n3000.125,2\n",
         "f\tR\n1000.5 Hz\t0.5 V\n2.00025 kHz\t-1.5 mV\n3000.125 Hz\t2 V\n",
         "% f / Hz   R / V\n  1000.5   0.5\n  2000.25  -1.5D-3\n  3000.125  2\n",
         "#Procedure: <Sweep>\n#Parameters:\n#\tPoints: 3\n#Data:\nf (Hz),R (V)\n1000.5,0.5\n"
@@ -83,6 +84,12 @@ def test_texts_as_people_type_them(text):
 def test_what_is_ambiguous_or_too_large_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!", "about 1"])
+def test_a_bad_cell_in_the_first_row_costs_only_itself(cell):
+    time, signal = read(f"t (ms),R (V)\n{cell},5.0\n2,6.0\n3,7.0\n4,8.0\n").columns
+    assert (time.unit, time.filled, signal.values.tolist()) == ("ms", 3, [5, 6, 7, 8])
 
 
 def spreadsheet():
