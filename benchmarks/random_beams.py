@@ -33,6 +33,8 @@ def draw(rng):
     }
     setup = tomllib.loads(template_text())["setups"]["beam"]
     setup |= {"model": model, "resonance": f0 * rng.uniform(0.99, 1.01)}
+    # The pull-in guard would take a nominal Q above the model's at its word.
+    setup["q"] = 50
     return setup, float(vac), {"f0": f0, "q": q, "duffing": 3 / 8 * f0 * cubic / softening / 25}
 
 

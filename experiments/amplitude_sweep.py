@@ -107,9 +107,11 @@ class AmplitudeSweep(Experiment):
 
     def analyse(self, recording: Recording) -> Iterator[Hysteresis | Level]:
         drive = self._drives
-        response = np.empty(len(drive), complex)
+        response, creep = np.empty((2, len(drive)), complex)
         for n, unit in enumerate(recording):
             response[n] = z = unit.envelope.after(unit.duration * 2 / 3).values.mean()
+            middle = unit.envelope.between(unit.duration / 3, unit.duration * 2 / 3)
+            creep[n] = z - middle.values.mean()
             direction = "up" if n < self.points else "down"
             yield Level(
                 unit=n, drive=drive[n], direction=direction, amplitude=abs(z), phase=np.angle(z)
@@ -129,10 +131,15 @@ class AmplitudeSweep(Experiment):
             for way, sign in ((rising, 1), (~rising, -1))
         )
         none = "No hysteresis shows. Raise vac, or move the frequency to where the peak bends."
+        warnings, steps = [] if looped else [none], np.diff(response, prepend=0)
+        # A response that never settles makes a third of each step in that last third.
+        if np.median((creep / (steps + 1e-30)).real) > 0.15 and np.median(abs(steps)) > 2 * noise:
+            up = down = math.nan
+            warnings = ["The points had not settled, so jumps cannot be told. Raise dwell."]
         yield Hysteresis(
             jump_up=up,
             jump_down=down,
-            warnings=[] if looped else [none],
+            warnings=warnings,
             drive=drive,
             response=response,
         )

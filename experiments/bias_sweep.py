@@ -35,6 +35,8 @@ from .resonator import Searching
 
 # The share of f0 by which it may stray from where the last points lead one to expect it.
 _STRAY = 0.01
+# Of the bias at which f0 would reach zero. Unequal gaps pull in before that.
+_SAFE_SHARE = 0.7
 
 
 class AtBias(Row):
@@ -82,6 +84,22 @@ class Softening(Result):
         ]
 
 
+def _squared_f0(rows: list[AtBias], bias: float) -> float:
+    line = np.polyfit([row.bias**2 for row in rows], [row.f0**2 for row in rows], 1)
+    return float(np.polyval(line, bias**2))
+
+
+def _danger(rows: list[AtBias], lost: list[float], bias: float) -> str:
+    """Why this bias should not be tried, if so."""
+    if rows and lost and abs(bias) > abs(lost[-1]) > max(abs(row.bias) for row in rows):
+        return "the resonance was lost at the last bias, as it would be near pull-in"
+    if len({abs(row.bias) for row in rows}) > 1 and _squared_f0(rows, bias / _SAFE_SHARE) <= 0:
+        return f"that is more than {_SAFE_SHARE:.0%} of the pull-in to which f0 is heading"
+    if len(lost) > 1 and not rows:
+        return "no resonance showed at the first two"
+    return ""
+
+
 class BiasSweep(Searching):
     """Measure f0 against the bias, for the spring softening and a calibration of the travel.
 
@@ -117,14 +135,18 @@ class BiasSweep(Searching):
 
     def analyse(self, recording: Recording) -> Iterator[Softening | AtBias]:
         rows: list[AtBias] = []
-        lost = []
+        lost: list[float] = []
+        warnings = []
         for bias in np.linspace(self.vdc_from, self.vdc, self.points).tolist():
+            if reason := _danger(rows, lost, bias):
+                warnings.append(f"It stopped short of {format_quantity(bias, 'V', 4)}: {reason}.")
+                break
             recording.stage(partial(list, [Set(bias=bias)]))
             try:
                 found = self.prober.find(recording, *self._expected_range(rows, bias))
                 fit = self.prober.measure(recording, found, q_error=0.005).fit
             except NoResonance:
-                lost.append(format_quantity(bias, "V", 4))
+                lost.append(bias)
                 continue
             numbers = {
                 name: getattr(fit, name)
@@ -135,9 +157,10 @@ class BiasSweep(Searching):
             yield Softening(rows=tuple(rows))
         if len({abs(row.bias) for row in rows}) < 3:
             raise NoResonance(
-                "the resonance showed at fewer than three biases. Widen the range, or raise vac."
+                "the resonance showed at fewer than three biases. "
+                + "".join(warnings or ["Widen the range, or raise vac."])
             )
-        warnings = [f"No resonance showed at {', '.join(lost)}."] * bool(lost)
+        warnings += [f"No resonance showed at {format_quantity(v, 'V', 4)}." for v in lost]
         fitted = self._fitted(rows, warnings)
         yield Softening(rows=tuple(rows), warnings=warnings, **fitted)
 
@@ -150,10 +173,7 @@ class BiasSweep(Searching):
     def _expected_range(self, rows: list[AtBias], bias: float) -> tuple[float, float]:
         if len({abs(row.bias) for row in rows}) < 2:
             return self.span
-        square = np.polyval(
-            np.polyfit([row.bias**2 for row in rows], [row.f0**2 for row in rows], 1), bias**2
-        )
-        f0, reach = math.sqrt(max(float(square), rows[-1].f0 ** 2 / 4)), max(_STRAY, 3 / rows[-1].q)
+        f0, reach = math.sqrt(_squared_f0(rows, bias)), max(_STRAY, 3 / rows[-1].q)
         return float(f"{f0 * (1 - reach):.6g}"), float(f"{f0 * (1 + reach):.6g}")
 
     def _fitted(self, rows: list[AtBias], warnings: list[str]) -> dict[str, float]:

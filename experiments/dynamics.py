@@ -33,7 +33,7 @@ Rate = Annotated[float, Unit("1/s")]
 # In decay times.
 _SETTLING = 10
 _FEWEST_SETTLING_CYCLES = 300
-_MOST_CYCLES = 2e9
+_MOST_CYCLES = 1e8
 _SECTION_SHOWN = 40
 _SCAN = 40
 
@@ -60,6 +60,7 @@ class DynamicsResult(Result):
     chaos_margin: float
     """Minus that exponent over the beam's own decay rate: 1 for a plain resonance, 0 at the edge.
     """
+    chaos_margin_error: float
     chaos_from: Volts
     """The lowest drive of the diagram that is chaotic."""
     warnings: list[str] = Field(default_factory=list)
@@ -91,8 +92,8 @@ class Dynamics(Experiment):
     """The end of the bifurcation diagram. Default: the dynamic pull-in."""
     points: int = Field(80, ge=2, le=5000)
     """Drives in that diagram."""
-    cycles: int = Field(2000, ge=80, le=1_000_000)
-    """Of each orbit, after it has settled."""
+    cycles: int | None = Field(None, ge=80, le=1_000_000)
+    """Of each orbit, after it has settled. Default: 24 decay times, from 2,000 to 100,000."""
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:
         from labctl.physics.beam_dynamics import orbit, static_pull_in
@@ -105,14 +106,14 @@ class Dynamics(Experiment):
         )
         decay = math.pi * beam.natural_frequency / q
         settling = max(_FEWEST_SETTLING_CYCLES, math.ceil(_SETTLING * frequency / decay))
-        if (settling + self.cycles) * (self.points + _SCAN) * max(
-            1, beam.natural_frequency / frequency
-        ) > _MOST_CYCLES / 20:
+        cycles = self.cycles or int(np.clip(24 * frequency / decay, 2000, 100_000))
+        swings = (settling + cycles) * max(1, beam.natural_frequency / frequency)
+        if swings * (self.points + _SCAN) > _MOST_CYCLES:
             raise InputError(
                 "this would take more than 100 million cycles: lower points, cycles or Q"
             )
 
-        def at(vac: float, cycles: int = self.cycles) -> "Orbit":
+        def at(vac: float, cycles: int = cycles) -> "Orbit":
             recording.say()
             return orbit(beam, frequency, vac, self.vdc, q, settling, cycles)
 
@@ -124,7 +125,7 @@ class Dynamics(Experiment):
                 self.vac_to or np.nan_to_num(0.999 * pull_in, nan=2 * self.vac) or self.vac,
                 self.points + 1,
             )[1:]
-            chosen, *orbits = pool.map(at, [self.vac, *drives.tolist()])
+            chosen, orbits = at(self.vac), list(pool.map(lambda v: _thinned(at(v)), drives))
         for vac, found in zip(drives, orbits, strict=True):
             yield AtDrive(
                 vac=vac,
@@ -145,6 +146,7 @@ class Dynamics(Experiment):
             lyapunov=chosen.lyapunov,
             lyapunov_error=chosen.lyapunov_error,
             chaos_margin=-chosen.lyapunov / decay,
+            chaos_margin_error=chosen.lyapunov_error / decay,
             chaos_from=next(chaotic, math.nan),
             warnings=["At this vac the beam pulls in."] * (chosen.peak == 1),
             figures=(self._equilibria(highest), *_figures(chosen, drives, orbits)),
@@ -165,6 +167,12 @@ class Dynamics(Experiment):
 
 def _travel(found: "Orbit") -> float:
     return float(np.abs(found.path[:, 0]).max()) if len(found.path) else math.nan
+
+
+def _thinned(found: "Orbit") -> "Orbit":
+    """With only what the diagram needs."""
+    farthest = np.argsort(np.abs(found.path[:, 0]))[-1:]
+    return found._replace(path=found.path[farthest], section=found.section[-_SECTION_SHOWN:].copy())
 
 
 def _lowest(pulls_in: Callable[[float], bool], highest: float) -> float:
@@ -190,7 +198,7 @@ def _figures(chosen: "Orbit", drives: np.ndarray, orbits: list["Orbit"]) -> Iter
         Axis(travel.label, span=(-reach, reach)),
         Axis(speed.label, span=(-reach, reach)),
     )
-    sections = [found.section[-_SECTION_SHOWN:, 0] for found in orbits]
+    sections = [found.section[:, 0] for found in orbits]
     yield Plot(
         "Bifurcation diagram",
         [Points(np.repeat(drives, list(map(len, sections))), np.concatenate(sections))],

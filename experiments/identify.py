@@ -21,6 +21,7 @@ from labctl import (
     Unit,
     Volts,
 )
+from labctl.bench.twin import WORST_MISFIT
 from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity
 
@@ -29,7 +30,6 @@ from .resonator import AtOnePoint
 
 _Q_ERROR, _DUFFING_ERROR = 0.0025, 0.007
 _CHECK_SYMBOLS = 16
-_WORST_MISFIT = 0.05
 _MOST_SHOWN = 4000
 
 
@@ -97,7 +97,7 @@ class Identify(AtOnePoint):
         predicted, misfit = fit.predict(check)
         seen: Complexes = np.concatenate([record.rows for record in records])
         warnings = []
-        if max(misfit, fit.misfit) > _WORST_MISFIT:
+        if max(misfit, fit.misfit) > WORST_MISFIT:
             warnings.append(
                 f"The twin misses {max(misfit, fit.misfit):.0%} of the response, so do not "
                 "trust it. Another mode may be near, or the drive too strong."

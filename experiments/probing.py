@@ -8,6 +8,7 @@ import numpy as np
 
 from labctl import Carrier, InputError, LabctlError, Play, Recording, Step
 from labctl.bench import BeamSetup
+from labctl.core.arrays import Complexes
 from labctl.core.units import format_quantity
 
 if TYPE_CHECKING:
@@ -46,8 +47,8 @@ def around(setup: BeamSetup, share: float) -> tuple[float, float]:
 class Prober:
     """No drive exceeds `volts`, and each is chosen from what the last one showed."""
 
-    def __init__(self, setup: BeamSetup, volts: float) -> None:
-        self._setup, self._volts = setup, volts
+    def __init__(self, setup: BeamSetup, volts: float, may_widen: bool = False) -> None:
+        self._setup, self._volts, self._may_widen = setup, volts, may_widen
 
     def outlook(self, low: float, high: float) -> Iterator[Step]:
         """The first search, which is as far as anything is known."""
@@ -57,11 +58,13 @@ class Prober:
         from labctl.fitting.spectrum import locate_resonance
 
         middle, ceiling = (low + high) / 2, self._setup.sample_rate / 4.1
-        # A broad peak does not show both its sides in a narrow range.
+        # A broad peak does not show both its sides in a narrow range. But a range that the user
+        # chose may be meant to keep clear of another mode.
         wider = min(low, 0.94 * middle), min(max(high, 1.06 * middle), max(high, ceiling))
-        tries = [(low, high, self._volts / 10, 1), (low, high, self._volts, 1)]
+        ranges = [(low, high), *[wider] * self._may_widen]
+        tries = [(*span, self._volts / n, 1) for span in ranges for n in (10, 3, 1)]
         # A narrow line that is driven weakly needs a slow chirp.
-        tries += [(*wider, self._volts, 1), *((low, high, self._volts, n) for n in _SLOWER)]
+        tries += [(low, high, self._volts, n) for n in _SLOWER]
         for attempt in dict.fromkeys(tries):
             drives, half_bands = self._search_drives(*attempt)
             if attempt[-1] > 1 and sum(drive.duration for drive in drives) > _LONGEST:
@@ -131,6 +134,25 @@ class Prober:
         return [
             Record(d, unit.envelope.values, rate) for unit, d in zip(units, drives, strict=True)
         ]
+
+    def glance(self, centre: float) -> Carrier:
+        """One chirp across the demodulator's whole band."""
+        half = 1.2 * _HALF_BAND / self.row_time(centre)
+        return self._chirp(centre, half, self._volts, 2 * _CHIRP, 2 * _LISTEN)
+
+    def fit_glance(self, drive: Carrier, envelope: Complexes) -> "EnvelopeFit | None":
+        from labctl.fitting.envelope import EnvelopeFit, Record, fit_envelope
+        from labctl.fitting.spectrum import locate_resonance
+
+        records = [Record(drive, envelope, self._setup.sample_rate)]
+        half = _HALF_BAND / self.row_time(drive.frequency)
+        # A line that fills the band does not stand out of it.
+        broad = EnvelopeFit(drive.frequency, drive.frequency / half, 1)
+        try:
+            fit = fit_envelope(records, locate_resonance(records, [half]) or broad)
+        except (ArithmeticError, ValueError):
+            return None
+        return fit if fit.clarity > _CLEAR and fit.q_error < 0.3 * fit.q else None
 
     def row_time(self, frequency: float) -> float:
         from labctl.dsp.demodulation import decimation_for

@@ -46,7 +46,8 @@ class Searching(Experiment):
 
     @property
     def prober(self) -> Prober:
-        return Prober(self.beam, self.vac or self.setup.limits.drive / 5)
+        volts = self.vac or self.setup.limits.drive / 5
+        return Prober(self.beam, volts, may_widen=not (self.start or self.stop))
 
     @property
     def span(self) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from .core.errors import (
     Tripped,
 )
 from .core.plots import Axis, Bars, Image, Line, Plot, Points
-from .core.results import Result, Row
+from .core.results import Result, Row, Rows
 from .core.steps import Ask, LoadPart, Measure, Play, Set, Step, Together, Wait
 from .core.units import (
     Acceleration,
@@ -73,6 +73,7 @@ __all__ = [
     "Recording",
     "Result",
     "Row",
+    "Rows",
     "Run",
     "Seconds",
     "Set",

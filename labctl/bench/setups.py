@@ -156,6 +156,11 @@ class BeamSetup(Setup):
         return self.twin_travel or math.inf
 
     @property
+    def travel_is_guessed(self) -> bool:
+        """A twin knows the response. Only a calibration or the geometry makes travel of that."""
+        return bool(self.twin) and not (self.travel_gain or "gap" in self.model.model_fields_set)
+
+    @property
     def trip_level(self) -> float:
         return min(super().trip_level, self.travel_limit * (self.travel_gain or math.inf))
 

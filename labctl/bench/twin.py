@@ -2,6 +2,7 @@
 
 import cmath
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,55 +10,60 @@ from labctl.core.errors import InputError
 from labctl.core.units import parse_quantity
 from labctl.physics import Beam
 
+WORST_MISFIT = 0.05
 # What the simulated chamber holds until a run sets it.
 _USUAL_PRESSURE = 100.0
 
 
 def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any]:
-    """The beam that would have given the run, with the geometry of any `model` that is stated."""
+    """A set-up's table, with the beam that would have given its twin's run."""
     from labctl.storage import load
 
     try:
         run = load(folder / str(table["twin"]))
+        found, bias = run.results, run.parameters.get("vdc", 0)
+        if run.experiment != "identify" or run.status != "finished" or not bias:
+            raise InputError(f"{run.path} is not a finished run of identify")
+        if found["check_error"] > WORST_MISFIT:
+            raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
     except InputError as error:
         raise InputError(fields={f"{within}.twin": str(error)}) from None
-    found, bias = run.results, abs(run.parameters.get("vdc", 0))
-    if run.experiment != "identify" or run.status != "finished" or not bias:
-        raise InputError(fields={f"{within}.twin": f"{run.path} is not a finished run of identify"})
     geometry = Beam.parse(table.get("model", {}), f"{within}.model")
-    gamma, q = geometry.gamma, found["q"]
-    if calibrated := table.get("travel_gain"):
-        travel_per_volt = found["gain"] / parse_quantity(str(calibrated), "V")
-        gamma = travel_per_volt / (2 * q * bias + 4 * travel_per_volt * bias**2)
-    if (softening := 1 - 4 * gamma * bias**2) <= 0:
-        raise InputError(
-            fields={f"{within}.model": "this geometry would pull in at the twin's bias"}
-        )
-    travel_gain = found["gain"] * softening / (2 * q * gamma * bias)
-    q_scale = q / math.sqrt(softening) / geometry.q(found["pressure"] or _USUAL_PRESSURE)
-    model = geometry.model_dump() | {
-        "youngs_modulus": geometry.youngs_modulus * geometry.gamma / gamma,
-        "natural_frequency": found["f0"] / math.sqrt(softening),
-        "cubic": 8 / 3 * found["duffing"] * travel_gain**2 * softening / found["f0"]
-        + 8 * gamma * bias**2,
-        "intrinsic_q": geometry.intrinsic_q * q_scale,
-        "damping_pressure": geometry.damping_pressure * q_scale,
-    }
+    stated_gain = table.get("travel_gain") and parse_quantity(str(table["travel_gain"]), "V")
+    model, travel_gain = matching_beam(found, bias, geometry, stated_gain)
     # At resonance the travel lags the force by a right angle, and the force has the bias's sign.
-    lead = cmath.phase(
-        1j * math.copysign(1, run.parameters["vdc"]) * cmath.rect(1, found["gain_phase"])
-    )
+    lead = cmath.phase(cmath.rect(math.copysign(1, bias), found["gain_phase"] + math.pi / 2))
     readout = {"gain": travel_gain, "phase": lead}
     readout |= {name: found[name] for name in ("noise", "feedthrough", "feedthrough_phase")}
-    defaults = {
+    table = {"pressure": found["pressure"]} | table
+    pressure = table["pressure"] and parse_quantity(str(table["pressure"]), "Pa")
+    return table | {
         "resonance": found["f0"],
-        "q": q,
-        "pressure": found["pressure"],
-        "feedthrough": found["feedthrough"],
-    }
-    derived = {
-        "model": model,
+        "q": model.q(pressure or _USUAL_PRESSURE),
+        "model": model.model_dump(exclude_unset=True),
         "simulation": readout | table.get("simulation", {}),
         "twin_travel": found["largest_response"] / travel_gain,
     }
-    return defaults | table | derived
+
+
+def matching_beam(
+    found: Mapping[str, Any], bias: float, geometry: Beam, travel_gain: float | None
+) -> tuple[Beam, float]:
+    """The beam with this f0, q, duffing and gain at this pressure, and its travel_gain."""
+    gamma, q, bias = geometry.gamma, found["q"], abs(bias)
+    if travel_gain:
+        travel_per_volt = found["gain"] / travel_gain
+        gamma = travel_per_volt / (2 * q * bias + 4 * travel_per_volt * bias**2)
+    if (softening := 1 - 4 * gamma * bias**2) <= 0:
+        raise InputError(f"the set-up's model would pull in at {bias:g} V, but the device did not")
+    travel_gain = found["gain"] * softening / (2 * q * gamma * bias)
+    q_scale = q / math.sqrt(softening) / geometry.q(found["pressure"] or _USUAL_PRESSURE)
+    stiffening = 8 / 3 * found["duffing"] * travel_gain**2 * softening / found["f0"]
+    changes = {
+        "youngs_modulus": geometry.youngs_modulus * geometry.gamma / gamma,
+        "natural_frequency": found["f0"] / math.sqrt(softening),
+        "cubic": stiffening + 8 * gamma * bias**2,
+        "intrinsic_q": geometry.intrinsic_q * q_scale,
+        "damping_pressure": geometry.damping_pressure * q_scale,
+    }
+    return geometry.model_copy(update=changes), travel_gain

@@ -42,6 +42,11 @@ class Prompt:
 
     text: str
     wants_reply: bool = False
+    wants_drawing: bool = False
+    """The window then offers a pad, and replies with DRAWING and a PNG in base 64."""
+
+
+DRAWING = "data:image/png;base64,"
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, get_origin
+from typing import Any, ClassVar, NamedTuple, get_origin
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import ConfigDict
 from pydantic_core import to_json
 
+from .arrays import Columns
 from .declared import Declared
+from .errors import InputError
 from .plots import Plot
 from .units import format_estimate, format_quantity
 
@@ -48,6 +51,19 @@ class Row(Declared):
 
     model_config = ConfigDict(allow_inf_nan=True)
     table: ClassVar[str]
+
+    @classmethod
+    def many(cls, **columns: ArrayLike) -> "Rows":
+        """Many lines at once, from an array or a single value for each field."""
+        if columns.keys() != cls.model_fields.keys():
+            raise InputError(f"the columns of {cls.__name__} are {', '.join(cls.model_fields)}")
+        arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in columns.values()))
+        return Rows(cls, {name: array.ravel() for name, array in zip(columns, arrays, strict=True)})
+
+
+class Rows(NamedTuple):
+    kind: type[Row]
+    columns: Columns
 
 
 def _plain(value: object) -> object:

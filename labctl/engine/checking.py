@@ -9,12 +9,14 @@ from labctl.bench.travel import PullIn, check_travel
 from labctl.core.errors import InputError, LimitError
 from labctl.core.steps import Action, Measure, Play
 from labctl.core.units import format_quantity
-from labctl.storage.naming import writable_folder
+from labctl.storage.naming import DEFAULT_FOLDER, writable_folder
 from labctl.storage.run_log import RESERVE
 
 from .experiment import Experiment
 from .request import Request
 from .tasks import Preview, Stage, check_plan
+
+_BEYOND_TWIN = ", which is more than its twin has seen"
 
 
 def check_request(
@@ -25,6 +27,8 @@ def check_request(
     expected = Stage(lambda: chain(experiment.plan(), experiment.outlook()))
     if past:
         past.check(plan)
+    if not (past and request.plays):
+        writable_folder(request.options.out)
     if not request.plays:
         _check_disk(request, 0)
         return _counted(plan), _counted(expected)
@@ -37,8 +41,8 @@ def check_request(
     _check_disk(request, left * (whole.bytes + request.options.raw * whole.raw_bytes))
     seconds = format_quantity(left * whole.bench_time, "s", digits=3)
     travel = _check_travel(request, file, expected, say)
-    about = "about " * experiment.has_stages
-    say(f"Plan checked: {about}{seconds} of drive on set-up {request.setup}, {travel}.")
+    later = " Each later stage is checked before it plays." * experiment.has_stages
+    say(f"Plan checked: {seconds} of drive on set-up {request.setup}, {travel}.{later}")
     if past:
         say(f"Resuming after {past.whole} whole units.")
     return preview, whole
@@ -54,7 +58,10 @@ def check_stage(
     preview = check_plan(stage, request.experiment.setup, file.instruments, lambda: say(""))
     if request.past:
         request.past.check_conditions(preview)
-    _check_travel(request, file, stage, say)
+    if not request.past or request.past.whole <= stage.first_unit:
+        _check_disk(request, preview.bytes + request.options.raw * preview.raw_bytes)
+    if _BEYOND_TWIN in (travel := _check_travel(request, file, stage, say)):
+        say(f"Stage checked, {travel}.")
     return preview
 
 
@@ -85,8 +92,9 @@ def _check_travel(
         travel = check_travel(actions, setup)
     except PullIn as error:
         raise _by_name(error, request.experiment) from None
-    beyond = ", which is more than its twin has seen" * (travel > setup.known_travel)
-    return f"with travel up to {travel:.0%} of the gap{beyond}"
+    beyond = _BEYOND_TWIN * (travel > setup.known_travel)
+    guess = ". That is a GUESS until travel_gain is set" * getattr(setup, "travel_is_guessed", 0)
+    return f"with travel up to {travel:.0%} of the gap{beyond}{guess}"
 
 
 def _by_name(error: PullIn, experiment: Experiment) -> LimitError:
@@ -96,8 +104,8 @@ def _by_name(error: PullIn, experiment: Experiment) -> LimitError:
 
 
 def _check_disk(request: Request, needed: float) -> None:
-    resumed = request.past.run.path.parent if request.past and request.plays else None
-    folder = resumed or writable_folder(request.options.out)
+    out = request.options.out or DEFAULT_FOLDER
+    folder = out if out.is_dir() else out.parent
     if (free := shutil.disk_usage(folder).free) < needed + 2 * RESERVE:
         raise InputError(
             f"this run needs {(needed + 2 * RESERVE) / 1e6:,.0f} MB, and the disk of "

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from labctl.bench import Setup
 from labctl.core.declared import Declared, refusal
 from labctl.core.errors import InputError
-from labctl.core.results import Result, Row
+from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
 
 from .recording import Recording
@@ -51,7 +51,7 @@ class Experiment(Declared):
         """What the stages are expected to play. It is checked with the plan, but never played."""
         return iter(())
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Row]:
+    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
 

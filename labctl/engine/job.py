@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
@@ -19,15 +21,16 @@ from labctl.core.events import (
     Status,
 )
 from labctl.core.recorded import RecordedUnit
-from labctl.core.results import Result, Row
+from labctl.core.results import Result, Row, Rows
 from labctl.storage import Run, load
 
 from .acquisition import Acquisition
 from .course import Course, EndOfRecording
 from .findings import Findings
 from .link import Link, WorkerLost
-from .messages import Answer, Finish, Interim, Pause, Stop
-from .recording import Recording, Steps
+from .messages import Answer, Finish, Interim, Pause, Stop, Told
+from .pool import Pool
+from .recording import Recording, Services, Steps
 from .request import Request
 from .scribe import LocalScribe, amend
 from .tables import Tables
@@ -63,6 +66,8 @@ class Job:
         self._cut_short_by: Exception | None = None
         self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
+        self._replies: SimpleQueue[str] | None = None
+        self._pool = Pool(request.options.scheduler, lambda: self._say(""), emit)
         self.path: Path | None = None
         self.ended: Ended | None = None
 
@@ -92,7 +97,10 @@ class Job:
     def answer(self, text: str = "") -> None:
         """Reply to the last Prompt."""
         self._prompt = None
-        self._tell(Answer(text))
+        if replies := self._replies:
+            replies.put(text)
+        else:
+            self._tell(Answer(text))
 
     def wait(self, ask: Callable[[str], str] | None = None) -> Run:
         """Return the run once it is finished or aborted, or raise what made it fail.
@@ -162,7 +170,9 @@ class Job:
             self._course = course = Course(
                 self._request, self._file, self._acquisition, self._emit, self._say
             )
-            self._analyse(self._recording(course, course.plan.units))
+            with closing(self._pool):
+                self._pool.connect()
+                self._analyse(self._recording(course, course.plan.units))
         except BaseException as raised:
             error = raised
         self._end(error)
@@ -171,7 +181,7 @@ class Job:
         for item in self.experiment.analyse(recording):
             if self.ended:
                 return
-            if isinstance(item, Row):
+            if isinstance(item, Row | Rows):
                 self._begin()
                 if block := self._tables.block(item):
                     self._tell(block)
@@ -201,7 +211,27 @@ class Job:
             return self._recording(course, course.add(steps, is_last))
 
         self._unread = units()
-        return Recording(self._unread, count, self._say, add_stage)
+        return Recording(self._unread, count, Services(self._say, self._ask, add_stage, self._pool))
+
+    def _ask(self, prompt: Prompt) -> str:
+        past, reply = self._request.past, None
+        if past and (reply := next(past.answers, None)) is not None:
+            return reply
+        if self._request.replays:
+            raise EndOfRecording
+        self._begin()
+        self._replies = replies = SimpleQueue[str]()
+        self._prompt = prompt
+        self._emit(prompt)
+        while reply is None:
+            self._say("")
+            if self._acquisition and self._acquisition.over.is_set() and self._acquisition.error:
+                raise self._acquisition.error
+            with suppress(Empty):
+                reply = replies.get(timeout=0.1)
+        self._replies = None
+        self._tell(Told(reply))
+        return reply
 
     def _drain(self) -> None:
         for _ in self._unread:

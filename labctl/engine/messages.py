@@ -85,6 +85,13 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class Told:
+    """What the operator told the analysis, for the journal."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Stop:
     """Drop the plan that is playing. The outputs then go safe, as at every end."""
 

@@ -53,3 +53,5 @@ class RunOptions(ResumeOptions, _Filing):
     """The bench file's set-up that is wired."""
     raw: bool = False
     """Log the raw input samples too: 4 MB a second at 2 MS/s."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, for searches and studies. Default: this computer's cores."""

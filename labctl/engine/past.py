@@ -28,6 +28,7 @@ class Past:
         self.before_unit: Callable[[RecordedUnit], None] = lambda unit: None
         self._plays, self._units = self.run.read("plays"), recorded_units(self.run)
         self._fingerprints = {e["number"]: e["fingerprint"] for e in run.journal("stage")}
+        self.answers: Iterator[str] = (entry["text"] for entry in run.journal("told"))
         self._read = self._skipped = 0
         self._restorer, self._restored = Restorer(), False
 

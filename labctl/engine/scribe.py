@@ -12,7 +12,7 @@ from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
 from labctl.storage import RunLog, create_run, load
 
-from .messages import Begin, Finish, Interim, UnitDone
+from .messages import Begin, Finish, Interim, Told, UnitDone
 
 
 class Scribe:
@@ -44,6 +44,8 @@ class Scribe:
                 self.journal("results", results=results, units=units)
             case Prompt(text):
                 self.journal("prompt", text=text)
+            case Told(text):
+                self.journal("told", text=text)
             case Paused(paused):
                 self.journal("paused" if paused else "continued")
             case Readings(values):

@@ -7,7 +7,7 @@ import numpy as np
 from labctl.core.errors import InputError
 from labctl.core.events import Block
 from labctl.core.recorded import STREAMS, TEXT_BYTES, Column, Schema
-from labctl.core.results import Row
+from labctl.core.results import Row, Rows
 
 _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 
@@ -25,16 +25,19 @@ class Tables:
                 raise InputError(f"the fields of {kind.__name__} must be numbers, flags or text")
             self.schemas[name] = {s.name: Column(_DTYPES[s.kind], s.unit) for s in kind.specs()}
 
-    def block(self, row: Row) -> Block | None:
-        if (schema := self.schemas.get(getattr(row, "table", ""))) is None:
-            raise InputError(f"add {type(row).__name__} to the experiment's `tables`")
-        if self._logged.get(row.table):
-            self._logged[row.table] -= 1
-            return None
+    def block(self, item: Row | Rows) -> Block | None:
+        kind, given = item if isinstance(item, Rows) else type(item).many(**dict(item))
+        if (schema := self.schemas.get(table := getattr(kind, "table", ""))) is None:
+            raise InputError(f"add {kind.__name__} to the experiment's `tables`")
+        count = len(next(iter(given.values())))
+        known = min(count, self._logged.get(table, 0))
+        self._logged[table] = self._logged.get(table, 0) - known
         columns = {}
         for name, column in schema.items():
-            value = getattr(row, name)
-            if isinstance(value, str) and len(value := value.encode()) > TEXT_BYTES:
-                raise InputError(f"{row.table}.{name} holds at most {TEXT_BYTES} bytes of text")
-            columns[name] = np.array([value], column.dtype)
-        return Block(row.table, columns)
+            values = given[name][known:]
+            if column.dtype[0] == "S":
+                values = np.char.encode(values.astype(str))
+                if values.itemsize > TEXT_BYTES:
+                    raise InputError(f"{table}.{name} holds at most {TEXT_BYTES} bytes of text")
+            columns[name] = values.astype(column.dtype)
+        return Block(table, columns) if known < count else None

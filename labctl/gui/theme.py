@@ -18,7 +18,8 @@ COLOURS = {
     "warning": "#f2b13c",
     "danger": "#e5484d",
 }
-SERIES = ("#3fa7f5", "#f2994a", "#46c98b", "#c58af9", "#f06e9c")
+SERIES: tuple[str, ...] = ("#3fa7f5", "#f2994a", "#46c98b", "#c58af9", "#f06e9c")
+SERIES += ("#f2e14a", "#4ae0e0", "#e0e4ea", "#e5484d", "#8b9a46")
 
 
 def apply_theme(application: QApplication) -> None:

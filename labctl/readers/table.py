@@ -44,6 +44,11 @@ class Table:
     def rows(self) -> int:
         return max((len(column.values) for column in self.columns), default=0)
 
+    def find(self, place: str) -> Column | None:
+        from .roles import _find
+
+        return _find(self, place)
+
     def with_time(self, start: float, step: float) -> Self:
         """For a file that gives its time axis in its header."""
         time = Column("Time", "s", start + step * np.arange(self.rows))

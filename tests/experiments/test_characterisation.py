@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import labctl
+from labctl.bench import BenchFile, read_bench_file
 from labctl.core.events import Progress
 
 NATURAL, PULL_IN, F0, Q = 190_860, 224.3, 189_145.5, 1486.5
@@ -82,6 +83,33 @@ def test_the_bias_sweep_calibrates_the_travel(bench):
     assert covers(found, natural_frequency=NATURAL, travel_gain=5)
     assert found["pull_in_bias"] == pytest.approx(PULL_IN, rel=0.002)
     assert found["sensitivity"] == pytest.approx(5 / 3e-6, rel=0.015)
+
+
+def test_the_bias_sweep_stops_short_of_pull_in(bench_file, monkeypatch):
+    monkeypatch.setattr(BenchFile, "has_model", lambda *_: False)
+    soft = '[setups.beam.model]\nyoungs_modulus = "4.12 GPa"\n'
+    settings = {"start": 150e3, "stop": 190e3, "vac": 0.005, "seed": 1}
+    run = labctl.run("bias-sweep", bench=bench_file(add=soft), **settings)
+    assert run.results["pull_in_bias"] == pytest.approx(PULL_IN * (4.12 / 169) ** 0.5, rel=0.01)
+    assert run.read("points")["bias"].tolist() == [10, 15, 20]
+    assert "stopped short of 25 V" in run.results["warnings"][0]
+
+
+def test_a_search_keeps_to_the_range_that_was_given(bench):
+    with pytest.raises(labctl.LabctlError, match="no resonance"):
+        bench.run("identify", start=180e3, stop=186e3, out="run.h5")
+    assert labctl.load("run.h5").read("plays")["frequency"].max() < 186e3
+
+
+def test_a_twins_q_replaces_a_stale_one(bench, bench_file):
+    bench.run("identify", out="twin.h5", seed=1)
+    path = bench_file({"q = 1500": 'q = 300\ntwin = "twin.h5"'})
+    assert read_bench_file(path).setups["beam"].q == pytest.approx(1500, rel=0.01)
+
+
+def test_an_amplitude_sweep_that_never_settles_names_no_jumps(bench):
+    found = bench.run("amplitude-sweep", frequency=189.15e3, dwell="1 ms", points=40).results
+    assert (found["jump_up"], "not settled" in found["warnings"][0]) == (None, True)
 
 
 def test_gas_damping(bench):

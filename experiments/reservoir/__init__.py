@@ -1,0 +1,1 @@
+"""The beam as a reservoir computer."""

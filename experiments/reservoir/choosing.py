@@ -1,0 +1,95 @@
+"""The parameters that choose a task, for `reservoir` and `tune-reservoir`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from labctl import Experiment, InputError
+from labctl.readers import read_table
+from labctl.reservoir import task as tasks
+
+from .own_data import Data, is_media, media_data, table_data
+
+_MOST_CLASSES = 500
+
+
+class ChoosesTask(Experiment):
+    task: (
+        Literal["digits", "narma10", "parity", "memory", "table", "series", "sequences"] | None
+    ) = None
+    """A benchmark, or how to take the rows of a table. Images and sounds need none."""
+    file: Path | None = None
+    """A table, an IDX file, or a folder or zip of images or WAV files."""
+    target: str = ""
+    """The column to learn. Text, or up to 20 whole numbers, are classes."""
+    inputs: str = ""
+    """Columns, with commas between. Default: all other numbers, but for times and counts."""
+    group: str = ""
+    """For sequences: the column that says which rows belong together."""
+    horizon: int = Field(0, ge=0, le=100_000)
+    """For a series: predict the target so many rows ahead."""
+    washout: int = Field(tasks.WASHOUT, ge=0, le=2000)
+    """For a series: the steps that lead in, and are neither learned nor scored."""
+    labels: Path | None = None
+    """For IDX images. Default: the file beside them whose name has `labels` for `images`."""
+    part: str | None = None
+    """The sheet, group or array, in a file that has several."""
+    decimal: Literal["point", "comma"] | None = None
+    """For a text in which 1,234 could mean either."""
+    count: int | None = Field(None, ge=20, le=2_000_000)
+    """Steps of a benchmark, or the most samples to take. Default: 4,000 steps, or all."""
+    order: int = Field(3, ge=1, le=20)
+    """Of parity."""
+
+    nodes: int | None = Field(None, ge=1, le=2000)
+    """Virtual nodes for each step."""
+    window: int | None = Field(None, ge=1, le=1000)
+    """How many recent steps a node may draw its inputs from."""
+    segments: int | None = Field(None, ge=1, le=100)
+    """A sequence's nodes are averaged over so many equal parts."""
+
+    def data(self, rng: np.random.Generator) -> Data:
+        if self.file is None:
+            return self._benchmark(self.task or "narma10", rng)
+        if self.task not in (None, "table", "series", "sequences"):
+            raise InputError(fields={"file": f"{self.task} brings its own data"})
+        data = media_data(self.file, self.labels) if is_media(self.file) else self._table(self.file)
+        task = data.task
+        if task.classes and not 2 <= len(task.classes) <= min(_MOST_CLASSES, len(task.targets) / 2):
+            raise InputError(
+                f"{self.file} has {len(task.classes)} classes in {len(task.targets)} samples. It "
+                f"takes 2 to {_MOST_CLASSES}, with two samples each or more. A file's class is its "
+                "folder, or the start of its name."
+            )
+        return replace(data, task=task.shuffled()).first(self.count or len(task.targets))
+
+    def _table(self, file: Path) -> Data:
+        table = read_table(file, self.part, self.decimal)
+        name = self.task or ("sequences" if self.group else "series" if self.horizon else None)
+        if name is None:
+            reason = (
+                "say series if the rows follow each other in time, or table if each stands alone"
+            )
+            raise InputError(fields={"task": reason})
+        if self.horizon and name != "series":
+            raise InputError(fields={"horizon": "only a series has one"})
+        wanted = [each.strip() for each in self.inputs.split(",") if each.strip()]
+        return table_data(
+            table, name, self.target or " ", wanted, self.group, self.horizon, self.washout
+        )
+
+    def _benchmark(self, name: str, rng: np.random.Generator) -> Data:
+        steps = self.count or 4000
+        match name:
+            case "narma10":
+                return Data(tasks.narma10(steps, rng, self.washout), name)
+            case "parity":
+                return Data(tasks.parity(steps, rng, self.order, self.washout), name)
+            case "memory":
+                return Data(tasks.memory(steps, rng, self.washout), name)
+            case "digits":
+                raise InputError(fields={"task": "for that, run the experiment `digits`"})
+        raise InputError(fields={"file": f"is required for a {name}"})

@@ -1,0 +1,54 @@
+"""Built-in settings. All but the paper's come from `tune-reservoir` on the reference beam."""
+
+import math
+from typing import Any
+
+from labctl.bench import BeamSetup
+from labctl.reservoir import Settings
+
+_REFERENCE = 189_146
+# No default drives closer than this to the set-up's limit.
+HEADROOM = 0.8
+
+_MASKED: dict[str, Any] = {
+    "frequency": 188_420,
+    "symbol_time": 184e-6,
+    "pressure": 513,
+    "nodes": 200,
+    "taps": 4,
+    "floor": 0.34,
+    "mask": "uniform",
+    "quadratures": 0.4,
+}
+_SCANNED: dict[str, Any] = {
+    "frequency": 191_700,
+    "symbol_time": 78.7e-6,
+    "pressure": 2200,
+    "scans": 8,
+    "blur": 1.4,
+    "pooling": 1.2,
+    "quadratures": 0.6,
+}
+_PROTOCOLS: dict[str, dict[str, Any]] = {
+    "paper": {"frequency": 189_500, "vac": 1.5, "crop": True},
+    "digits": _SCANNED | {"deskew": True, "crop": True},
+    "images": _SCANNED,
+    "narma10": _MASKED | {"window": 20},
+    "series": _MASKED | {"window": 20},
+    "table": _MASKED,
+    "sequences": _MASKED | {"nodes": 60, "window": 3, "segments": 4},
+    "sounds": _MASKED | {"nodes": 60, "window": 3, "segments": 4},
+    "parity": {"frequency": 190_880, "symbol_time": 60e-6, "nodes": 50, "quadratures": 0.1},
+    "memory": {"frequency": 187_810, "vac": 0.32, "symbol_time": 212e-6, "nodes": 20}
+    | {"floor": 0.5, "quadratures": 0.5},
+}
+
+
+def built_in(name: str, beam: BeamSetup) -> Settings:
+    """Scaled to the set-up's resonance. The paper's symbol is half the decay time."""
+    values = {"vac": 4.0, "vdc": 30.0, "pressure": beam.pressure or math.nan} | _PROTOCOLS[name]
+    scale = beam.resonance / _REFERENCE
+    frequency = values["frequency"] * scale
+    symbol_time = values.get("symbol_time", 0) / scale or beam.q / (math.tau * frequency)
+    vac = min(values["vac"], HEADROOM * beam.limits.drive)
+    return Settings.parse(values | {"frequency": frequency, "symbol_time": symbol_time, "vac": vac})

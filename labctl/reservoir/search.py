@@ -1,0 +1,85 @@
+"""Searches for the best settings: an even spread first, then ever closer to the best so far."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from labctl.core.arrays import Floats
+
+from .settings import Settings
+from .task import Task
+from .trial import Trial, sample_time
+
+_DIMENSIONS = 9
+_SPREADS = (0.2, 0.12, 0.07)
+_PARENTS = 5
+# In radians a symbol.
+_MOST_TURNING = 2.0
+# In rows of the envelope: a shorter symbol is lost in the demodulator, as is a larger detuning.
+_SHORTEST_SYMBOL, _MOST_DETUNING = 1.2, 0.17
+
+
+@dataclass(frozen=True)
+class Space:
+    """`base` has the largest drive, the resonance, and whatever is not searched."""
+
+    base: Settings
+    task: Task
+    pressures: tuple[float, float]
+    longest: float
+    """Of bench time for each target."""
+    row_time: float
+    sample_rate: float
+
+    def at(self, point: Floats) -> Settings:
+        """Rounded, so that a replay on another computer plays the same."""
+        drive, pressure, time, turning, weight, *rest = point.tolist()
+        values: dict[str, Any] = {"quadratures": round(max(0, 1.3 * weight - 0.3), 1)}
+        if self.task.layout.kind == "images":
+            values |= {"scans": (2, 4, 8, 8)[int(3.99 * rest[0])], "blur": round(3 * rest[1], 1)}
+            values |= {"pooling": round(0.7 + 1.6 * rest[2], 1), "deskew": rest[3] > 0.25}
+        else:
+            values |= {"taps": 1 + int(3.99 * rest[0]), "floor": round(0.7 * rest[1] ** 2, 2)}
+            values |= {"mask": "binary" if rest[2] < 0.5 else "uniform"}
+        shortest = _SHORTEST_SYMBOL * self.row_time
+        trial = self.base.model_copy(update=values | {"symbol_time": shortest})
+        longest = 0.995 * shortest * self.longest / sample_time(self.task, trial, self.sample_rate)
+        # Long symbols are likelier, since they are seldom worse.
+        symbol_time = _between(min(shortest, longest), longest, 1 - (1 - time) ** 2)
+        reach = min(_MOST_TURNING / (math.tau * symbol_time), _MOST_DETUNING / self.row_time)
+        values |= {
+            "vac": min(self.base.vac, _between(self.base.vac / 20, 2 * self.base.vac, drive)),
+            "pressure": _between(*self.pressures, pressure),
+            "symbol_time": symbol_time,
+            "frequency": float(f"{self.base.frequency + reach * (2 * turning - 1):.5g}"),
+        }
+        return self.base.model_copy(update=values)
+
+
+def search(
+    space: Space,
+    count: int,
+    rng: np.random.Generator,
+    run: Callable[[list[Settings]], Iterable[Trial]],
+) -> Iterator[Trial]:
+    """The trials do not depend on how many of them `run` takes at once."""
+    from scipy.stats import qmc
+
+    later = count // (len(_SPREADS) + 2)
+    points = qmc.LatinHypercube(_DIMENSIONS, seed=rng).random(count - len(_SPREADS) * later)
+    losses: list[float] = []
+    for spread in (0, *_SPREADS):
+        if spread:
+            parents = points[np.resize(np.argsort(losses, kind="stable")[:_PARENTS], later)]
+            points = np.vstack([points, rng.normal(parents, spread).clip(0, 1)])
+        for trial in run([space.at(point) for point in points[len(losses) :]]):
+            losses.append(trial.loss)
+            yield trial
+
+
+def _between(low: float, high: float, share: float) -> float:
+    """In even ratios, to three digits, and never outside."""
+    return float(np.clip(float(f"{low * (high / low) ** share:.3g}"), low, high))
