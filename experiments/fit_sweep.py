@@ -54,9 +54,11 @@ class FitSweep(FromFile):
     """The lowest frequency to fit, as for one mode among several."""
     stop: Hertz | None = Field(None, ge=1e-6, le=1e16)
     """The highest."""
+    centre: Hertz | None = Field(None, ge=0, le=1e16)
+    """Added to the file's frequencies, where they are a detuning."""
 
     def analyse(self, recording: Recording) -> Iterator[SweepResult | OneSweep]:
-        data = self._usable(as_sweep(self.read(), self.columns))
+        data = self._usable(as_sweep(self.read(), self.columns, self.centre))
         fit = fit_sweep(data.axis, data.values, data.drive)
         rows = []
         for group in self._groups(data, fit):
@@ -70,6 +72,8 @@ class FitSweep(FromFile):
             )
         result = FileSweep.of(fit, data.axis, data.values, data.drive)
         warnings = result.warnings + data.notes
+        if result.warnings and data.doubt:
+            warnings.append(data.doubt)
         update: dict[str, object] = {
             "columns": data.columns,
             "response_unit": (data.unit,),

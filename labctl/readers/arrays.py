@@ -13,7 +13,7 @@ import numpy as np
 from labctl.core.errors import InputError
 
 from .headings import normal_unit, split_heading
-from .table import Column, Table, check_size, choose_part
+from .table import Column, Table, check_size, choose_part, number_columns
 
 _MOST_ARRAYS = 100_000
 _DEEPEST = 32
@@ -108,7 +108,8 @@ def _shape(array: Any) -> tuple[int, ...]:
 
 def _columns(name: str, array: Any) -> Iterator[Column]:
     attributes = getattr(array, "attrs", {})
-    stated = attributes.get("units", attributes.get("unit", ""))
+    stated = next((attributes[key] for key in attributes if key.lower() in ("unit", "units")), "")
+    stated = next(iter(np.ravel(stated)), "")
     values = np.squeeze(array[()])
     if values.dtype.names == ("real", "imag"):
         values = values["real"] + 1j * values["imag"]
@@ -122,16 +123,13 @@ def _columns(name: str, array: Any) -> Iterator[Column]:
     else:
         name, unit = split_heading(name)
         unit = normal_unit(stated.decode() if isinstance(stated, bytes) else str(stated)) or unit
-        if values.dtype.kind == "c" and values.imag.any():
-            yield Column(f"{name} re", unit, values.real.astype(float))
-            yield Column(f"{name} im", unit, values.imag.astype(float))
-        elif values.dtype.kind in "SU":
+        if values.dtype.kind in "SU":
             text = (
                 np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
             )
             yield Column(name, unit, text)
         else:
-            yield Column(name, unit, values.real.astype(float))
+            yield from number_columns(name, unit, values)
 
 
 def _timed(table: Table, arrays: Mapping[str, Any]) -> Table:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 from labctl.core.units import parse_quantity
 
 from .headings import is_unit, normal_unit
-from .table import Column
+from .table import Column, number_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +25,10 @@ _DIGITS = rf"\d{{1,3}}(?:(?:[.,]|{_GROUPING})\d{{3}})+(?:[.,]\d*)?|\d+[.,]?\d*|[
 NUMBER = re.compile(
     rf"'?(?P<number>[-+−]?(?:(?:{_DIGITS})(?:[eEdD][-+−]?\d+)?|[iI]nf))\s*(?P<unit>[^\W\d]{{1,5}}|[%°])?"
 )
+_REAL = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# As NumPy, MATLAB and COMSOL write a complex number, and as LTspice does.
+_CARTESIAN = re.compile(rf"^\s*\(?([-+]?{_REAL}) ?\+?([-+]{_REAL})[ij]\)?\s*$")
+_POLAR = re.compile(rf"^\s*\(([-+]?{_REAL})dB,([-+]?{_REAL})[^\d)]{{0,2}}\)\s*$")
 _COULD_BE_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -32,6 +37,8 @@ _ACCOUNTING = re.compile(r"^\(([\d.,]+)\)$|^([\d.,]+)-$"), r"-\1\2"
 
 
 def is_number(cell: str) -> bool:
+    if len(cell) < 64 and (_CARTESIAN.match(cell) or _POLAR.match(cell)):
+        return True
     found = NUMBER.fullmatch(re.sub(*_ACCOUNTING, cell)) if len(cell) < 64 else None
     return found is not None and (not found["unit"] or is_unit(found["unit"]))
 
@@ -50,6 +57,22 @@ def decimal_of(cells: Iterable[str]) -> tuple[Decimal | None, str]:
     if not any(votes.values()):
         return None, doubtful
     return "comma" if votes[","] > votes["."] else "point", doubtful
+
+
+def complex_columns(name: str, unit: str, cells: "pd.Series[str]") -> list[Column]:
+    """None unless the cells start with complex numbers."""
+
+    def pairs(form: re.Pattern[str]) -> Floats:
+        return np.asarray(cells.astype(str).str.extract(form).astype(float)).T
+
+    first = [str(cell) for cell in cells.head(20)]
+    if any(map(_POLAR.match, first)):
+        size, phase = pairs(_POLAR)
+        return [Column(f"{name} magnitude", "dB", size), Column(f"{name} phase", "deg", phase)]
+    if any(map(_CARTESIAN.match, first)):
+        real, imaginary = pairs(_CARTESIAN)
+        return number_columns(name, unit, real + 1j * imaginary)
+    return []
 
 
 def to_column(

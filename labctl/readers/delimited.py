@@ -9,7 +9,7 @@ import numpy as np
 
 from labctl.core.errors import InputError
 
-from .cells import ERROR_CELL, MISSING, Decimal, decimal_of, is_number, to_column
+from .cells import ERROR_CELL, MISSING, Decimal, complex_columns, decimal_of, is_number, to_column
 from .layout import SPACES, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
 
@@ -79,13 +79,19 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
 def _to_table(
     frame: "pd.DataFrame", names: list[tuple[str, str]], layout: Layout, decimal: Decimal
 ) -> Table:
+
+    def read(rows: "pd.DataFrame", notes: list[str]) -> list[Column]:
+        columns = []
+        for (name, unit), (_, cells) in zip(names, rows.items(), strict=False):
+            if cells.dtype.kind in "fiu":
+                columns.append(Column(name, unit, cells.to_numpy(float)))
+            else:
+                pair = complex_columns(name, unit, cells)
+                columns += pair or [to_column(name, unit, cells, decimal, notes)]
+        return columns
+
     notes: list[str] = []
-    columns = []
-    for (name, unit), (_, cells) in zip(names, frame.items(), strict=False):
-        if cells.dtype.kind in "fiu":
-            columns.append(Column(name, unit, cells.to_numpy(float)))
-        else:
-            columns.append(to_column(name, unit, cells, decimal, []))
+    columns = read(frame, [])
     numbers = [np.isfinite(c.values) | np.isinf(c.values) for c in columns if c.is_numeric]
     if not numbers:
         raise InputError("it holds no table of numbers")
@@ -98,16 +104,8 @@ def _to_table(
                 f"{len(others)} rows without numbers were left out, such as {first!r:.60}."
             )
         frame = frame[is_data]
-    # Once more for the columns with text, now that only rows of data can have a flaw.
-    kept = [
-        replace(
-            column, values=column.values[is_data] if len(frame) < len(is_data) else column.values
-        )
-        if cells.dtype.kind in "fiu"
-        else to_column(*named, cells, decimal, notes)
-        for column, named, (_, cells) in zip(columns, names, frame.items(), strict=False)
-    ]
-    return Table(kept, notes=notes)
+    # Once more, now that only rows of data can have a flaw.
+    return Table(read(frame, notes), notes=notes)
 
 
 def _check_ends(frame: "pd.DataFrame", is_data: np.ndarray, layout: Layout) -> None:

@@ -16,6 +16,7 @@ _SPELLINGS = {
     "dBV": "dbv",
     "N": "newton newtons",
     "A": "ampere amperes amps",
+    "W": "watt watts",
     "µs": "us μs usec",
     "ms": "msec",
     "µV": "uv μv",
@@ -26,7 +27,7 @@ _NORMAL = {word: unit for unit, words in _SPELLINGS.items() for word in words.sp
 _CASE_LOST = {"MS": "ms", "NS": "ns", "MHZ": "MHz", "mhz": "MHz"}
 _UNIT = re.compile(
     r"[pnuµμmkMG]?(?:V(?:rms|pp|pk|p)?|Hz|s|m|A|W|Pa|F|N|S|[oO]hms?|Ω)(?:\^?2|²)?(?:/(?:s|Hz|V))?"
-    r"|dB[a-zA-Zµ]{0,2}|deg|rad(?:/s)?|%|K|°C|degC|g|mbar|Torr|min|h|a\.u\."
+    r"|fW|dB[a-zA-Zµ]{0,2}|deg|rad(?:/s)?|%|K|°C|degC|g|mbar|Torr|min|h|a\.u\."
 )
 _BRACKETED = re.compile(r"(.*?)[\s_]*[(\[{<]\s*([^()\[\]{}]{1,24}?)\s*[)\]}>]")
 _SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[,/]\s*|[\s_]+)(\S{1,10})")

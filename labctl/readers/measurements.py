@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,15 @@ from labctl.core.errors import InputError
 from labctl.core.units import parse_quantity
 
 from .roles import ask_for_columns, candidates, measured, stated_roles
+from .scales import LINEAR, POWER, amplitudes, decibels_in_name, is_named_power, seems_a_power
 from .table import Column, Table
 
-# Volts rms at 0 dB. dBm is into 50 ohm.
-_DECIBELS = {"dbm": math.sqrt(0.05), "dbv": 1.0, "dbuv": 1e-6, "dbµv": 1e-6, "dbmv": 1e-3}
-_PREFIXED = re.compile(r"([pnuµμmk]?)(V|m|A|W|S)(rms|pp|pk|p)?(\^?2|²)?(/Hz)?")
+# SCPI instruments write 9.9e37 for an overflow, and 9.91e37 for no reading.
+_OVERFLOW = 9.8e37
+_FEWEST_ROWS_OF_A_SETTING = 10
+_DETUNING = re.compile(r"(?i)detun|offset|shift|delta|^[dδΔ]_?f(?![a-z])")
+_IMPEDANCE = re.compile(r"(?i)impedance|(?<![a-z])z(?![a-z])")
+_RATIO = re.compile(r"(?i)(?<![a-z])(?:s\d\d|gain)")
 _SWEEP_EXAMPLE = "frequency=1:kHz,x=2,y=3 or frequency=1,amplitude=2:dB,phase=3:deg"
 
 
@@ -33,16 +37,22 @@ class Measurement:
     columns: str = ""
     """What was used, as `--columns` would say it."""
     notes: list[str] = field(default_factory=list)
+    doubt: str = ""
+    """What to tell the user if the data does not fit."""
 
 
-def as_sweep(table: Table, columns: str) -> Measurement:
+def as_sweep(table: Table, columns: str, centre: float | None = None) -> Measurement:
+    """`centre` is the frequency from which the axis is measured."""
     chooser = _Chooser(table, columns, _SWEEP_EXAMPLE)
     axis = chooser.axis("frequency")
-    chooser.look_for("drive")
+    if centre is None and _DETUNING.search(axis.name):
+        reason = f"{axis.name} is measured from a centre, which Q needs. Give it, or 0 for none"
+        raise InputError(fields={"centre": reason})
+    chooser.drive()
     chooser.response("amplitude")
     unit = axis.unit or chooser.assume(axis, "Hz")
     hertz = axis.values * (1 / math.tau if unit == "rad/s" else _factor(axis, unit, "Hz"))
-    return chooser.measurement(hertz, always_magnitude=True)
+    return chooser.as_response_to_drive(chooser.measurement(hertz + (centre or 0), is_sweep=True))
 
 
 def as_decay(table: Table, columns: str) -> Measurement:
@@ -52,7 +62,7 @@ def as_decay(table: Table, columns: str) -> Measurement:
     # No time is in siemens.
     unit = axis.unit.replace("S", "s") or chooser.assume(axis, "s")
     seconds = axis.values * _factor(axis, unit, "s")
-    return chooser.measurement(seconds, always_magnitude=False)
+    return chooser.measurement(seconds, is_sweep=False)
 
 
 class _Chooser:
@@ -70,6 +80,13 @@ class _Chooser:
             if len(found := through or found) == 1:
                 self._roles[role] = found[0]
         return self._roles.get(role)
+
+    def drive(self) -> None:
+        """A power that only steps between a few levels is the source's."""
+        if not self.look_for("drive") and self._free_choice:
+            powers = filter(is_named_power, measured(self._table))
+            if len(sources := [column for column in powers if _is_setting(column.values)]) == 1:
+                self._roles["drive"] = sources[0]
 
     def axis(self, role: str) -> Column:
         if role not in self._roles:
@@ -101,6 +118,11 @@ class _Chooser:
             if lone and rest[0] in candidates(self._table, "x"):
                 raise self._ask(f"{rest[0].name} looks like x, and there is no y to go with it")
             roles[lone_role] = rest[0]
+        elif self._free_choice and is_named_power(power := roles["amplitude"]):
+            # It may be the source's.
+            rivals = candidates(self._table, "amplitude", list(roles.values()))
+            if rivals:
+                raise self._ask(f"either {power.name} or {rivals[0].name} may be the response")
 
     def _ask(self, why: str) -> InputError:
         return ask_for_columns(self._table, why, self._example)
@@ -109,33 +131,67 @@ class _Chooser:
         self._notes.append(f"{column.name} has no unit, and was taken to be in {unit}.")
         return unit
 
-    def measurement(self, axis: Floats, always_magnitude: bool) -> Measurement:
-        roles = self._roles
+    def measurement(self, axis: Floats, is_sweep: bool) -> Measurement:
+        roles = {role: _without_overflows(column) for role, column in self._roles.items()}
+        doubt = ""
         if "x" in roles:
-            (x, unit, _), (y, _, _) = _linear(roles["x"]), _linear(roles["y"])
+            (x, unit, _), (y, _, _) = amplitudes(roles["x"]), amplitudes(roles["y"])
             values, is_magnitude = x + 1j * y, False
         else:
-            column = roles.get("amplitude") or roles["signal"]
-            is_magnitude = always_magnitude or "phase" in roles
-            if is_magnitude and not column.unit and np.nanmedian(column.values) < 0:
-                column = Column(column.name, self.assume(column, "dB"), column.values)
-            values, unit, was_power = _linear(column)
+            role = "amplitude" if "amplitude" in roles else "signal"
+            is_magnitude = is_sweep or "phase" in roles
+            column = self._with_scale(role, roles[role], is_magnitude)
+            values, unit, was_power = amplitudes(column)
             is_magnitude |= was_power
             if "phase" in roles:
                 values, is_magnitude = values * np.exp(1j * self._radians(roles["phase"])), False
-        drive = _linear(roles["drive"])[0] if "drive" in roles else None
+            if not column.unit:
+                doubt = (
+                    f"{column.name} has no unit, and was taken as linear. If it is not, say "
+                    f"--columns {role}={column.name}:dB or :{POWER}."
+                )
+        drive = None
+        if "drive" in roles:
+            drive = amplitudes(self._with_scale("drive", roles["drive"], False)).values
         whole = np.isfinite(axis) & np.isfinite(values) & (drive is None or np.isfinite(drive))
         if not whole.all():
             self._notes.append(
                 f"{(~whole).sum()} of {len(whole)} rows lack a value, and were left out."
             )
-            axis, values, drive = (
-                axis[whole],
-                values[whole],
-                None if drive is None else drive[whole],
-            )
+            axis, values = axis[whole], values[whole]
+            drive = None if drive is None else drive[whole]
         used = ",".join(f"{role}={column.name}" for role, column in roles.items())
-        return Measurement(axis, values, unit, drive, is_magnitude, used, self._notes)
+        return Measurement(axis, values, unit, drive, is_magnitude, used, self._notes, doubt)
+
+    def as_response_to_drive(self, data: Measurement) -> Measurement:
+        """The fit wants what grows with the drive, and peaks at the resonance."""
+        column = self._roles.get("x") or self._roles.get("amplitude") or self._roles["signal"]
+        if re.search("(?i)ohm|Ω", column.unit) and _IMPEDANCE.search(column.name):
+            data.notes.append(
+                f"{column.name} is an impedance, whose peak is the antiresonance, so its inverse "
+                f"was fitted. To fit it as it is, give its unit in --columns as :{LINEAR}."
+            )
+            return replace(data, values=1 / data.values, unit=f"1/{data.unit}")
+        is_ratio = _RATIO.search(column.name) and not data.unit and column.unit != LINEAR
+        if is_ratio and data.drive is not None and np.ptp(data.drive):
+            data.notes.append(f"{column.name} is a ratio, and was multiplied by the drive.")
+            return replace(data, values=data.values * np.abs(data.drive))
+        return data
+
+    def _with_scale(self, role: str, column: Column, is_magnitude: bool) -> Column:
+        """With the unit that its name or its values imply, where its own does not say."""
+        if not column.unit:
+            values = column.values
+            is_negative = np.nanmedian(values) < 0 if is_magnitude else _falls_below_zero(values)
+            if unit := decibels_in_name(column) or ("dB" if is_negative else ""):
+                return replace(column, unit=self.assume(column, unit))
+        if seems_a_power(column):
+            self._notes.append(
+                f"{column.name} was taken as a power, and its square root was used. If it is "
+                f"none, say --columns {role}={column.name}:{LINEAR}."
+            )
+            return replace(column, unit=POWER)
+        return column
 
     def _radians(self, phase: Column) -> Floats:
         unit = phase.unit
@@ -167,16 +223,21 @@ def _factor(column: Column, unit: str, wanted: str) -> float:
         raise InputError(fields={"columns": f"{column.name}: {error}"}) from None
 
 
-def _linear(column: Column) -> tuple[Floats, str, bool]:
-    """Amplitudes, their unit without a prefix, and whether they came from a power."""
-    unit, values = column.unit, column.values
-    if unit.lower().startswith("db"):
-        reference = _DECIBELS.get(unit.lower())
-        return (reference or 1) * 10 ** (values / 20), "V" if reference else "", True
-    if not (found := _PREFIXED.fullmatch(unit)):
-        return values, unit, False
-    prefix, base, _, squared, _ = found.groups()
-    scale = 10.0 ** {"p": -12, "n": -9, "m": -3, "k": 3, "": 0}.get(prefix, -6)
-    if base == "W":
-        return np.sqrt(values.clip(0) * scale), "W^0.5", True
-    return scale * (np.sqrt(values.clip(0)) if squared else values), base, bool(squared)
+def _is_setting(values: Floats) -> bool:
+    counts = np.unique(values[np.isfinite(values)], return_counts=True)[1]
+    return bool(counts.min() >= _FEWEST_ROWS_OF_A_SETTING)
+
+
+def _falls_below_zero(values: Floats) -> bool:
+    """As a decay in dB does. An oscillation keeps its mean, and a linear decay ends near zero."""
+    values = values[np.isfinite(values)]
+    means = [part.mean() for part in np.array_split(values, min(20, len(values)))]
+    fall = max(means) - means[-1]
+    return bool(fall > max(1, 0.3 * np.ptp(values)) and means[-1] < -0.5 * fall)
+
+
+def _without_overflows(column: Column) -> Column:
+    overflows = np.abs(column.values) > _OVERFLOW
+    if not overflows.any():
+        return column
+    return replace(column, values=np.where(overflows, np.nan, column.values))

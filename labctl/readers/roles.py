@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from labctl.core.errors import InputError
 
-from .headings import normal_unit
+from .headings import is_unit, normal_unit
 from .table import Column, Table
 
 ROLES = ("frequency", "time", "x", "y", "amplitude", "phase", "drive", "signal")
@@ -63,6 +63,8 @@ def candidates(table: Table, role: str, taken: Collection[Column] = ()) -> list[
     whole, word, units = _SIGNS[role]
 
     def clarity(column: Column) -> int:
+        if role == "phase" and is_unit(column.unit) and column.unit not in ("deg", "rad"):
+            return 0
         name = column.name.lower().strip(". ")
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower()
         words = re.findall(r"[^\W\d_]+", re.sub(r"in[-_ ]phase", "inphase", spaced))

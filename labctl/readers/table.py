@@ -50,6 +50,14 @@ class Table:
         return replace(self, columns=[time, *self.columns])
 
 
+def number_columns(name: str, unit: str, values: NDArray[Any]) -> list[Column]:
+    """Complex numbers take two."""
+    if values.dtype.kind == "c" and np.nan_to_num(values.imag).any():
+        parts = {"re": values.real, "im": values.imag}
+        return [Column(f"{name} {end}", unit, part.astype(float)) for end, part in parts.items()]
+    return [Column(name, unit, values.real.astype(float))]
+
+
 def check_size(rows: int, columns: int) -> None:
     if columns > MOST_COLUMNS or rows * columns > MOST_VALUES:
         raise InputError(

@@ -15,6 +15,9 @@ from .table import Column, Table, choose_part
 
 _NUMBER = r"([-+]?\d[\d.]*(?:[eE][-+]?\d+)?)"
 _LVM_SEGMENT_HEADER = re.compile(r"(?ms)^(?:Notes|Channels)[\t,].*?^X_Value[^\n]*\n")
+_AXIS_UNITS = re.compile(
+    r"(?s)(?:Horizontal Units,|x-Unit;)(\w+).*(?:Vertical Units,|y-Unit;)(\w+)"
+)
 _LABONE_UNITS = {"frequency": "Hz", "grid": "", "x": "V", "y": "V", "r": "V", "phase": "rad"}
 _LABONE_TRACE = re.compile(r"(?m)(?:^%.*\n\s*)+")
 
@@ -94,7 +97,7 @@ def _with_scope_time(table: Table, header: str) -> Table:
         index, *channels = table.columns
         time = Column("Time", "s", float(timing[1]) + float(timing[2]) * index.values)
         return replace(table, columns=[time, *channels])
-    if found := re.search(r"(?s)Horizontal Units,(\w+).*Vertical Units,(\w+)", header):
+    if found := _AXIS_UNITS.search(header):
         units = chain(found.groups(), repeat(found[2]))
         columns = [replace(column, unit=column.unit or next(units)) for column in table.columns]
         table = replace(table, columns=columns)
