@@ -15,6 +15,7 @@ from labctl.fitting import SweepFit, find_jumps, flank_fit, half_power_fit
 
 _FITTED = [name + end for name in ("f0", "q", "duffing") for end in ("", "_error")]
 _MOST_SHOWN = 5000
+_ROUGH_Q = 0.05
 
 
 def legs(frequency: Floats) -> list[slice]:
@@ -75,6 +76,12 @@ class SweepResult(Result):
         jump_up, jump_down = find_jumps(hertz, own, fit)
         # Both simple estimates measure from the top of the peak.
         topped = own.max() > 0.8 * abs(fit.peak)
+        warnings = list(fit.remarks)
+        if not warnings and fit.q_error > _ROUGH_Q * fit.q:
+            warnings.append(
+                f"These points fix Q to only {fit.q_error / fit.q:.0%}. Take in both sides of "
+                "the peak, with more points and their phase."
+            )
         return cls(
             **data,
             **{name: getattr(fit, name) for name in _FITTED},
@@ -85,7 +92,7 @@ class SweepResult(Result):
             else math.nan,
             q_half_power=half_power_fit(hertz[leg], own[leg])[1] if topped else math.nan,
             other_modes=[{"f0": f0, "q": q} for f0, q in fit.other_modes],
-            warnings=list(fit.remarks),
+            warnings=warnings,
         )
 
     def plots(self) -> Sequence[Plot]:

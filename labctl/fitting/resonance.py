@@ -23,6 +23,8 @@ from numpy.typing import NDArray
 
 from labctl.core.arrays import Complexes, Flags, Floats
 
+from .branches import stable_branches
+
 # A complex parameter takes two places. Each other mode adds a centre, a log half-width and a peak.
 CENTRE, LOG_Q, PEAK, BACKGROUND, A1, G1, A2, H, G2, A3, DELAY, SLOPE, BOW, MODES = (
     0, 1, 2, 4, 6, 7, 8, 9, 10, 11, 12, 13, 15, 17,
@@ -138,7 +140,7 @@ class Resonance:
         return np.exp(-1j * self.values[DELAY] * x) if self.values[DELAY] else 1.0
 
     def _place(self, points: Points) -> _Place:
-        """Newton's steps from the data itself, so that nothing has to choose a branch."""
+        """Newton's steps from the data itself, or from the branch nearest to an amplitude."""
         ratio = (self._middle + self._span * points.x) / self.f0
         linear = ratio + 1j * self.q * (ratio * ratio - 1)
         behind = points.drive * self.background(points.x)
@@ -146,6 +148,7 @@ class Resonance:
             w = (points.response * np.conj(self._turn(points.x)) - behind) / self.peak
         else:
             w = self._motion_from_amplitude(points, linear, behind)
+        is_exact = not (points.has_phase or self.values[[G1, A2, H]].any())
         for _ in range(2):
             p = w.real**2 + w.imag**2
             a1, a2, a3 = self.values[[A1, A2, A3]]
@@ -164,19 +167,19 @@ class Resonance:
             place = _Place(
                 w, direct.conj() * ((strong + weak) / along), crossed * ((strong - weak) / across)
             )
+            if is_exact:
+                break
             w = w - place.undo(w * bent - points.drive * self._force(w, p))
         return place._replace(w=w)
 
     def _motion_from_amplitude(
         self, points: Points, linear: Complexes, behind: Complexes
     ) -> Complexes:
-        """With the phase that the model has at the measured amplitude."""
-        alone = np.abs(behind).max() < 0.3 * abs(self.peak)
-        w = points.response / self.peak if alone else points.drive / linear
-        for _ in range(3):
-            model = behind + self.peak * points.drive / (linear - 1j * self._bend(np.abs(w) ** 2))
-            w = (points.response * model / (np.abs(model) + 1e-300) - behind) / self.peak
-        return np.asarray(w)
+        """On the stable branch that is nearer. Noise must not pass for the unstable one."""
+        p = np.minimum(np.abs(points.response / self.peak), points.drive) ** 2 + 1e-12
+        low, high = stable_branches(linear, self._bend(p) / p, points.drive)
+        misses = [np.abs(np.abs(behind + self.peak * w) - points.response) for w in (low, high)]
+        return np.asarray(np.where(misses[0] < misses[1], low, high))
 
     def _slope(self, index: int, points: Points, place: _Place, model: Complexes) -> Any:
         x, drive, w = points.x, points.drive, place.w

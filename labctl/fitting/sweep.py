@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from labctl.core.arrays import Complexes, Flags, Floats
 
 from .resonance import A1, CENTRE, DELAY, Points, Resonance
-from .sweep_search import SLIGHT_BEND, Candidate, next_order, refit, search
+from .sweep_search import SLIGHT_BEND, WORST_Q_ERROR, Candidate, next_order, refit, search
 
 _FEWEST_POINTS = 10
 # Where the curve does not describe all of a sweep, it is fitted to the middle or to the foot.
@@ -20,6 +20,11 @@ _AMPLITUDE_CAPS = (0.75, 0.55, 0.4, 0.3)
 _FLAWED, _HOPELESS = 0.01, 0.1
 # At each end of the range, this share of it must reach below this share of the peak.
 _RIM, _HIGHEST_FOOT = 0.1, 0.75
+# In units of the noise.
+_CLEAR_PEAK, _CLEAR_MAGNITUDE = 10, 4
+# As a share of the peak.
+_JUMP = 0.25
+_LOOSE = "the points do not fix the line width; use finer steps, or lower the drive"
 _NO_RESONANCE = "no resonance stands out in this range"
 
 
@@ -106,6 +111,8 @@ def fit_sweep(
     with np.errstate(all="ignore"):
         if (whole := search(points, electrodes)) is None:
             return _refused(_NO_RESONANCE)
+        if side := _side_missed(whole):
+            return _refused(f"the range does not hold both sides of a peak, which lies {side} it")
         fits = [_judged(found, electrodes) for found in _alternatives(whole, electrodes)]
     if not (good := [fit for fit in fits if not fit.problem]):
         return fits[0]
@@ -113,6 +120,8 @@ def fit_sweep(
     handicap = 1 if electrodes else 2
     chosen = min(range(len(good)), key=lambda n: good[n].q_error / good[n].q * handicap**n)
     fit = _widened(good[chosen], good[chosen + 1] if chosen + 1 < len(good) else good[chosen - 1])
+    if fit.q_error > WORST_Q_ERROR * fit.q:
+        return _refused(_LOOSE)
     scaled = {name: getattr(fit, name) / size**2 for name in ("duffing", "duffing_error")}
     return replace(
         fit,
@@ -122,6 +131,16 @@ def fit_sweep(
         _size=size,
         _largest_drive=drives.max(),
     )
+
+
+def _side_missed(whole: Candidate) -> str:
+    """Where the peak lies, if the points hold only its flank."""
+    curve, points = whole.curve, whole.points
+    centre = curve.values[CENTRE]
+    if not whole.is_white or points.x.min() < centre < points.x.max():
+        return ""
+    reached = np.max(np.abs(curve.motion(points)) / points.drive)
+    return "" if reached > _HIGHEST_FOOT else "below" if centre < points.x.min() else "above"
 
 
 def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
@@ -135,6 +154,11 @@ def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
         # A fit that leaves more than noise says little of the background.
         height = np.abs(curve.motion(points) if whole.is_white else points.response - lowest)
         choices = [height <= cap * height.max() for cap in _AMPLITUDE_CAPS]
+    elif whole.is_white and curve.bistable and not points.has_phase:
+        # Beside a jump, one amplitude can outweigh all the others, and its error is not linear.
+        jumps = np.abs(np.diff(np.abs(curve.motion(points)) / points.drive)) > _JUMP
+        beside = np.convolve(jumps, np.ones(4))[1:-1] > 0
+        choices = [~beside]
     elif not whole.is_white and (
         not len(curve.modes)
         or whole.misses.mean() > 0.003 * abs(curve.peak)
@@ -161,6 +185,12 @@ def _judged(found: Candidate, electrodes: bool) -> SweepFit:
     rims = x <= x.min() + _RIM * np.ptp(x), x >= x.max() - _RIM * np.ptp(x)
     if not (height @ height > 100 * noise**2 and (height > 0.3 * height.max()).sum() > 2):
         return _refused(_NO_RESONANCE)
+    # A line that is narrower than a step, or free to choose a branch, can follow noise itself.
+    is_pliant = curve.bistable or 2 * curve.half_width * len(x) < np.ptp(x)
+    if height.max() < _CLEAR_PEAK * noise * is_pliant:
+        return _refused(_NO_RESONANCE)
+    if height.max() < _CLEAR_MAGNITUDE * noise and not points.has_phase:
+        return _refused("a magnitude this noisy has a floor that hides the line width; use x and y")
     if max(relative[rim].min() for rim in rims) > _HIGHEST_FOOT * relative.max():
         # One flank alone is matched equally well by many values of Q.
         return _refused(
@@ -180,7 +210,7 @@ def _judged(found: Candidate, electrodes: bool) -> SweepFit:
         # So slight a bend may be the flaw itself.
         errors = np.hypot(errors, [curve.duffing * abs(curve.peak) ** 2, 0, curve.duffing])
     if not (found.is_determined and errors[0] < curve.f0 / curve.q):
-        return _refused("the points do not fix the line width; use finer steps, or lower the drive")
+        return _refused(_LOOSE)
     remarks = []
     if not found.is_white and noise > _FLAWED * height.max():
         remarks.append(

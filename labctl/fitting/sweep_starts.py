@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from labctl.core.arrays import Floats
 
-from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points
+from .least_squares import differences, solve
+from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points, Resonance
 
 _ROUNDS = 6
 
@@ -35,7 +36,7 @@ def starts(points: Points) -> Iterator[Start]:
         # A peak that is bent out of the range is no bump to start from.
         attempts.insert(1, partial(_circle, points, True, False, 0.0, located=False))
     else:
-        attempts = [partial(way, points) for way in (_bent_peak, _fano, _plain_peak)]
+        attempts = [partial(way, points) for way in (_bent_peak, _fano, _plain_peak, _broad_peak)]
     for attempt in attempts:
         start = None
         with suppress(ValueError, ArithmeticError):
@@ -50,8 +51,17 @@ def _values(
     values = np.zeros(MODES)
     values[CENTRE] = centre
     values[LOG_Q] = math.log((points.middle / points.span + centre) / (2 * half_width))
+    if not (background or points.has_phase):
+        # Noise lifts a weak magnitude just as a background in phase with the peak does.
+        background = _noise_floor(points)
     values[PEAK : BACKGROUND + 2] = peak.real, peak.imag, background.real, background.imag
     return values
+
+
+def _noise_floor(points: Points) -> float:
+    """Zero where the magnitudes stay clear of it."""
+    noise = float(np.median(np.abs(np.diff(points.response, 2)))) / 1.65
+    return noise if np.quantile(points.response, 0.1) < 3 * noise else 0.0
 
 
 def _delay(points: Points) -> float:
@@ -144,7 +154,29 @@ def _bent_peak(points: Points) -> Start:
         points, origin + centre / 2, math.sqrt(square), math.sqrt(strength / square), 0
     )
     values[A1] = bend / 2 * strength / square**1.5
-    return Start(values)
+    return Start(_polished(points, values) if abs(values[A1]) > 1 else values)
+
+
+def _polished(points: Points, start: Floats) -> Floats:
+    """By differences, since the model's own slopes do not hold for a point past a turning point."""
+
+    def misses(chosen: Points, values: Floats) -> Floats:
+        return Resonance(values, points.middle, points.span).compare(chosen, ())[0]
+
+    sizes = np.abs(misses(points, start))
+    near = points.where(sizes < max(10 * np.median(sizes), 0.1 * start[PEAK]))
+    model = differences(partial(misses, near), np.zeros(len(near.x)))
+    return solve(model, start, [CENTRE, LOG_Q, PEAK, A1]).values
+
+
+def _broad_peak(points: Points) -> Start:
+    """At any Q, the inverse of the squared amplitude is a quadratic in the squared frequency."""
+    y, square = points.response / points.drive, (points.middle / points.span + points.x) ** 2
+    terms = np.array([np.ones(len(y)), square, square**2]) * y**2
+    (low, middle, high), _ = _reweighted(terms, np.ones(len(y)), y)
+    f0, q = math.sqrt(math.sqrt(low / high)), 1 / math.sqrt(2 + middle / math.sqrt(low * high))
+    centre = f0 - points.middle / points.span
+    return Start(_values(points, centre, f0 / (2 * q), q / math.sqrt(low), 0))
 
 
 def _fano(points: Points) -> Start:

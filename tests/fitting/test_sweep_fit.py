@@ -134,3 +134,44 @@ def test_the_flank_gives_q_where_the_half_power_width_fails():
     assert flank_fit(*up)[1] == pytest.approx(Q, rel=0.02)
     assert half_power_fit(*up)[1] < 0.6 * Q
     assert half_power_fit(up[0], abs(line(up[0]))) == pytest.approx((F0, Q), rel=0.01)
+
+
+@pytest.mark.parametrize(("noise", "early"), [(3e-3, 0), (3e-3, 4), (0.02, 0)])
+def test_errors_cover_the_truth_for_amplitudes_with_a_jump(noise, early):
+    rng = np.random.default_rng(11)
+    frequency, clean = sweep(6, rng, noise=0)
+    up, down = np.split(clean - (0.03 - 0.02j), 2)
+    jump = abs(up).argmax() + 1 - early
+    response = np.append(up[:jump], down[::-1][jump:])
+    noisy = response + noise * rng.normal(size=(10, 241, 2)) @ [1, 1j]
+    fits = [fit_sweep(frequency[:241], abs(each)) for each in noisy]
+    pulls = [abs(fit.q - Q) / fit.q_error for fit in fits if not fit.problem]
+    assert len(pulls) >= 8
+    assert max(pulls) < 3
+
+
+def test_a_magnitude_in_its_noise_floor_is_fitted_well_or_not_at_all():
+    frequency = F0 + HALF_WIDTH * np.linspace(-10, 10, 401)
+    noise = np.random.default_rng(12).normal(size=(401, 2)) @ [1, 1j]
+    fit = fit_sweep(frequency, abs(line(frequency) + 0.12 * noise))
+    assert abs(fit.q - Q) < 3 * fit.q_error
+    assert fit_sweep(frequency, abs(line(frequency) + 0.35 * noise)).problem
+
+
+def test_a_line_narrower_than_a_step_is_not_found_in_noise():
+    rng = np.random.default_rng(6)
+    noise = rng.normal(size=10_001) + 1j * rng.normal(size=10_001)
+    assert "no resonance" in fit_sweep(np.linspace(99e3, 101e3, 10_001), noise).problem
+
+
+def test_a_broad_peak_on_a_logarithmic_axis():
+    frequency = F0 * np.geomspace(0.01, 100, 600)
+    noise = np.random.default_rng(13).normal(0, 5e-4, 600)
+    fit = fit_sweep(frequency, abs(line(frequency, q=2) * F0 / frequency + noise))
+    assert (fit.f0, fit.q) == pytest.approx((F0, 2), rel=0.005)
+
+
+def test_one_flank_is_refused_with_the_side_of_its_peak():
+    frequency = F0 + HALF_WIDTH * np.linspace(3, 22, 401)
+    noise = 5e-4 * np.random.default_rng(14).normal(size=(401, 2)) @ [1, 1j]
+    assert "lies below" in fit_sweep(frequency, line(frequency) + 0.5j + noise).problem
