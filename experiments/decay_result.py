@@ -67,6 +67,16 @@ class DecayResult(Result):
                 "so no single Q describes this decay. The result is that of its weakest "
                 "part, and `curve` has the rest."
             )
+        if not math.isnan(fit.other_mode):
+            said.append(
+                f"Another mode rings {fit.other_mode - fit.offset:+.3g} Hz from this one. It was "
+                "taken out, and the results are those of the stronger."
+            )
+        if fit.is_flawed:
+            said.append(
+                f"One decay misses the data by {fit.misfit:.2%} of its top, which is not noise. "
+                "An offset or another mode would do that, and may bias Q beyond its error."
+            )
         return cls(
             f0=f0,
             f0_error=fit.offset_error,

@@ -5,7 +5,7 @@
 
 from .carrier import find_envelope
 from .classical import flank_fit, half_power_fit
-from .clipping import clipped_points
+from .clipping import clipped_points, end_of_overload
 from .decay import DecayFit, fit_decay
 from .jumps import find_jumps
 from .sweep import SweepFit, fit_sweep
@@ -14,6 +14,7 @@ __all__ = [
     "DecayFit",
     "SweepFit",
     "clipped_points",
+    "end_of_overload",
     "find_envelope",
     "find_jumps",
     "fit_decay",

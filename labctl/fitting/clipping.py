@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Flags
 
 _FEWEST = 3
+_FOLLOWING = 32
 _MOST_COMPARED = 200_000
 
 
@@ -31,6 +32,16 @@ def clipped_points(values: NDArray[Any]) -> Flags:
             ):
                 clipped |= sign * part >= np.max(sign * part) - tolerance
     return clipped
+
+
+def end_of_overload(values: NDArray[Any], clipped: Flags) -> int:
+    """The first row after it, or 0. A decay goes on strongly from there, and not from a spike."""
+    rest = np.median(values[:: len(values) // _MOST_COMPARED + 1].real)
+    for end in np.flatnonzero(clipped[:-1] & ~clipped[1:])[::-1].tolist():
+        after = slice(end + 1, end + 1 + _FOLLOWING)
+        if np.abs(values[after][~clipped[after]] - rest).max() > 0.5 * abs(values[end] - rest):
+            return int(end) + 1
+    return 0
 
 
 def _is_abrupt(inside: NDArray[Any], on_top: int) -> bool:

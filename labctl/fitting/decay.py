@@ -1,22 +1,27 @@
 """Fits the free decay in an envelope, which may have a driven stretch before and noise after."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Complexes, Floats
 
+from .decay_modes import separate, without_offset
+from .decay_phase import backbone, mixed_down, smooth_phase, strongest_frequency
 from .decay_window import Window, block_means, find_window
 from .least_squares import WHITE, Solution, differences, fit_line, solve
 
 _POINTS_PER_DECAY_TIME = 30
-_MOST_POINTS = 600
+_FEWEST_POINTS, _MOST_POINTS = 40, 600
+_LONGEST_FOLLOWED = 1 << 17
 # A stretch of the curve of Q against amplitude spans this factor, and stands this far above noise.
 _BAND, _CLEAR = 1.6, 8.0
 _VARIES = 0.05
+# Of the top: a misfit that is worth a warning, and a rise that no single mode has.
+_FLAWED, _BEAT = 0.01, 0.1
 
 
 class Stretch(NamedTuple):
@@ -46,7 +51,16 @@ class DecayFit:
     time: Floats = field(default_factory=lambda: np.empty(0))
     amplitude: Floats = field(default_factory=lambda: np.empty(0))
     fitted: Floats = field(default_factory=lambda: np.empty(0))
+    misfit: float = 0.0
+    """As a share of the top, where it is not noise."""
+    other_mode: float = math.nan
+    """The offset of a weaker mode that was taken out."""
     problem: str = ""
+
+    @property
+    def is_flawed(self) -> bool:
+        matters = self.misfit > _FLAWED or self.rate_error > _FLAWED * self.rate / 2
+        return bool(self.misfit) and matters and not self.varies
 
 
 def fit_decay(time: Floats, envelope: NDArray[Any], start: float | None = None) -> DecayFit:
@@ -55,21 +69,51 @@ def fit_decay(time: Floats, envelope: NDArray[Any], start: float | None = None) 
         return DecayFit(problem="No fit: it takes at least 12 points.")
     with np.errstate(all="ignore"):
         try:
+            if has_phase := envelope.dtype.kind == "c":
+                envelope = without_offset(time, envelope, start)
             if (window := find_window(time, envelope, start)) is None:
                 return DecayFit(problem="No fit: no decay stands out of the noise.")
-            return _fit(time, envelope, window)
+            fit = _fit(time, envelope, window)
+            if has_phase and (fit.problem or fit.misfit):
+                return _strongest_mode(time, envelope, window) or fit
+            return fit
         except (ArithmeticError, ValueError):
             return DecayFit(problem="No fit: the record does not follow a decay.")
 
 
+def _strongest_mode(time: Floats, envelope: Complexes, window: Window) -> DecayFit | None:
+    if not (alone := separate(time, envelope, window)):
+        return None
+    if not (own := find_window(alone.time, alone.envelope, alone.time[0])):
+        return None
+    fit = _shifted(_fit(alone.time, alone.envelope, own), alone.shift)
+    return replace(
+        fit,
+        rate_error=max(fit.rate_error, alone.rate_error),
+        offset_error=max(fit.offset_error, alone.offset_error),
+        other_mode=alone.other,
+    )
+
+
+def _shifted(fit: DecayFit, shift: float) -> DecayFit:
+    stretches = [stretch._replace(offset=stretch.offset + shift) for stretch in fit.stretches]
+    return replace(fit, offset=fit.offset + shift, stretches=stretches)
+
+
 def _fit(time: Floats, envelope: NDArray[Any], window: Window) -> DecayFit:
     time, envelope = time[window.first : window.last], envelope[window.first : window.last]
+    if envelope.dtype.kind == "c" and (size := len(time) // _LONGEST_FOLLOWED) > 1:
+        head = slice(int(np.searchsorted(time, time[0] + window.decay_time)))
+        shift = strongest_frequency(time[head], envelope[head])
+        thinned = mixed_down(time, envelope, shift, size)
+        return _shifted(_fit(*thinned, window._replace(first=0)), shift)
     per_decay_time = window.decay_time * (len(time) - 1) / (time[-1] - time[0])
-    size = max(1, int(per_decay_time / _POINTS_PER_DECAY_TIME), len(time) // _MOST_POINTS)
+    size = min(int(per_decay_time / _POINTS_PER_DECAY_TIME), len(time) // _FEWEST_POINTS)
+    size = max(1, size, len(time) // _MOST_POINTS)
     t = block_means(time, size)
     phase = None
     if envelope.dtype.kind == "c":
-        turning = _smooth_phase(time, envelope, window.decay_time)
+        turning = smooth_phase(time, envelope, window.decay_time)
         slow = block_means(envelope * np.exp(-1j * turning), size)
         # Along the known phase, noise does not lift the amplitude as it would a magnitude.
         amplitude, phase = slow.real, block_means(turning, size) + np.angle(slow)
@@ -83,24 +127,36 @@ def _fit(time: Floats, envelope: NDArray[Any], window: Window) -> DecayFit:
     rate, error = solution.values[1] / window.decay_time, solution.error(1) / window.decay_time
     if not 0 < error < 0.3 * rate:
         return DecayFit(problem="No fit: the record does not fix the decay's rate.")
+    if rate * (t[1] - t[0]) > 0.7:
+        return DecayFit(problem="No fit: the signal falls within a sample or two.")
     noise = max(float(np.median(np.abs(np.diff(amplitude - fitted, 2)))) / 1.65, 1e-9 * above.max())
+    falling = above[above.argmax() :]
+    if np.max(falling - np.minimum.accumulate(falling)) > _BEAT * above.max() + 8 * noise:
+        return DecayFit(problem="No fit: the amplitude rises again, as when modes beat.")
+    scatter = float(np.std(amplitude - fitted))
+    is_noise = scatter < 2 * noise and solution.likeness < max(WHITE, 3 / math.sqrt(len(t)))
+    misfit = 0.0 if is_noise else scatter / above.max()
     stretches = list(_stretches(t, above, phase, noise))
     if varies := _varies(stretches):
         lowest = stretches[-2:]
         rate = float(np.mean([stretch.rate for stretch in lowest]))
         error = math.hypot(lowest[0].rate - lowest[1].rate, *(s.rate_error / 2 for s in lowest))
-    backbone = (
-        (math.nan,) * 4
-        if phase is None
-        else _backbone(t, above if varies else fitted, phase, noise)
-    )
-    if varies and phase is not None:
-        backbone = (
-            lowest[1].offset,
-            math.hypot(lowest[1].offset_error, lowest[0].offset - lowest[1].offset),
-            *backbone[2:],
-        )
-    return DecayFit(float(rate), float(error), *backbone, varies, stretches, t, amplitude, fitted)
+    elif phase is not None:
+        error = math.hypot(error, _pull_of_an_offset(solution) / window.decay_time)
+    turns = (math.nan,) * 4
+    if phase is not None:
+        turns = backbone(t, above if varies else fitted, phase, noise)
+        if varies:
+            spread = math.hypot(lowest[1].offset_error, lowest[0].offset - lowest[1].offset)
+            turns = (lowest[1].offset, spread, *turns[2:])
+    curves = t, amplitude, fitted
+    return DecayFit(float(rate), float(error), *turns, varies, stretches, *curves, misfit)
+
+
+def _pull_of_an_offset(solution: Solution) -> float:
+    """How far a floor would move the rate, if the data asks for one."""
+    gain, step = solution.with_more(np.ones((1, len(solution.residuals))))
+    return float(step[1]) if gain > 6 * solution.power / len(solution.residuals) else 0.0
 
 
 def _floor(
@@ -147,55 +203,6 @@ def _exponential(
     )
     level = solution.values[2] * size ** (2 if floor == "in quadrature" else 1)
     return solution, size * curve(solution.values), float(level)
-
-
-def _smooth_phase(time: Floats, envelope: NDArray[Any], decay_time: float) -> Floats:
-    """Followed while the signal is clear, and continued at its last frequency from there."""
-    step = (time[-1] - time[0]) / (len(time) - 1)
-    head = envelope[: int(3 * decay_time / step) + 8]
-    spectrum = np.abs(np.fft.fft(head, length := 1 << (4 * len(head)).bit_length()))
-    turning = math.tau * np.fft.fftfreq(length, step)[spectrum.argmax()] * (time - time[0])
-    level = envelope * np.exp(-1j * turning)
-    noise = float(np.median(np.abs(np.diff(level[-len(level) // 3 - 3 :], 2)))) / 2
-    top = math.sqrt(np.mean(np.abs(head[: len(head) // 6 + 1]) ** 2))
-    size = max(1, int(min((40 * noise / top) ** 2, decay_time / step / 6)), len(time) // 20_000)
-    t, slow = block_means(time, size), block_means(level, size)
-    faint = np.flatnonzero(
-        np.convolve(np.abs(slow), np.ones(3) / 3, "same")[1:-1] < 4 * noise / math.sqrt(size)
-    )
-    clear = max(4, faint[0] if len(faint) else len(t))
-    t, weight, phase = t[:clear], np.abs(slow[:clear]), np.unwrap(np.angle(slow[:clear]))
-
-    # Powers of the decaying amplitude bend the phase, and die out as a polynomial in time would
-    # not.
-    def terms(at: Floats) -> Floats:
-        ages = (at - t[0]) / decay_time
-        return np.array(
-            [np.ones(len(at)), ages, *(np.exp(-k * ages) for k in (1, 2, 4)[: clear // 6])]
-        )
-
-    values, _ = fit_line(list(terms(t)), phase, 1 / weight)
-    left = phase - values @ terms(t)
-    # What the terms miss is taken from the data itself, where that is far above noise.
-    left *= weight > 30 * noise / math.sqrt(size)
-    return np.asarray(turning + values @ terms(time) + np.interp(time, t, left, right=0))
-
-
-def _backbone(
-    t: Floats, amplitude: Floats, phase: Floats, noise: float
-) -> tuple[float, float, float, float]:
-    """The offset at rest and its shift with the squared amplitude, each with its error."""
-    clear = slice(0, max(5, int(np.argmin(np.append(amplitude > 4 * noise, False)))))
-    t, amplitude, turns = t[clear], amplitude[clear], phase[clear] / math.tau
-    powers = [
-        np.append(0, np.cumsum(np.diff(t) * (a[1:] + a[:-1]) / 2))
-        for a in (amplitude**2, amplitude**4)
-    ]
-    terms, errors = [np.ones(len(t)), t - t[0], *powers], noise / (math.tau * amplitude)
-    (simple, narrow), (rich, wide) = (fit_line(terms[:n], turns, errors) for n in (3, 4))
-    values, covariance = (rich, wide) if rich[3] ** 2 > 9 * wide[3, 3] else (simple, narrow)
-    spread = np.hypot(np.sqrt(np.diag(covariance))[1:3], (rich[1:3] - simple[1:3]) / 2)
-    return float(values[1]), float(spread[0]), float(values[2]), float(spread[1])
 
 
 def _stretches(t: Floats, amplitude: Floats, phase: Floats | None, noise: float) -> Any:

@@ -11,6 +11,8 @@ from labctl.core.arrays import Floats
 _BLOCKS = (8000, 2000, 500, 125, 30)
 _SMOOTH = 0.04
 _DECAY_TIMES_KEPT = 14
+# In blocks.
+_STEP_SPANS = (4, 16, 64)
 
 
 class Window(NamedTuple):
@@ -48,6 +50,10 @@ def find_window(time: Floats, envelope: NDArray[Any], start: float | None) -> Wi
     height = level - floor
     if not height[top] > max(6 * rough, 0.02 * level[top]):
         return None
+    if (after := _after_a_step(height, rough)) and (
+        later := find_window(time, envelope, float(t[after]))
+    ):
+        return later
     upper, lower = (int(np.flatnonzero(height >= share * height[top])[-1]) for share in (0.6, 0.25))
     if lower >= len(level) - 1:
         return None
@@ -69,6 +75,20 @@ def find_window(time: Floats, envelope: NDArray[Any], start: float | None) -> Wi
     )
     first = skipped + first * size
     return Window(first, last, float(decay_time)) if last - first >= 8 else None
+
+
+def _after_a_step(height: Floats, rough: float) -> int | None:
+    """Where a slow decay goes on after a sudden drop, as when a drive's feedthrough ends."""
+    for span in _STEP_SPANS:
+        if len(height) > 10 * span:
+            drops = height[: -4 * span] - height[span : -3 * span]
+            step = int(drops.argmax())
+            rest = height[step + 2 * span :]
+            is_sudden = drops[step] > max(0.25 * height.max(), 20 * abs(rest[0] - rest[span]))
+            is_slow = min(rest[0], rest[span]) > max(6 * rough, 0.7 * rest.max())
+            if is_sudden and is_slow:
+                return step + 2 * span
+    return None
 
 
 def _onset(level: Floats, known: int, stride: int, fall: float) -> int:

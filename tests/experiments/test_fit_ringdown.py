@@ -80,3 +80,69 @@ def test_what_does_not_decay_gets_no_number(bench, kind):
     found = fit(bench, {"t (s)": time, "CH1 (V)": signal}, f0=F0)
     assert found["q"] is None
     assert found["warnings"][0].startswith("No fit")
+
+
+TIME = np.arange(100_000) / 500e3
+NOISE = np.random.default_rng(6).normal(0, 3e-3, (len(TIME), 2)) @ [1, 1j]
+
+
+def carrier(driven=0.0):
+    return (envelope(TIME, driven) * np.exp(2j * np.pi * F0 * TIME) + NOISE).real
+
+
+def assert_covers(found, q=Q):
+    assert abs(found["q"] - q) < 4 * found["q_error"] < 0.03 * q
+    assert abs(found["f0"] - F0) <= 4 * found["f0_error"] < 3
+
+
+@pytest.mark.parametrize("heading", ["Power", "Trace1"])
+def test_an_envelope_as_a_power_or_in_db_without_a_unit(bench, heading):
+    power = abs(envelope(TIME) + NOISE) ** 2
+    values = power if heading == "Power" else 10 * np.log10(power) - 30
+    found = fit(bench, {"t (s)": TIME, heading: values}, f0=F0)
+    assert found["q"] == pytest.approx(Q, rel=0.005)
+    assert "was taken" in found["warnings"][0]
+
+
+@pytest.mark.parametrize("share", [0.05, 0.1, 0.2])
+def test_a_record_far_shorter_than_the_decay(bench, share):
+    z = envelope(TIME * share / (RATE * TIME[-1])) + NOISE
+    found = fit(bench, {"t (s)": TIME, "x": z.real, "y": z.imag}, f0=F0)
+    assert_covers(found, Q * RATE * TIME[-1] / share)
+
+
+@pytest.mark.parametrize(("apart", "slower"), [(20, 1), (3000, 4)])
+def test_the_stronger_of_two_modes(bench, apart, slower):
+    other = 0.4 * np.exp(-RATE / slower * TIME) * np.sin(2 * np.pi * (F0 + apart) * TIME)
+    found = fit(bench, {"t (s)": TIME, "CH1 (V)": carrier() + other})
+    assert_covers(found)
+    assert "Another mode" in found["warnings"][0]
+
+
+@pytest.mark.parametrize(("rows", "shift"), [(100_000, 30), (30_000, 0)])
+def test_x_and_y_with_an_offset(bench, rows, shift):
+    z = (envelope(TIME, shift=shift) + NOISE + 0.05 + 0.02j)[:rows]
+    assert_covers(fit(bench, {"t (s)": TIME[:rows], "x": z.real, "y": z.imag}, f0=F0))
+
+
+@pytest.mark.parametrize("missing", [0, 700])
+def test_rounded_time_stamps_and_a_gap(bench, missing):
+    rows = np.r_[:20_000, 20_000 + missing : len(TIME)]
+    assert_covers(fit(bench, {"t (s)": TIME.round(5)[rows], "CH1 (V)": carrier()[rows]}))
+
+
+def test_equal_spikes_are_no_overload(bench):
+    signal = carrier()
+    signal[80_000:80_003] = 1.05
+    assert_covers(fit(bench, {"t (s)": TIME, "CH1 (V)": signal}))
+
+
+def test_a_decay_after_a_far_larger_feedthrough(bench):
+    signal = carrier(0.04) + 10 * (TIME < 0.04) * np.cos(2 * np.pi * F0 * TIME)
+    assert_covers(fit(bench, {"t (s)": TIME, "CH1 (V)": signal}))
+
+
+def test_a_long_record_of_x_and_y_off_the_reference(bench):
+    time = np.linspace(0, 0.2, 600_000)
+    z = envelope(time) * np.exp(2j * np.pi * 900 * time) + np.tile(NOISE, 6)
+    assert_covers(fit(bench, {"t (s)": time, "x": z.real, "y": z.imag}, f0=F0 - 900))
