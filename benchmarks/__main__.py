@@ -16,6 +16,8 @@ NAMES = (
     "random_beams",
     "card_load",
     "accuracy",
+    "reservoir",
+    "readouts",
     "kills",
     "stopping",
     "start_up",

@@ -18,13 +18,6 @@ def main(options):
             runs = [bench.run(experiment, seed=seed, out=folder, **settings) for seed in SEEDS]
             return [np.mean([run.results[name] for run in runs]) for name in names]
 
-        for protocol, target in (("tuned", 0.945), ("paper", None)):
-            names = "accuracy", "accuracy_without_device"
-            score, control = means("digits", *names, count=1000, protocol=protocol)
-            goal = (f"{target:.1%}", score >= target) if target else ()
-            measured = f"{score:.1%}; without the device {control:.1%}"
-            report(f"digits, 1,000 images, {protocol}", measured, *goal)
-
         names = "nrmse", "nrmse_linear", "coverage"
         nrmse, linear, coverage = means("accelerometer-test", *names, parts=500)
         measured = f"{nrmse:.4f}; linear baseline {linear:.4f}"

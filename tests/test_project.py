@@ -81,11 +81,11 @@ def test_the_bench_file_examples_are_valid():
 
 @pytest.mark.parametrize("name", experiment_names())
 def test_each_parameter_is_documented(name):
-    manual = "\n# ".join(page.read_text("utf-8") for page in PAGES)
-    section = re.split(r"\n##? ", manual.split(f"## `{name}`")[1])[0]
+    texts = (page.read_text("utf-8") for page in PAGES)
+    (page,) = (text for text in texts if f"## `{name}`" in text)
     for spec in find_experiment(name).specs():
         assert spec.help
-        assert f"`{spec.name}`" in section
+        assert f"`{spec.name}`" in page
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-"""Built-in settings. All but the paper's come from `tune-reservoir` on the reference beam."""
+"""Built-in settings. All but the paper's were chosen on the reference beam, with tuning data."""
 
 import math
 from typing import Any
@@ -20,15 +20,9 @@ _MASKED: dict[str, Any] = {
     "mask": "uniform",
     "quadratures": 0.4,
 }
-_SCANNED: dict[str, Any] = {
-    "frequency": 191_700,
-    "symbol_time": 78.7e-6,
-    "pressure": 2200,
-    "scans": 8,
-    "blur": 1.4,
-    "pooling": 1.2,
-    "quadratures": 0.6,
-}
+_QUICK: dict[str, Any] = {"frequency": 191_300, "symbol_time": 72e-6, "pressure": 1500}
+_SCANNED = _QUICK | {"scans": 8, "blur": 2.7, "pooling": 1.7, "quadratures": 0.45}
+_FRAMED = _QUICK | {"frequency": 191_760, "nodes": 150, "window": 5, "taps": 1, "segments": 4}
 _PROTOCOLS: dict[str, dict[str, Any]] = {
     "paper": {"frequency": 189_500, "vac": 1.5, "crop": True},
     "digits": _SCANNED | {"deskew": True, "crop": True},
@@ -36,8 +30,8 @@ _PROTOCOLS: dict[str, dict[str, Any]] = {
     "narma10": _MASKED | {"window": 20},
     "series": _MASKED | {"window": 20},
     "table": _MASKED,
-    "sequences": _MASKED | {"nodes": 60, "window": 3, "segments": 4},
-    "sounds": _MASKED | {"nodes": 60, "window": 3, "segments": 4},
+    "sequences": _FRAMED,
+    "sounds": _FRAMED,
     "parity": {"frequency": 190_880, "symbol_time": 60e-6, "nodes": 50, "quadratures": 0.1},
     "memory": {"frequency": 187_810, "vac": 0.32, "symbol_time": 212e-6, "nodes": 20}
     | {"floor": 0.5, "quadratures": 0.5},
@@ -46,7 +40,7 @@ _PROTOCOLS: dict[str, dict[str, Any]] = {
 
 def built_in(name: str, beam: BeamSetup) -> Settings:
     """Scaled to the set-up's resonance. The paper's symbol is half the decay time."""
-    values = {"vac": 4.0, "vdc": 30.0, "pressure": beam.pressure or math.nan} | _PROTOCOLS[name]
+    values = {"vac": 3.0, "vdc": 30.0, "pressure": beam.pressure or math.nan} | _PROTOCOLS[name]
     scale = beam.resonance / _REFERENCE
     frequency = values["frequency"] * scale
     symbol_time = values.get("symbol_time", 0) / scale or beam.q / (math.tau * frequency)

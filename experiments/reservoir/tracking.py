@@ -35,14 +35,18 @@ class Tracker:
             self._shift = round(drift, 1)
         tolerance = _LARGEST_DRIFT * then.f0 if self._follows else 0.05 * then.f0 / then.q
         force = now.gain / now.q / (then.gain / then.q) - 1
+        doubt = 3 * math.hypot(now.q_error / now.q, then.q_error / then.q)
         turn = math.remainder(now.gain_phase - then.gain_phase, math.tau)
         differences = {
             "none": (math.isnan(now.f0), "no resonance shows near the carrier"),
             "f0": (abs(drift) > tolerance, f"f0 has moved by {format_quantity(drift, 'Hz', 3)}"),
-            "q": (abs(now.q / then.q - 1) > _Q_TOLERANCE, f"Q is {now.q:.0f}, not {then.q:.0f}"),
-            "gain": (abs(force) > _GAIN_TOLERANCE, f"its gain differs by {force:+.0%}"),
+            "q": (
+                abs(now.q / then.q - 1) > _Q_TOLERANCE + doubt,
+                f"Q is {now.q:.0f}, not {then.q:.0f}",
+            ),
+            "gain": (abs(force) > _GAIN_TOLERANCE + doubt, f"its gain differs by {force:+.0%}"),
             "phase": (
-                abs(turn) > _PHASE_TOLERANCE,
+                abs(turn) > _PHASE_TOLERANCE + doubt,
                 f"its phase differs by {math.degrees(turn):.0f}°",
             ),
         }

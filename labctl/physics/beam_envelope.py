@@ -8,6 +8,7 @@ For v = a sin(W t) and x = |Z| sin(W t + arg Z), with w0 the biased resonance an
 where c_n = (1 + n s) / (1 + s)^n. The electrodes' pull is averaged exactly, at any travel.
 """
 
+import cmath
 import math
 
 import numpy as np
@@ -20,6 +21,8 @@ from .beam import Beam
 _CONTACT = 0.95
 # The step times the fastest rate in the equation.
 _STEP = 0.7
+# The linear term is followed exactly, so it counts for less in that rate.
+_LINEAR_SHARE = 0.5
 
 # The linear term, the nonlinear terms' factor, gamma, beta and the bias.
 _Constants = tuple[complex, float, float, float, float]
@@ -63,8 +66,8 @@ class BeamEnvelope:
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")
 def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]:
-    """Z', and how fast the nonlinear terms turn Z."""
-    linear, factor, gamma, beta, bias = constants
+    """Z' less its linear term, and how fast the nonlinear terms turn Z."""
+    _, factor, gamma, beta, bias = constants
     power = min(z.real * z.real + z.imag * z.imag, _CONTACT)
     s = math.sqrt(1 - power)
     both = 1 / (s * (1 + s))
@@ -76,7 +79,21 @@ def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]
     force += 0.5 * a * a * (z.conjugate() + square * ratio * (1 + 3 * s))
     turning = (z * stiffening - force * pull) * factor
     bending = abs(stiffening) + 4 * bias * bias * pull * power * power * over_s * over_s
-    return linear * z + complex(-turning.imag, turning.real), factor * bending
+    return complex(-turning.imag, turning.real), factor * bending
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _weights(linear: complex, h: float) -> tuple[complex, ...]:
+    """Of the fourth-order step in "Exponential Time Differencing for Stiff Systems"."""
+    x, third = linear * h, 0j
+    for n in range(15, 2, -1):
+        third = (1 + x * third) / n
+    third /= 2
+    second = 0.5 + x * third
+    first = 1 + x * second
+    half = cmath.sqrt(1 + x * first)
+    ends = h * (first - 3 * second + 4 * third), h * (4 * third - second)
+    return half, h * first / (1 + half), ends[0], h * (2 * second - 4 * third), ends[1]
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -88,22 +105,29 @@ def _integrate(
     shared: _Constants,
     nodes: Complexes,
 ) -> tuple[complex, float]:
-    highest = 0.0
+    highest, known = 0.0, (0j, 0.0)
+    half = lift = first = middle = last = 0j
     for n in range(len(amplitudes)):
         a, left = amplitudes[n], durations[n]
         linear = shared[0] - 1j * turning[n]
-        constants, rate = (linear, *shared[1:]), math.sqrt(linear.real**2 + linear.imag**2)
+        rate = _LINEAR_SHARE * math.sqrt(linear.real**2 + linear.imag**2)
         while left > 0:
-            k1, bending = _slope(z, a, constants)
+            k1, bending = _slope(z, a, shared)
+            speed = linear * z + k1
             # The last term keeps a strong drive from moving it by much of a gap in one step.
-            fastest = rate + 3 * bending + 5 * (abs(k1.real) + abs(k1.imag))
-            h = left / math.ceil(left * fastest / _STEP)
-            k2 = _slope(z + k1 * (h / 2), a, constants)[0]
-            k3 = _slope(z + k2 * (h / 2), a, constants)[0]
-            k4 = _slope(z + k3 * h, a, constants)[0]
-            z += (k1 + k4 + (k2 + k3) * 2.0) * (h / 6)
+            fastest = rate + 2.5 * bending + 3 * (abs(speed.real) + abs(speed.imag))
+            h = left if left * fastest <= _STEP else left / math.ceil(left * fastest / _STEP)
+            if linear != known[0] or abs(h - known[1]) > 1e-9 * h:
+                known = linear, h
+                half, lift, first, middle, last = _weights(linear, h)
+            early = half * z + lift * k1
+            k2 = _slope(early, a, shared)[0]
+            midway = half * z + lift * k2
+            k3 = _slope(midway, a, shared)[0]
+            k4 = _slope(half * early + lift * (2.0 * k3 - k1), a, shared)[0]
+            z = half * half * z + first * k1 + middle * (k2 + k3) + last * k4
             left -= h
-            highest = max(highest, z.real * z.real + z.imag * z.imag)
+            highest = max(highest, z.real**2 + z.imag**2, midway.real**2 + midway.imag**2)
             if highest > _CONTACT * _CONTACT:
                 return 0j, 1.0
         nodes[n] = z

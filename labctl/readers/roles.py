@@ -50,10 +50,10 @@ def stated_roles(table: Table, text: str) -> dict[str, Column]:
             reason = f"write ROLE=COLUMN[:UNIT], not {entry!r}. The roles are {', '.join(ROLES)}"
             raise InputError(fields={"columns": reason})
         name, _, unit = place.rpartition(":")
-        column = _find(table, place) or (name and _find(table, name.strip()))
+        column = table.find(place) or (name and table.find(name.strip()))
         if not column or not column.is_numeric:
             raise ask_for_columns(table, f"{place!r} is no column of numbers", f"{role}=2")
-        unit = "" if _find(table, place) else normal_unit(unit)
+        unit = "" if table.find(place) else normal_unit(unit)
         found[role.lower()] = replace(column, unit=unit or column.unit)
     return found
 
@@ -83,16 +83,3 @@ def candidates(table: Table, role: str, taken: Collection[Column] = ()) -> list[
 def measured(table: Table) -> list[Column]:
     """The columns that have a number in most rows."""
     return [column for column in table.columns if 2 * column.filled > table.rows]
-
-
-def _find(table: Table, place: str) -> Column | None:
-    if place.isdecimal():
-        return table.columns[int(place) - 1] if 0 < int(place) <= len(table.columns) else None
-
-    def key(text: str) -> str:
-        return re.sub(r"[\s()\[\]]", "", text).lower()
-
-    names = (
-        (column, {key(column.name), key(column.name + column.unit)}) for column in table.columns
-    )
-    return next((column for column, spellings in names if key(place) in spellings), None)

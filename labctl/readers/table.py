@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -45,9 +46,15 @@ class Table:
         return max((len(column.values) for column in self.columns), default=0)
 
     def find(self, place: str) -> Column | None:
-        from .roles import _find
+        """By its position from 1, or by its name in any case, with or without its unit."""
+        if place.isdecimal():
+            return self.columns[int(place) - 1] if 0 < int(place) <= len(self.columns) else None
 
-        return _find(self, place)
+        def key(text: str) -> str:
+            return re.sub(r"[\s()\[\]]", "", text).lower()
+
+        named = (c for c in self.columns if key(place) in (key(c.name), key(c.name + c.unit)))
+        return next(named, None)
 
     def with_time(self, start: float, step: float) -> Self:
         """For a file that gives its time axis in its header."""

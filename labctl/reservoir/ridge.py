@@ -1,13 +1,13 @@
 """Ridge regression that chooses its own penalty from its training rows.
 
-Features are centred, not scaled: scaling would lift those that hold only noise. One decomposition
-serves every penalty.
+Features are centred, not scaled: scaling would lift those that hold only noise.
 """
 
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import blas, eigvalsh_tridiagonal, lapack, solve_banded
 
 from labctl.core.arrays import Flags, Floats
 
@@ -46,37 +46,29 @@ def fit_ridge(features: Floats, targets: Floats) -> Ridge:
 
 
 class _FromRows:
-    """The penalty has the least squared error when each row is left out in turn."""
-
     def __init__(self, states: States, targets: Floats, penalties: Floats) -> None:
         features = states.whole()
         self._origin = features.mean(axis=0, dtype=float)
         self._x, self._y, self._penalties = features - self._origin, targets, penalties
-        self._gram = self._x @ self._x.T
+        self._gram = _products(self._x.T)
 
     def fit(self, chosen: Flags) -> Ridge:
         gram, y = self._gram[np.ix_(chosen, chosen)], self._y[chosen]
         means, y_mean = gram.mean(axis=0), y.mean(axis=0)
-        powers, vectors = _decomposed(gram - means - means[:, np.newaxis] + means.mean())
-        penalties, projected = self._penalties * _scale(powers), vectors.T @ (y - y_mean)
-        shrinks = powers[:, np.newaxis] / (powers[:, np.newaxis] + penalties)
-        spare = 1 - 1 / len(y) - vectors**2 @ shrinks
-        fitted = np.tensordot(vectors, shrinks[..., np.newaxis] * projected[:, np.newaxis], 1)
-        misses = ((y - y_mean)[:, np.newaxis] - fitted) / spare[..., np.newaxis]
-        penalty = float(penalties[np.argmin((misses**2).sum(axis=(0, 2)))])
+        gram -= means
+        gram -= (means - means.mean())[:, np.newaxis]
+        path = _Path(gram, y - y_mean, self._penalties)
+        left = path.penalties**2 * path.sizes
+        penalty, solution = path.best(left, len(y))
         shares = np.zeros((len(chosen), y.shape[1] + 1))
-        shares[chosen, :-1] = vectors @ (projected / (powers + penalty)[:, np.newaxis])
-        shares[chosen, -1] = 1 / len(y)
-        found = self._x.T @ shares
+        shares[chosen, :-1], shares[chosen, -1] = solution - solution.mean(axis=0), 1 / len(y)
+        found = blas.dgemm(1.0, self._x.T, shares)
         weights, x_mean = found[:, :-1], self._origin + found[:, -1]
         return Ridge(weights, y_mean - x_mean @ weights, penalty)
 
 
 class _FromSums:
-    """In memory that does not grow with the rows.
-
-    The penalty is by generalised cross-validation.
-    """
+    """In memory that does not grow with the rows."""
 
     def __init__(self, states: States, targets: Floats, penalties: Floats) -> None:
         self._states, self._y, self._penalties = states, targets, penalties
@@ -87,16 +79,9 @@ class _FromSums:
         sums, width = self._total - self._sums(~chosen), self._states.width
         count, means = sums[0, 0], sums[0, 1:] / sums[0, 0]
         spread = sums[1:, 1:] - count * np.outer(means, means)
-        powers, vectors = _decomposed(spread[:width, :width])
-        penalties, projected = self._penalties * _scale(powers), vectors.T @ spread[:width, width:]
-        shrinks = powers / (powers + penalties[:, np.newaxis])
-        explained = (2 - shrinks) * shrinks @ ((projected**2).sum(axis=1) / powers)
-        left = np.maximum(np.trace(spread[width:, width:]) - explained, 0)
-        spare = count - 1 - shrinks.sum(axis=1)
-        # That estimate fails where nearly every row has a parameter of its own.
-        errors = np.where(spare > 0.1 * count, left / spare.clip(1e-9) ** 2, np.inf)
-        penalty = float(penalties[::-1][np.argmin(errors[::-1])])
-        weights = vectors @ (projected / (powers + penalty)[:, np.newaxis])
+        path = _Path(spread[:width, :width], spread[:width, width:], self._penalties)
+        left = np.trace(spread[width:, width:]) - path.overlaps - path.penalties * path.sizes
+        penalty, weights = path.best(left, count)
         return Ridge(weights, means[width:] - (self._origin + means[:width]) @ weights, penalty)
 
     def _sums(self, chosen: Flags) -> Floats:
@@ -104,19 +89,51 @@ class _FromSums:
         width = self._states.width
         sums = np.zeros((1 + width + self._y.shape[1],) * 2)
         for rows, chunk in self._states.chunks() if chosen.any() else ():
+            if not chosen[rows].any():
+                continue
             taken = slice(None) if chosen[rows].all() else chosen[rows]
             block = np.ones((chosen[rows].sum(), len(sums)))
             np.subtract(chunk[taken], self._origin, out=block[:, 1 : 1 + width])
             block[:, 1 + width :] = self._y[rows][taken]
-            sums += block.T @ block
+            sums += _products(block)
         return sums
 
 
-def _decomposed(matrix: Floats) -> tuple[Floats, Floats]:
-    powers, vectors = np.linalg.eigh(matrix)
-    first = np.searchsorted(powers, max(1e-12 * powers[-1], 0), side="right")
-    return powers[first:], vectors[:, first:]
+class _Path:
+    """Solves (matrix + penalty) x = wanted for every penalty, from one tridiagonal form.
+
+    That takes half as long as eigenvectors would.
+    """
+
+    def __init__(self, matrix: Floats, wanted: Floats, penalties: Floats) -> None:
+        self.penalties = penalties * (max(float(matrix.diagonal().mean()), 0) or 1.0)
+        self._form = lapack.dsytrd(matrix.T, lower=1, lwork=64 * len(matrix))
+        _, diagonal, beside, _, _ = self._form
+        self._powers = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf").clip(0)
+        bands, turned = np.array([[0, *beside], diagonal, [*beside, 0]]), self._turned(wanted, "T")
+        shifted = (bands + np.c_[[0, penalty, 0]] for penalty in self.penalties)
+        self._solutions = np.array([solve_banded((1, 1), each, turned) for each in shifted])
+        self.sizes = (self._solutions**2).sum(axis=(1, 2))
+        self.overlaps = (self._solutions * turned).sum(axis=(1, 2))
+
+    def best(self, left: Floats, rows: float) -> tuple[float, Floats]:
+        """By generalised cross-validation, from the squared error that each penalty leaves."""
+        used = (self._powers / (self._powers + self.penalties[:, np.newaxis])).sum(axis=1)
+        chosen = int(np.argmin(left.clip(0) / (rows - 1 - used).clip(1e-9) ** 2))
+        return float(self.penalties[chosen]), self._turned(self._solutions[chosen], "N")
+
+    def _turned(self, values: Floats, way: str) -> Floats:
+        reflectors, _, _, scales, _ = self._form
+        turned = np.array(values, float)
+        if len(turned) > 1:
+            turned[1:] = lapack.dormqr("L", way, reflectors[1:, :-1], scales, turned[1:], 1 << 16)[
+                0
+            ]
+        return turned
 
 
-def _scale(powers: Floats) -> float:
-    return float(powers.mean()) if len(powers) else 1.0
+def _products(columns: Floats) -> Floats:
+    """Through SciPy's BLAS, as all else here: NumPy's threads would compete with its own."""
+    is_ordered = columns.flags.f_contiguous
+    upper = blas.dsyrk(1.0, columns if is_ordered else columns.T, trans=is_ordered)
+    return np.asarray(upper + np.triu(upper, 1).T)

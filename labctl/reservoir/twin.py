@@ -1,9 +1,10 @@
 """A beam's envelope model with a bench's demodulator and noise: nodes without the bench."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,12 +58,16 @@ class Simulation:
         self._twin, self._settings, self._rng = twin, settings, rng
         self._envelope, self._q = BeamEnvelope(twin.beam), twin.q(settings)
         f0 = twin.beam.natural_frequency * math.sqrt(max(twin.beam.softening(settings.vdc), 0))
-        turning = math.hypot(math.tau * (settings.frequency - f0), math.pi * f0 / self._q)
-        self._steps = min(4, math.ceil(turning * settings.symbol_time / _FINE_STEP))
+        pole = complex(-math.pi * f0 / self._q, math.tau * (f0 - settings.frequency))
+        self._steps = min(4, math.ceil(abs(pole) * settings.symbol_time / _FINE_STEP))
         window = _window(settings.frequency, twin.sample_rate)
         self._noise = twin.noise * math.sqrt(2 * window @ window)
-        spacing = settings.symbol_time / self._steps * twin.sample_rate
-        self._taps = _taps(window, spacing, between_points=True)
+        step = settings.symbol_time / self._steps
+        # Between two points the envelope spirals, unless they are too far apart to tell.
+        turn = pole * step if abs(pole * step) < 2 * _FINE_STEP else 1e-9
+        self._taps = _taps(
+            window, step * twin.sample_rate, lambda share: np.expm1(turn * share) / np.expm1(turn)
+        )
 
     @property
     def travel(self) -> float:
@@ -88,21 +93,24 @@ def drive_at_nodes(settings: Settings, volts: Floats, sample_rate: float) -> Flo
 
 @lru_cache(maxsize=8)
 def _symbol_taps(frequency: float, symbol_time: float, sample_rate: float) -> Floats:
-    return _taps(_window(frequency, sample_rate), symbol_time * sample_rate, between_points=False)
+    spacing = symbol_time * sample_rate
+    window = _window(frequency, sample_rate)
+    return _taps(window, spacing, lambda share: (0.5 + share * spacing).clip(0, 1)).real
 
 
 def _window(frequency: float, sample_rate: float) -> Floats:
     return window_for(decimation_for(frequency / sample_rate))
 
 
-def _taps(window: Floats, spacing: float, between_points: bool) -> Floats:
-    """The window over values `spacing` samples apart: points on a line, or ends of levels."""
-    places = (np.arange(len(window)) - len(window) // 2) / spacing
-    ahead = np.c_[-math.ceil(-places[0]) : math.ceil(-places[0]) + 1] - places
-    if between_points:
-        return np.asarray((1 - np.abs(ahead)).clip(0) @ window)
-    return np.asarray((0.5 + (0.5 - np.abs(ahead - 0.5)) * spacing).clip(0, 1) @ window)
+def _taps(window: Floats, spacing: float, shape: Callable[[Floats], Any]) -> Complexes:
+    """The window over values `spacing` samples apart. `shape` leads from each to the next."""
+    places, shares = np.divmod((np.arange(len(window)) - len(window) // 2) / spacing, 1)
+    reach, later = 1 - int(places[0]), shape(shares) * window
+    taps = np.zeros(2 * reach + 1, complex)
+    np.add.at(taps, reach + places.astype(int), window - later)
+    np.add.at(taps, reach + places.astype(int) + 1, later)
+    return taps
 
 
-def _filtered(values: Complexes | Floats, taps: Floats) -> Complexes | Floats:
-    return np.correlate(np.pad(values, len(taps) // 2, mode="edge"), taps)
+def _filtered(values: Complexes | Floats, taps: Complexes | Floats) -> Complexes | Floats:
+    return np.convolve(np.pad(values, len(taps) // 2, mode="edge"), taps[::-1], "valid")

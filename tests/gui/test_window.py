@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pytest
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, Qt
 
 import labctl
 from labctl import Axis, Bars, Image, Line, Plot, Points
@@ -215,3 +215,24 @@ def test_a_missing_qt_library_names_its_package(monkeypatch):
     monkeypatch.setattr(system, "_loads", lambda name: "cursor" not in name)
     with pytest.raises(labctl.LabctlError, match=r"apt install libxcb-cursor0$"):
         system.check_system()
+
+
+def test_a_drawn_digit_gets_the_beams_answer(user):
+    window, pad = user.window, user.window.prompt.pad
+    user.fill("digits", count="100")
+    readout = user.finish(user.start()).path
+    user.fill("classify", readout=str(readout))
+    window.launcher.form.editors["draw"].setChecked(True)
+    job = user.start()
+    user.until(pad.isVisible)
+    angles = np.linspace(0, 2 * np.pi, 30)
+    ring = [QPoint(round(84 + 40 * np.cos(a)), round(84 + 60 * np.sin(a))) for a in angles]
+    user.qtbot.mousePress(pad, Qt.MouseButton.LeftButton, pos=ring[0])
+    for point in ring:
+        user.qtbot.mouseMove(pad, point)
+    user.qtbot.mouseRelease(pad, Qt.MouseButton.LeftButton)
+    user.click(window.prompt.confirm)
+    user.until(lambda: pad.isVisible() and "prediction" in window.results.values)
+    assert window.results.values["prediction"].text() == "0"
+    user.click(window.prompt.confirm)
+    assert user.finish(job).status == "finished"
