@@ -41,6 +41,10 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
     named += [("", "")] * width
     names = [(name or f"column {n + 1}", unit) for n, (name, unit) in enumerate(named[:width])]
     table = _to_table(frame, names, layout, decimal)
+    while len(table.columns) > layout.width and not named[len(table.columns) - 1][0]:
+        if (last := table.columns[-1]).filled or not last.is_numeric:
+            break
+        table.columns.pop()
     comma = " and decimal commas" if decimal == "comma" else ""
     return replace(table, format=f"text with {_SEPARATORS[layout.separator]}{comma}"), above
 

@@ -54,7 +54,7 @@ def test_run_show_and_export(cli):
         ("run sweep --start 600kHz --stop 700kHz", "at most 500 kHz"),
         ("run sweep --vacc 1", "--vac"),
         ("run digits --binary maybe", "binary:"),
-        ("run digits --pixel_time 1us", "at least 5 µs"),
+        ("run digits --symbol_time 1us", "at least 5 µs"),
         ("run sweep --out results/", "the folder results/ does not exist"),
         ("run swep", "try accelerometer-test, "),
         ("run missing.py", "missing.py is not a file"),

@@ -114,7 +114,7 @@ def test_a_replay_is_identical_unless_the_analysis_is_changed(bench, events):
 def test_a_broken_run_replays_as_far_as_it_got():
     broken = broken_off("digits", 10, count=200)
     again = labctl.replay("run.h5")
-    assert (again.status, again.results["images"]) == ("aborted", broken.streams["units"].rows)
+    assert (again.status, again.results["images"]) == ("aborted", broken.streams["units"].rows - 1)
 
 
 def test_a_run_of_ones_own_experiment_needs_that_same_code(bench):

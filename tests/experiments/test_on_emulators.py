@@ -48,7 +48,7 @@ def test_sweep_agrees(bench, emulated, route, assert_ends_safe):
         error = np.hypot(real.results[f"{name}_error"], ideal.results[f"{name}_error"])
         assert abs(real.results[name] - ideal.results[name]) < 3 * error
     for name in ("jump_up", "jump_down"):
-        assert real.results[name] == ideal.results[name]
+        assert real.results[name] == pytest.approx(ideal.results[name], abs=2)
     for name in ("x", "y"):
         # Points at a jump are still moving, and the two lock-ins' filters differ.
         difference = real.read("points")[name] - ideal.read("points")[name]

@@ -76,7 +76,7 @@ def test_a_pause_on_the_upper_branch_does_not_lose_it(bench, events, brief):
     job.pause()
     if brief:
         # Long enough to be noticed, but over before the queued drive has played.
-        seen = len(events.of(Live))
+        seen = events.of(Progress)[-1].done
         events.wait_for(Progress, lambda event: event.done > seen + 8)
     else:
         events.wait_for(Paused)

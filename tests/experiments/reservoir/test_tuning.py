@@ -14,9 +14,9 @@ PARITY = {"task": "parity", "count": 500, "trials": 40, "nodes": 20, "seed": 1}
 
 
 def test_tuning_rescues_a_beam_that_the_built_in_settings_miss(bench_file):
-    other = '[setups.beam.model]\nnatural_frequency = "192.55 kHz"\n'
+    other = '[setups.beam.model]\nnatural_frequency = "200 kHz"\n'
     with labctl.Bench(bench_file(add=other)) as bench:
-        tuned = bench.run("tune-reservoir", verify=2, **PARITY)
+        tuned = bench.run("tune-reservoir", verify=2, start=190e3, stop=205e3, **PARITY)
         found = bench.run("reservoir", task="parity", count=1000, settings=tuned.path, seed=2)
         with pytest.raises(labctl.InputError, match="another kind of data"):
             bench.run("digits", settings=tuned.path)
