@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -135,6 +136,8 @@ class TuneReservoir(OnTwin, ChoosesTask):
         volts, travel = self.bounds(twin, fit)
         recording.say(f"Searching {self.trials} settings on the twin.")
         pressures, usual = self._pressures(twin), self._built_in
+        frequency = float(f"{usual.frequency * fit.f0 / self.beam.resonance:.5g}")
+        usual = usual.model_copy(update={"frequency": frequency, "vac": min(usual.vac, volts)})
         space = Space(
             usual.model_copy(update={"vac": volts, "frequency": fit.f0}),
             task,
@@ -146,12 +149,14 @@ class TuneReservoir(OnTwin, ChoosesTask):
         run = Trials(twin, task, _FOLDS, int(self.rng(1).integers(2**32)), travel)
         trials: list[Trial] = []
         tried: list[Tried] = []
-        for trial in search(space, self.trials, self.rng(2), lambda s: recording.map(run, s)):
+        found = search(space, self.trials, self.rng(2), partial(recording.map, run))
+        for trial in chain(found, recording.map(run, [usual])):
             trials.append(trial)
             tried.append(row := _row(trial, on_bench=False))
             yield from (row, Tuning(metric=task.metric, tried=tuple(tried)))
-        if not (ranked := sorted((t for t in trials if t.score), key=lambda t: t.loss)):
-            raise LabctlError("every setting would pass a limit of the set-up. Lower vac.")
+        allowed = (t for t in trials if t.score and t.sample_time <= space.longest)
+        if not (ranked := sorted(allowed, key=lambda trial: trial.loss)):
+            raise LabctlError("every setting would pass a limit. Lower vac, or raise sample_time.")
         on_bench = []
         for n, trial in enumerate(ranked[: self.verify], 1):
             recording.say(f"Verifying setting {n} of {self.verify} on the bench.")
@@ -173,7 +178,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
             **verified.model_dump(include={"score", "score_error"}) if verified else {},
             metric=task.metric,
             score_on_twin=best.score,
-            score_of_built_in=_row(run(usual), False).score,
+            score_of_built_in=_row(trials[-1], False).score,
             encoding=best.model_dump(include=set(searched)),
             warnings=warnings,
             tried=tuple(tried),
@@ -197,10 +202,11 @@ class TuneReservoir(OnTwin, ChoosesTask):
 
     @property
     def _built_in(self) -> Settings:
-        settings = overridden(built_in(self._data.name, self.beam), self)
-        return (
-            settings if self.setup.pressure else settings.model_copy(update={"pressure": math.nan})
-        )
+        settings = built_in(self._data.name, self.beam)
+        settings = overridden(settings, self).model_copy(update={"vac": settings.vac})
+        lowest, highest = self.setup.limits.pressure
+        pressure = max(lowest, min(settings.pressure, highest)) if self.setup.pressure else math.nan
+        return settings.model_copy(update={"pressure": pressure})
 
 
 def _row(trial: "Trial", on_bench: bool) -> Tried:

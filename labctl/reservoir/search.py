@@ -47,8 +47,7 @@ class Space:
         shortest = _SHORTEST_SYMBOL * self.row_time
         trial = self.base.model_copy(update=values | {"symbol_time": shortest})
         longest = 0.995 * shortest * self.longest / sample_time(self.task, trial, self.sample_rate)
-        # Long symbols are likelier, since they are seldom worse.
-        symbol_time = _between(min(shortest, longest), longest, 1 - (1 - time) ** 2)
+        symbol_time = _between(min(shortest, longest), longest, time)
         reach = min(_MOST_TURNING / (math.tau * symbol_time), _MOST_DETUNING / self.row_time)
         values |= {
             "vac": min(self.base.vac, _between(self.base.vac / 20, 2 * self.base.vac, drive)),

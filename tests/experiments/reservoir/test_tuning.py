@@ -13,16 +13,18 @@ from labctl.core.events import Live
 PARITY = {"task": "parity", "count": 500, "trials": 40, "nodes": 20, "seed": 1}
 
 
-def test_tuning_rescues_a_beam_that_the_built_in_settings_miss(bench_file):
+def test_tuning_finds_settings_for_another_beam(bench_file):
     other = '[setups.beam.model]\nnatural_frequency = "200 kHz"\n'
     with labctl.Bench(bench_file(add=other)) as bench:
         tuned = bench.run("tune-reservoir", verify=2, start=190e3, stop=205e3, **PARITY)
         found = bench.run("reservoir", task="parity", count=1000, settings=tuned.path, seed=2)
         with pytest.raises(labctl.InputError, match="another kind of data"):
             bench.run("digits", settings=tuned.path)
-    assert found.results["accuracy"] > 0.93 > 0.8 > tuned.results["score_of_built_in"]
+    assert found.results["accuracy"] > 0.97
     trials = tuned.read("trials")
-    assert trials["on_bench"].tolist() == [0] * 40 + [1] * 2
+    assert np.nanmean(trials["score"][32:40]) > np.nanmean(trials["score"][:16]) + 0.1
+    assert abs(tuned.results["frequency"] - 198_200) < 3500
+    assert trials["on_bench"].tolist() == [0] * 41 + [1] * 2
     assert trials["vac"].max() <= 4
     assert trials["sample_time"].max() <= 0.04
     assert tuned.results["score"] == pytest.approx(tuned.results["score_on_twin"], abs=0.02)
