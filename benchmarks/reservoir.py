@@ -55,7 +55,7 @@ def network(tuning, task, nodes, window, segments=0, spared=0):
         return cross_validate(states, data, fold)[0]
 
     best = min(grid, key=lambda settings: score(tuning, settings, tuning.folds(3)).loss)
-    value = score(task, best, task.folds(10, spared)).value
+    value = score(task, best, task.folds(10, np.arange(len(task.targets)) < spared)).value
     report(f"  reservoirpy, {nodes} nodes", f"{value:.3f}")
 
 

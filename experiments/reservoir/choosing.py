@@ -24,7 +24,9 @@ class ChoosesTask(Experiment):
     file: Path | None = None
     """A table, an IDX file, or a folder or zip of images or WAV files."""
     target: str = ""
-    """The column to learn. Text, or up to 20 whole numbers, are classes."""
+    """The column to learn."""
+    targets_are: Literal["classes", "numbers"] | None = None
+    """Default: text, or up to 20 whole numbers, are classes."""
     inputs: str = ""
     """Columns, with commas between. Default: all other numbers, but for times and counts."""
     group: str = ""
@@ -76,9 +78,18 @@ class ChoosesTask(Experiment):
             raise InputError(fields={"task": reason})
         if self.horizon and name != "series":
             raise InputError(fields={"horizon": "only a series has one"})
+        if not self.target:
+            raise InputError(fields={"target": "is required: name the column to learn"})
         wanted = [each.strip() for each in self.inputs.split(",") if each.strip()]
         return table_data(
-            table, name, self.target or " ", wanted, self.group, self.horizon, self.washout
+            table,
+            name,
+            self.target,
+            wanted,
+            self.group,
+            self.horizon,
+            self.washout,
+            self.targets_are,
         )
 
     def _benchmark(self, name: str, rng: np.random.Generator) -> Data:

@@ -49,6 +49,8 @@ class Labelled(Row):
     sample: str
     prediction: str
     confidence: Fraction
+    value: float
+    """From a readout of numbers."""
     label: str
     """The true one, or empty."""
     shift: Hertz
@@ -58,7 +60,10 @@ class Classified(Result):
     prediction: str
     """Of the last sample."""
     confidence: Fraction
+    value: float
     samples: int
+    labelled: int
+    """How many of them have a label that the readout knows."""
     accuracy: Fraction
     """Of those whose label is known."""
     mean_confidence: Fraction
@@ -75,6 +80,8 @@ class Classified(Result):
         likeliest = np.sort(np.argsort(self.odds)[-_MOST_BARS:])
         bars = Bars([self.names[n] for n in likeliest], 100 * self.odds[likeliest])
         title = f"The beam says {self.prediction}"
+        if len(self.names) == 1:
+            return sample_plots(self.shown, self.maps)
         return [
             *sample_plots(self.shown, self.maps),
             Plot(title, [bars], y=Axis("", "%", (0, 100))),
@@ -121,7 +128,7 @@ class Classify(OperatingPoint):
         trained, player = self._trained, self._player
         tracker, names = Tracker(trained.device, player, self.track), np.array(trained.names)
         notes = changed_settings(trained.settings, player.settings, self._loaded[1], self.setup)
-        notes += [] if self.draw else self._data.notes
+        notes += [] if self.draw else self._data.notes + self._strange_labels()
         for text in notes:
             recording.say(text)
         samples = known = right = 0
@@ -132,6 +139,7 @@ class Classify(OperatingPoint):
                 nodes = player.nodes(unit, trained.device)
                 outputs = trained.ridge.scores(player.encoding.features(nodes))
                 odds = probabilities(outputs, trained.sharpness)
+                value = np.full(len(odds), np.nan) if len(names) > 1 else outputs[:, 0]
                 rows = np.arange(len(odds)) + (0 if self.draw else samples)
                 labels, said = _known_labels(task, rows, names), names[odds.argmax(axis=1)]
                 samples, confidence = samples + len(odds), confidence + odds.max(axis=1).sum()
@@ -144,13 +152,16 @@ class Classify(OperatingPoint):
                     else rows + task.layout.washout + 1,
                     prediction=said,
                     confidence=odds.max(axis=1),
+                    value=value,
                     label=labels,
                     shift=shift,
                 )
                 yield Classified(
                     prediction=said[-1],
                     confidence=odds[-1].max(),
+                    value=value[-1],
                     samples=samples,
+                    labelled=known,
                     accuracy=right / known if known else math.nan,
                     mean_confidence=confidence / samples,
                     shift=shift,
@@ -160,6 +171,12 @@ class Classify(OperatingPoint):
                     odds=odds[-1],
                     names=tuple(trained.names),
                 )
+
+    def _strange_labels(self) -> list[str]:
+        known = {"?", "", "nan", *map(str.lower, self._trained.names)}
+        strange = [name for name in short(self._data.task.classes) if name.lower() not in known]
+        said = f"The readout has no class {', '.join(strange[:10])}, so those are not scored."
+        return [said] * bool(strange and len(self._trained.names) > 1)
 
     def _batches(self, recording: Recording) -> Iterator[tuple[Task, slice]]:
         if self.draw:
@@ -209,7 +226,7 @@ class Classify(OperatingPoint):
         table = read_table(path, self.part, self.decimal)
         target = source.target if table.find(source.target) else ""
         return table_data(
-            table, source.task, target, inputs, source.group, source.horizon, source.washout, True
+            table, source.task, target, inputs, source.group, source.horizon, source.washout
         )
 
     def _fitted(self, image: Floats) -> Floats:
@@ -219,10 +236,7 @@ class Classify(OperatingPoint):
 
     @cached_property
     def _loaded(self) -> tuple[Readout, Run]:
-        readout, run = read_readout(self.readout)
-        if math.isnan(readout.sharpness):
-            raise InputError(fields={"readout": "it predicts numbers, and has no classes"})
-        return readout, run
+        return read_readout(self.readout)
 
     @property
     def _trained(self) -> Readout:

@@ -156,7 +156,9 @@ class _DigitStudy(OnTwin):
             pull_in=next((point.vac for point in points if point.travel == 1), math.nan),
             points=tuple(points),
             axis=self.axis,
-            figures=tuple(self.views(run, [varied[0], varied[best]], recording))
+            figures=tuple(
+                self.views(run, [varied[0], varied[best or int(found[1].travel < 1)]], recording)
+            )
             if found[0].score
             else (),
         )

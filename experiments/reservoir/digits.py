@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from labctl import Axis, Bars, Fraction, Line, Plot, Row
+from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Row
 from labctl.core.arrays import Floats
 from labctl.reservoir import OnlineRidge
 
@@ -76,6 +76,8 @@ class Digits(Learning[DigitsResult]):
     _right: np.ndarray
 
     def load_data(self) -> Data:
+        if self.settings and self.protocol == "paper":
+            raise InputError(fields={"protocol": "give the paper's protocol or settings, not both"})
         name = "paper" if self.protocol == "paper" else "digits"
         return Data(mnist.draw(self.count, self.rng()), name)
 

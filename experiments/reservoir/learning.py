@@ -24,7 +24,7 @@ from labctl import (
     Step,
 )
 from labctl.bench import BeamSetup
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 from labctl.reservoir import Settings, States, cross_validate
 
 from .outcome import Outcome, predictions, short
@@ -89,10 +89,10 @@ class Learning(OperatingPoint, Generic[_Result]):
         """The last result, after any rows."""
         yield result
 
-    @property
-    def spared_rows(self) -> int:
-        """So many at the start have been used for tuning."""
-        return 0
+    @cached_property
+    def spared_rows(self) -> Flags | bool:
+        """Those that have been used for tuning."""
+        return False
 
     def plan(self) -> Iterator[Step]:
         self.data_set.task.folds(self.folds, self.spared_rows)
@@ -104,6 +104,10 @@ class Learning(OperatingPoint, Generic[_Result]):
     def analyse(self, recording: Recording) -> Iterator[_Result | Row | Rows]:
         data, player, states = self.data_set, self.player, States()
         task, encoding, notes = data.task, player.encoding, list(data.notes)
+        if not (self.settings or self.setup.pressure):
+            notes.append(
+                "Without a chamber, Q is not what the built-in settings expect. Tune them."
+            )
         units = iter(recording)
         # Idle BLAS threads spin, and would take the core that the worker streams on.
         with threadpool_limits(1, "blas"):

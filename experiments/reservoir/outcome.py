@@ -42,6 +42,8 @@ class Outcome(Result):
     accuracy_without_device: Fraction = math.nan
     """The same preprocessing, folds and readout, on the input itself."""
     accuracy_without_device_error: Fraction = math.nan
+    accuracy_by_majority: Fraction = math.nan
+    """Of always naming the commonest class."""
     warnings: list[str] = Field(default_factory=list)
 
     shown: np.ndarray
@@ -56,6 +58,13 @@ class Outcome(Result):
         for end, score in scores.items():
             name = self.task.metric + end
             values |= {name: score.value, f"{name}_error": score.error}
+        if classes := self.task.classes:
+            score = scores[""]
+            counts = np.bincount(self.task.targets[score.rows])
+            values["accuracy_by_majority"] = counts.max() / counts.sum()
+            unsaid = np.setdiff1d(np.flatnonzero(counts), score.outputs.argmax(axis=1))
+            if names := ", ".join(classes[n] for n in unsaid[:10]):
+                values["warnings"] = [*self.warnings, f"The readout never predicts: {names}."]
         return self.model_copy(update=values)
 
     def plots(self) -> Sequence[Plot]:
@@ -74,9 +83,9 @@ class Outcome(Result):
         task, score = self.task, self.scores[0][1]
         targets = task.targets[score.rows]
         if task.metric == "accuracy":
-            counts = np.zeros((len(task.classes),) * 2)
-            np.add.at(counts, (targets, score.outputs.argmax(axis=1)), 1)
-            return Plot("Confusion", [Image(np.sqrt(counts))], Axis("Predicted"), Axis("True"))
+            right = np.bincount(targets, score.outputs.argmax(axis=1) == targets, len(task.classes))
+            share = 100 * right / np.bincount(targets, minlength=len(right)).clip(1)
+            return Plot("By class", [Bars(task.classes, share)], y=Axis("Correct", "%", (0, 100)))
         if task.metric == "capacity":
             delays = np.arange(targets.shape[1]) + 1
             curve = Line(delays, recall(score.outputs, targets))

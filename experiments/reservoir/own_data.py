@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from labctl import InputError
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Floats, Integers
 from labctl.readers import Table, media
 from labctl.readers.table import Column
 from labctl.reservoir import Layout, Task
@@ -34,6 +35,15 @@ class Data:
     group: str = ""
     horizon: int = 0
     notes: list[str] = field(default_factory=list)
+
+    def digests(self) -> Integers:
+        """Of each row: the same in any file that holds it. A series has only its rows' numbers."""
+        if self.task.layout.kind == "series":
+            return np.arange(len(self.task.targets))
+        low, high = np.array([(each.low, each.high) for each in self.inputs] or [(0, 1)]).T
+        # Half precision, so that another range's rounding does not show.
+        raw = (np.frexp(low + (high - low) * sample) for sample in self.task.samples)
+        return np.array([crc32(m.astype("f2").tobytes() + power.tobytes()) for m, power in raw])
 
     def first(self, rows: int) -> "Data":
         return replace(self, task=self.task.first(rows))
@@ -93,27 +103,39 @@ def table_data(
     group: str = "",
     horizon: int = 0,
     washout: int = 0,
-    as_classes: bool = False,
+    targets_are: Literal["classes", "numbers"] | None = None,
 ) -> Data:
     """`name` is table, series or sequences. Inputs with ranges are those of a trained readout."""
     notes = list(table.notes)
     goal = _column(table, target, "target") if target else None
     key = _column(table, group, "group") if name == "sequences" else None
+    is_applied = any(isinstance(each, Input) for each in wanted)
     chosen = [_column(table, getattr(each, "name", each), "inputs") for each in wanted]
-    columns = chosen or _likely_inputs(table, [key, None if horizon else goal], notes)
+    columns = chosen or [
+        *[goal] * bool(goal and horizon),
+        *_likely_inputs(table, [key, goal], name, notes),
+    ]
     if goal and goal in columns and not horizon:
         raise InputError(fields={"inputs": "the target may be an input only with a horizon"})
     if not 0 < len(columns) <= _MOST_INPUTS or not all(c.is_numeric for c in columns):
-        raise InputError(fields={"inputs": f"it takes 1 to {_MOST_INPUTS} columns of numbers"})
+        raise InputError(
+            fields={"inputs": f"it takes 1 to {_MOST_INPUTS} columns of numbers. {' '.join(notes)}"}
+        )
     values = np.column_stack([column.values for column in columns])
     answers = goal.values if goal else np.full(table.rows, "?")
-    whole = np.isfinite(values).all(axis=1) & _is_filled(answers)
+    whole = np.isfinite(values).all(axis=1) & (_is_filled(answers) | is_applied)
     if not whole.all():
         if name == "series" or not whole.any():
             raise InputError(f"row {whole.argmin() + 1} of the data lacks a value")
         notes.append(f"{(~whole).sum()} of {len(whole)} rows lack a value, and were left out.")
     values, answers = values[whole], answers[whole]
-    answers = np.array(list(map(_text, answers))) if as_classes else answers
+    if is_applied:
+        # The last rows of a forecast need no answer.
+        answers = np.array([*map(_text, answers), *["?"] * horizon])
+    elif targets_are == "classes" or (targets_are is None and _are_classes(answers)):
+        answers = np.array(list(map(_text, answers)))
+    elif answers.dtype.kind != "f" or np.ptp(answers) == 0:
+        raise InputError(fields={"target": "it must be numbers that vary, or classes"})
     inputs = [each for each in wanted if isinstance(each, Input)] or [
         Input(name=column.name, low=each.min(), high=each.max())
         for column, each in zip(columns, values.T, strict=True)
@@ -121,11 +143,13 @@ def table_data(
     values = _scaled(values, inputs, notes)
     layout = Layout("sequences", (0, len(columns)))
     if name == "series":
-        if len(values) - horizon <= washout:
+        if len(answers) - horizon <= washout:
             raise InputError(fields={"washout": "it leaves nothing of the series"})
         targets, classes = _targets(answers[horizon:])
         metric: Any = "accuracy" if classes else "nmse"
-        task = series_task(values[: len(targets)], targets, metric, classes, washout)
+        task = replace(
+            series_task(values[: len(targets)], targets, metric, classes, washout), horizon=horizon
+        )
     elif key:
         task = _sequences(layout, values, answers, key.values[whole])
     else:
@@ -150,14 +174,18 @@ def _task(layout: Layout, samples: list[Floats], answers: Any, names: list[str])
     return Task(layout, samples, targets, "accuracy" if classes else "nmse", classes, names)
 
 
+def _are_classes(answers: NDArray[Any]) -> bool:
+    if answers.dtype.kind == "U":
+        return True
+    return len(np.unique(answers)) <= _MOST_NUMBERED_CLASSES and not (answers % 1).any()
+
+
 def _targets(answers: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
-    """Text is a class, whatever its case, and so are a few whole numbers."""
-    is_text = answers.dtype.kind == "U"
-    keys = np.char.lower(answers) if is_text else answers
-    _, first, numbers = np.unique(keys, return_index=True, return_inverse=True)
-    if is_text or (len(first) <= _MOST_NUMBERED_CLASSES and not (answers % 1).any()):
-        return numbers, list(map(_text, answers[first]))
-    return answers[:, np.newaxis].astype(float), []
+    """Text is a class, whatever its case."""
+    if answers.dtype.kind != "U":
+        return answers[:, np.newaxis].astype(float), []
+    _, first, numbers = np.unique(np.char.lower(answers), return_index=True, return_inverse=True)
+    return numbers, answers[first].tolist()
 
 
 def _text(value: Any) -> str:
@@ -175,22 +203,30 @@ def _column(table: Table, name: Any, parameter: str) -> Column:
     raise InputError(fields={parameter: f"{name!r} is not a column. The file has: {listed}"})
 
 
-def _likely_inputs(table: Table, taken: list[Column | None], notes: list[str]) -> list[Column]:
-    """A column that only ever rises is a time or a count, which could give the target away."""
+def _likely_inputs(
+    table: Table, taken: list[Column | None], name: str, notes: list[str]
+) -> list[Column]:
+    """A time or a count could give the target away."""
     free = [column for column in table.columns if column not in taken]
-    useful = [
-        column
-        for column in free
-        if column.filled and not (np.diff(column.values[np.isfinite(column.values)]) >= 0).all()
-    ]
+    useful = [column for column in free if column.filled and not column.is_counter]
+    for column in free if name == "series" else ():
+        if column.filled and column.is_counter and (np.diff(column.values) < 0).all():
+            raise InputError(f"{column.name} falls from row to row: put the oldest row first")
     if others := [column.name for column in free if column not in useful]:
-        notes.append(f"Not inputs, since they are text or never fall: {', '.join(others[:20])}.")
+        notes.append(f"Not inputs, since they are text, times or counts: {', '.join(others[:20])}.")
     return useful
 
 
 def _scaled(values: Floats, inputs: Sequence[Input], notes: list[str]) -> Floats:
     low, high = np.array([(each.low, each.high) for each in inputs]).T
     scaled = (values - low) / np.where(high > low, high - low, 1)
+    lower, upper = np.quantile(scaled, [0.02, 0.98], axis=0)
+    if lone := [
+        each.name for each, span in zip(inputs, upper - lower, strict=True) if 0 < span < 0.1
+    ]:
+        notes.append(
+            f"A few far values squeeze the range of {', '.join(lone[:20])}. Are they real?"
+        )
     if beyond := int(((scaled < 0) | (scaled > 1)).sum()):
         notes.append(f"{beyond} values lie outside the range of training, and play as its ends.")
     return np.asarray(scaled.clip(0, 1))
@@ -216,6 +252,8 @@ def _picture(member: media.Member) -> Floats:
 def _sound(member: media.Member) -> Floats:
     with _naming(member.name):
         samples, rate = media.read_sound(member.read())
+        if not np.isfinite(samples).all():
+            raise InputError("some of its samples are not numbers")
         if not 0 < len(samples) <= _LONGEST_SOUND * rate or rate < 1000:
             raise InputError(f"a sound takes 1 kS/s or more, for up to {_LONGEST_SOUND:g} s")
         return bands(samples, rate)

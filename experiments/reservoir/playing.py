@@ -30,10 +30,12 @@ class Player:
         self._centre = settings.frequency + between
 
     def check_width(self, sample: Floats) -> None:
-        width = self.encoding.features(self.encoding.symbols(sample) + 0j).shape[1]
+        features = self.encoding.features(self.encoding.symbols(sample) + 0j)
+        width = max(features.shape[1], self.encoding.control(sample).shape[1])
         if width > _MOST_FEATURES:
             raise InputError(
-                f"these settings give {width:,} features; the limit is {_MOST_FEATURES:,}"
+                f"the readout or its control would have {width:,} features; the limit is "
+                f"{_MOST_FEATURES:,}"
             )
 
     def conditions(self, temperature: float | None = None) -> Step:

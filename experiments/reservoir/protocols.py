@@ -45,4 +45,8 @@ def built_in(name: str, beam: BeamSetup) -> Settings:
     frequency = values["frequency"] * scale
     symbol_time = values.get("symbol_time", 0) / scale or beam.q / (math.tau * frequency)
     vac = min(values["vac"], HEADROOM * beam.limits.drive)
+    lowest, highest = beam.limits.pressure
+    values["pressure"] = (
+        max(lowest, min(values["pressure"], highest)) if beam.pressure else math.nan
+    )
     return Settings.parse(values | {"frequency": frequency, "symbol_time": symbol_time, "vac": vac})

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field
 
 from labctl import Fraction
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 
 from .choosing import ChoosesTask
 from .learning import Learning
 from .outcome import Estimate, Outcome, Verdict
 from .own_data import Data
-from .saved import READOUT_TABLES
+from .saved import READOUT_TABLES, tuned_on
 
 
 class ReservoirResult(Outcome):
@@ -53,9 +55,11 @@ class Reservoir(Learning[ReservoirResult], ChoosesTask):
     def load_data(self) -> Data:
         return self.data(self.rng())
 
-    @property
-    def spared_rows(self) -> int:
-        return self.data_set.task.tuning_rows if self.settings and self.file else 0
+    @cached_property
+    def spared_rows(self) -> Flags | bool:
+        if not (self.settings and self.file):
+            return False
+        return np.isin(self.data_set.digests(), tuned_on(self.settings))
 
     def live(self, number: int, features: Floats, **shown: Any) -> Iterator[ReservoirResult]:
         yield ReservoirResult(**shown)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from labctl import Hertz, InputError, Radians, Row, Rows, Run, Volts, load
+from labctl.core.arrays import Integers
 from labctl.reservoir import Layout, Ridge, Settings
 
 _Kind = TypeVar("_Kind", bound=Row)
@@ -72,6 +73,11 @@ class Weight(Row):
     weight: float
 
 
+class TunedOn(Row):
+    table: ClassVar[str] = "tuned_on"
+    digest: int
+
+
 READOUT_TABLES = (Settings, Source, Device, Input, Output, Weight)
 
 
@@ -108,6 +114,11 @@ def read_settings(path: Path, layout: Layout) -> Settings:
     if source.kind != layout.kind or (settings.crop and source.layout.shape != layout.shape):
         raise InputError(fields={"settings": f"they are for another kind of data: {source.task}"})
     return settings
+
+
+def tuned_on(path: Path) -> Integers:
+    run = load(path)
+    return run.read(TunedOn.table)["digest"] if TunedOn.table in run.tables else np.empty(0, int)
 
 
 def _finished(path: Path, field: str, kind: type[Row], maker: str) -> Run:

@@ -13,6 +13,7 @@ from labctl import (
     Axis,
     DriveVolts,
     Hertz,
+    InputError,
     LabctlError,
     Line,
     Pascals,
@@ -20,6 +21,8 @@ from labctl import (
     Points,
     Recording,
     Result,
+    Row,
+    Rows,
     Seconds,
     Step,
 )
@@ -32,7 +35,7 @@ from .on_twin import OnTwin
 from .own_data import Data
 from .playing import Player
 from .protocols import built_in
-from .saved import Source
+from .saved import Source, TunedOn
 
 if TYPE_CHECKING:
     from labctl.reservoir.trial import Trial
@@ -115,7 +118,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
     `settings` to digits or reservoir, which never test on the data that was used here.
     """
 
-    tables = (Tried, Settings, Source)
+    tables = (Tried, Settings, Source, TunedOn)
 
     trials: int = Field(120, ge=5, le=100_000)
     """On the twin."""
@@ -125,10 +128,16 @@ class TuneReservoir(OnTwin, ChoosesTask):
     def plan(self) -> Iterator[Step]:
         task = self._data.task
         task.folds(_FOLDS)
-        Player(self.beam, self._built_in, task.layout).check_width(task.samples[0])
+        player = Player(self.beam, self._built_in, task.layout)
+        player.check_width(task.samples[0])
+        fewest = len(player.encoding.symbols(task.samples[0])) / 8 / len(task.samples[0])
+        if self.sample_time and self.sample_time < fewest * self.prober.row_time(
+            self.beam.resonance
+        ):
+            raise InputError(fields={"sample_time": "that is too short for the demodulator"})
         return super().plan()
 
-    def analyse(self, recording: Recording) -> Iterator[Tuning | Settings | Source]:
+    def analyse(self, recording: Recording) -> Iterator[Tuning | Row | Rows]:
         from labctl.reservoir.search import Space, search
         from labctl.reservoir.trial import Trials
 
@@ -171,6 +180,10 @@ class TuneReservoir(OnTwin, ChoosesTask):
             warnings.append("The twin is extrapolating at these settings, so verify them.")
         searched = _SEARCHED.get(task.layout.kind, _SEARCHED["others"])
         yield from (ranked[winner].settings, self._data.source)
+        # The targets of a forecast reach beyond its last row.
+        yield TunedOn.many(
+            digest=np.append(self._data.digests(), len(task.targets) + np.arange(task.horizon))
+        )
         yield Tuning(
             **best.model_dump(
                 include={"vac", "frequency", "symbol_time", "pressure", "sample_time"}
@@ -203,10 +216,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
     @property
     def _built_in(self) -> Settings:
         settings = built_in(self._data.name, self.beam)
-        settings = overridden(settings, self).model_copy(update={"vac": settings.vac})
-        lowest, highest = self.setup.limits.pressure
-        pressure = max(lowest, min(settings.pressure, highest)) if self.setup.pressure else math.nan
-        return settings.model_copy(update={"pressure": pressure})
+        return overridden(settings, self).model_copy(update={"vac": settings.vac})
 
 
 def _row(trial: "Trial", on_bench: bool) -> Tried:

@@ -56,8 +56,12 @@ def read_image(data: bytes, shape: tuple[int, int] | None = None) -> Floats:
         if opened.width * opened.height > _MOST_PIXELS:
             raise InputError(f"it has more than {_MOST_PIXELS:,} pixels")
         image = ImageOps.exif_transpose(opened)
-    if image.mode.startswith("I"):
-        grey = np.asarray(image, np.float32) / 65535
+    if image.mode[0] in "IF":
+        # These have no fixed white.
+        grey = np.asarray(image, np.float32)
+        if not np.isfinite(grey).all():
+            raise InputError("some of its pixels are not numbers")
+        grey = (grey - min(0, grey.min())) / (grey.max() - min(0, grey.min()) or 1)
     else:
         white = Image.new("RGBA", image.size, "white")
         flat = Image.alpha_composite(white, image.convert("RGBA")).convert("L")

@@ -26,6 +26,14 @@ class Column:
         return self.values.dtype.kind == "f"
 
     @property
+    def is_counter(self) -> bool:
+        """Whether it is a time or an identifier: by its heading, or as a count in any order."""
+        if re.search(r"(?i)(^|[\W_])(time|timestamp|date|id|index|serial|no|nr)$", self.name):
+            return True
+        steps = np.diff(np.sort(self.values)) if self.is_numeric else np.zeros(1)
+        return len(steps) > 2 and bool((steps == 1).all())
+
+    @property
     def filled(self) -> int:
         """How many of its cells hold a number."""
         return int(np.isfinite(self.values).sum()) if self.is_numeric else 0

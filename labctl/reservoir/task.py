@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from labctl.core.arrays import Floats, Integers
+from labctl.core.arrays import Flags, Floats, Integers
 from labctl.core.errors import InputError
 
 Kind = Literal["images", "sequences", "series"]
@@ -46,6 +46,8 @@ class Task:
     classes: Sequence[str] = ()
     names: Sequence[str] = field(default=(), repr=False)
     """Of the samples, where they have any."""
+    horizon: int = 0
+    """By how many steps the targets of a series lie ahead."""
 
     def wanted(self, rows: Integers | slice = slice(None)) -> Floats:
         """What the readout should give."""
@@ -73,19 +75,27 @@ class Task:
         samples, names = [self.samples[n] for n in order], [self.names[n] for n in order]
         return replace(self, samples=samples, targets=self.targets[order], names=names)
 
-    def folds(self, count: int, spared: int = 0) -> Integers:
-        """The fold of each row. The first `spared`, and the first half of a series, have none."""
-        rows = len(self.targets)
-        first = max(spared, (rows + 1) // 2 * (self.layout.kind == "series"))
-        if rows - first < count:
-            raise InputError(fields={"folds": f"there are only {rows - first} rows to test on"})
-        fold = np.full(rows, ALWAYS_TRAINED)
-        if self.layout.kind == "series":
-            fold[first:] = np.arange(rows - first) * count // (rows - first)
+    def folds(self, count: int, spared: Flags | bool = False) -> Integers:
+        """The fold of each row. Those `spared`, and the first half of a series, have none."""
+        rows, is_series = np.arange(len(self.targets)), self.layout.kind == "series"
+        tested = rows[~(spared | (rows < len(rows) / 2 * is_series))]
+        if len(tested) < count:
+            raise InputError(fields={"folds": f"there are only {len(tested)} rows to test on"})
+        fold, places = np.full(len(rows), ALWAYS_TRAINED), np.arange(len(tested))
+        if is_series:
+            if tested[0] < self.horizon + 2:
+                raise InputError(fields={"horizon": "it leaves nothing to train on"})
+            fold[tested] = places * count // len(tested)
         else:
-            labels = self.targets[first:] if self.classes else np.zeros(rows - first)
-            fold[first + np.argsort(labels, kind="stable")] = np.arange(rows - first) % count
+            labels = self.targets[tested] if self.classes else 0 * tested
+            fold[tested[np.argsort(labels, kind="stable")]] = places % count
         return fold
+
+    def trained_for(self, fold: Integers, number: int) -> Flags:
+        """In a series, the rows whose targets were known when the fold began."""
+        if self.layout.kind != "series":
+            return np.asarray(fold != number)
+        return np.arange(len(fold)) < np.argmax(fold == number) - self.horizon
 
 
 def pieces(inputs: Floats, washout: int) -> list[Floats]:

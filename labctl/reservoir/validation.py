@@ -28,8 +28,7 @@ def cross_validate(
     readouts = []
     for number in range(fold.max() + 1):
         poll()
-        is_series = task.layout.kind == "series"
-        readouts.append(trainer.fit(fold < number if is_series else fold != number))
+        readouts.append(trainer.fit(task.trained_for(fold, number)))
     for rows, chunk in states.chunks():
         for number in set(fold[rows].tolist()) - {ALWAYS_TRAINED}:
             test = fold[rows] == number

@@ -1,4 +1,5 @@
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_folds_hold_every_class_equally_and_spare_the_tuning_rows():
     task, counts = labelled(classes(200, 1)[1]), np.zeros((10, 4))
     np.add.at(counts, (task.folds(10), task.targets), 1)
     assert (counts == 5).all()
-    assert np.flatnonzero(task.folds(10, spared=66) < 0).tolist() == list(range(66))
+    assert np.flatnonzero(task.folds(10, np.arange(200) < 66) < 0).tolist() == list(range(66))
 
 
 @pytest.mark.parametrize("features", [500, 100])
@@ -83,6 +84,13 @@ def test_a_series_never_learns_from_its_future():
     found = score(x, tasks.series_task(x, changed, "nmse", washout=0), folds=5)
     assert found.rows.tolist() == list(range(500, 1000))
     np.testing.assert_allclose(found.outputs, x[500:], atol=1e-4)
+
+
+def test_a_forecast_is_trained_only_on_targets_that_were_known():
+    task = replace(
+        tasks.series_task(np.zeros((100, 1)), np.zeros((100, 1)), "nmse", washout=0), horizon=7
+    )
+    assert task.trained_for(task.folds(5), 1).sum() == 60 - 7
 
 
 def test_narma_has_the_published_linear_error():

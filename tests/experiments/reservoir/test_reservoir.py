@@ -109,3 +109,21 @@ def test_bad_data_is_refused_before_a_run_begins(bench, settings, cause):
     with pytest.raises(labctl.InputError, match=cause):
         bench.run("reservoir", **{"file": "data.csv"} | settings)
     assert not list(Path().rglob("*.h5"))
+
+
+def test_a_trained_forecast_goes_beyond_the_files_end(bench):
+    wave = np.sin(np.arange(405) / 7)
+    pd.DataFrame({"Time (s)": np.arange(400) / 3, "v": wave[:400]}).to_csv("v.csv", index=False)
+    run = bench.run("reservoir", file="v.csv", target="v", horizon=5, nodes=30, folds=2, seed=1)
+    assert run.read("inputs")["name"].tolist() == ["v"]
+    values = bench.run("classify", readout=run.path, file="v.csv").read("labels")["value"]
+    assert values[-5:] == pytest.approx(wave[-5:], abs=0.05)
+
+
+def test_a_sorted_table_keeps_its_input_and_loses_its_count(bench_file):
+    x = np.sort(RNG.uniform(size=60))
+    pd.DataFrame({"n": 60 - np.arange(60), "x": x, "y": 1 * (x > 0.5)}).to_csv("t.csv", index=False)
+    no_chamber = bench_file({'pressure = "100 Pa"\n': ""})
+    run = labctl.run("reservoir", bench=no_chamber, file="t.csv", task="table", target="y", nodes=9)
+    assert run.read("inputs")["name"].tolist() == ["x"]
+    assert run.results["accuracy"] > 0.85 > run.results["accuracy_by_majority"]

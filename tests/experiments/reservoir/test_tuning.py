@@ -37,6 +37,10 @@ def test_rows_that_chose_the_settings_are_never_tested_on(bench):
     tuned = bench.run("tune-reservoir", trials=5, verify=1, **data)
     tested = bench.run("reservoir", settings=tuned.path, **data).read("estimates")["sample"]
     assert len(tested) == 100
+    grown = pd.DataFrame({"x": [2, *x[::-1]], "y": [0, *y[::-1]]}).assign(z=lambda d: d.x * d.y)
+    grown.to_csv("grown.csv", index=False)
+    again = bench.run("reservoir", settings=tuned.path, **data | {"file": "grown.csv"})
+    assert set(152 - again.read("estimates")["sample"].astype(int)) == {151, *tested.astype(int)}
     # Whatever the tested rows hold, the tuner comes to the same.
     z = np.where(np.isin(np.arange(1, 151), tested.astype(int)), 9.5, x * y)
     pd.DataFrame({"x": x, "y": y, "z": z}).to_csv("data.csv", index=False)
