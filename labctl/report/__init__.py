@@ -1,0 +1,1 @@
+"""Draws plots to files, and writes a run as one HTML page."""
