@@ -1,6 +1,7 @@
 """The public names, which `labctl` itself offers."""
 
 from .core import events
+from .core.declared import Advanced
 from .core.drives import Carrier, Levels, burst, tone
 from .core.errors import (
     BenchInUse,
@@ -11,7 +12,7 @@ from .core.errors import (
     LimitError,
     Tripped,
 )
-from .core.plots import Axis, Bars, Image, Line, Plot, Points
+from .core.plots import Axis, Bars, Image, Line, Plot, Points, Tiles
 from .core.results import Result, Row, Rows
 from .core.steps import Ask, LoadPart, Measure, Play, Set, Step, Together, Wait
 from .core.units import (
@@ -37,6 +38,7 @@ from .storage import Run, load
 
 __all__ = [
     "Acceleration",
+    "Advanced",
     "Ask",
     "Axis",
     "Bars",
@@ -78,6 +80,7 @@ __all__ = [
     "Seconds",
     "Set",
     "Step",
+    "Tiles",
     "Together",
     "Tripped",
     "Unit",

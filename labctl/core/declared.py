@@ -15,6 +15,10 @@ from .errors import InputError
 from .units import Unit, format_quantity
 
 
+class Advanced:
+    """Marks a field that few users change, as in `Annotated[int, Advanced]`. Forms fold it away."""
+
+
 @dataclass(frozen=True)
 class FieldSpec:
     """What a view needs to know about one field."""
@@ -27,6 +31,7 @@ class FieldSpec:
     required: bool
     default: Any
     help: str
+    advanced: bool
 
     @property
     def default_text(self) -> str:
@@ -106,6 +111,7 @@ def _specs(model: type[Declared]) -> tuple[FieldSpec, ...]:
                 required=field.is_required(),
                 default=None if field.is_required() else field.default,
                 help=" ".join((field.description or "").split()),
+                advanced=any(part is Advanced for part in parts),
             )
         )
     return tuple(specs)

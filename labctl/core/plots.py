@@ -54,7 +54,21 @@ class Image:
     label: str = ""
 
 
-Series = Line | Points | Bars | Image
+@dataclass(frozen=True)
+class Tiles:
+    """A map: a coloured cell centred at each `x`, `y`, and none where the value is NaN.
+
+    With `names`, the values are categories, counted from 0.
+    """
+
+    x: ArrayLike
+    y: ArrayLike
+    values: ArrayLike
+    label: str = ""
+    names: Sequence[str] = ()
+
+
+Series = Line | Points | Bars | Image | Tiles
 
 
 @dataclass(frozen=True)
