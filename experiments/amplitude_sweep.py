@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     BiasVolts,
     ChamberPascals,
@@ -92,7 +93,7 @@ class AmplitudeSweep(Experiment):
     """Amplitudes in each direction."""
     vdc: BiasVolts = 30
     """The bias on both electrodes."""
-    dwell: Seconds | None = Field(None, ge=1e-3, le=600)
+    dwell: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-3, le=600)
     """Time at each amplitude. Default: 8 decay times at the set-up's Q."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure."""

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     BiasVolts,
     ChamberPascals,
@@ -115,7 +116,7 @@ class BiasSweep(Searching):
     """The last bias."""
     points: int = Field(7, ge=3, le=1000)
     """Biases, in even steps."""
-    gap: Metres | None = Field(None, ge=1e-10, le=0.1)
+    gap: Annotated[Metres | None, Advanced] = Field(None, ge=1e-10, le=0.1)
     """For the sensitivity in volts a metre.
 
     Default: that of the set-up's model, if it states one.

@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     Experiment,
     Hertz,
@@ -92,7 +93,7 @@ class Dynamics(Experiment):
     """The end of the bifurcation diagram. Default: the dynamic pull-in."""
     points: int = Field(80, ge=2, le=5000)
     """Drives in that diagram."""
-    cycles: int | None = Field(None, ge=80, le=1_000_000)
+    cycles: Annotated[int | None, Advanced] = Field(None, ge=80, le=1_000_000)
     """Of each orbit, after it has settled. Default: 24 decay times, from 2,000 to 100,000."""
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:

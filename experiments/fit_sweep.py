@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Hertz, InputError, Recording, Row
+from labctl import Advanced, Hertz, InputError, Recording, Row
 from labctl.core.arrays import Floats, Integers
 from labctl.fitting import SweepFit, clipped_points, fit_sweep
 from labctl.readers.measurements import Measurement, as_sweep
@@ -54,7 +54,7 @@ class FitSweep(FromFile):
     """The lowest frequency to fit, as for one mode among several."""
     stop: Hertz | None = Field(None, ge=1e-6, le=1e16)
     """The highest."""
-    centre: Hertz | None = Field(None, ge=0, le=1e16)
+    centre: Annotated[Hertz | None, Advanced] = Field(None, ge=0, le=1e16)
     """Added to the file's frequencies, where they are a detuning."""
 
     def analyse(self, recording: Recording) -> Iterator[SweepResult | OneSweep]:

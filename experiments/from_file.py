@@ -1,9 +1,9 @@
 """What the experiments on a user's file share."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from labctl import Experiment
+from labctl import Advanced, Experiment, Run
 from labctl.readers import Table, read_table
 
 
@@ -12,10 +12,16 @@ class FromFile(Experiment):
     """Delimited text, a spreadsheet, LVM, TDMS, Touchstone, NumPy, MATLAB or HDF5."""
     columns: str = ""
     """Which column is what, where the file does not say, as in frequency=1:GHz,x=2,y=3."""
-    part: str | None = None
+    part: Annotated[str | None, Advanced] = None
     """The sheet, group or array, in a file that has several."""
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        """fit-sweep can read a run of sweep, but no other run's table."""
+        fits = cls.command_name() == f"fit-{run.experiment}"
+        return {name: value for name, value in offered.items() if fits or name != "file"}
 
     def read(self) -> Table:
         return read_table(self.file, self.part, self.decimal)

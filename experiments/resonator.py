@@ -40,13 +40,16 @@ class Searching(Experiment):
     def outlook(self) -> Iterator[Step]:
         return self.prober.outlook(*self.span)
 
+    def largest_staged_drive(self) -> float:
+        return self.vac or self.setup.limits.drive / 5
+
     @property
     def beam(self) -> BeamSetup:
         return self.setup_as(BeamSetup)
 
     @property
     def prober(self) -> Prober:
-        volts = self.vac or self.setup.limits.drive / 5
+        volts = self.largest_staged_drive()
         return Prober(self.beam, volts, may_widen=not (self.start or self.stop))
 
     @property

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     BiasVolts,
     ChamberPascals,
     DriveHertz,
@@ -84,13 +85,13 @@ class Sweep(Experiment):
     """The bias on both electrodes."""
     direction: Literal["up", "down", "both"] = "both"
     """Both goes up, lets the device come to rest, and goes down."""
-    dwell: Seconds | None = Field(None, ge=1e-3, le=600)
+    dwell: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-3, le=600)
     """Time at each frequency. Default: 8 decay times. With a dwell, there is no search first."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure."""
-    route: Literal["daq", "lock-in"] = "daq"
+    route: Annotated[Literal["daq", "lock-in"], Advanced] = "daq"
     """Drive and read with the DAQ, or with the function generator and the lock-in."""
-    average: Fraction = Field(0.33, ge=0.01, le=1)
+    average: Annotated[Fraction, Advanced] = Field(0.33, ge=0.01, le=1)
     """The share of each dwell, at its end, over which the DAQ's envelope is averaged."""
 
     def plan(self) -> Iterator[Step]:
@@ -100,6 +101,9 @@ class Sweep(Experiment):
         if self._searches:
             yield from self._prober.outlook(*self._search_range)
         yield from self._steps(self._path(self._beam.resonance, self._beam.q))
+
+    def largest_staged_drive(self) -> float:
+        return self.vac
 
     def analyse(self, recording: Recording) -> Iterator[SweepResult | Point]:
         path = self._choose_path(recording)

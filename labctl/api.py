@@ -33,7 +33,7 @@ from .core.units import (
     Unit,
     Volts,
 )
-from .engine import Bench, Experiment, Job, Recording, replay, resume, run
+from .engine import Bench, Experiment, Job, Preview, Recipe, Recording, carry, replay, resume, run
 from .storage import Run, load
 
 __all__ = [
@@ -71,7 +71,9 @@ __all__ = [
     "Play",
     "Plot",
     "Points",
+    "Preview",
     "Radians",
+    "Recipe",
     "Recording",
     "Result",
     "Row",
@@ -87,6 +89,7 @@ __all__ = [
     "Volts",
     "Wait",
     "burst",
+    "carry",
     "events",
     "load",
     "replay",

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Experiment, InputError
+from labctl import Advanced, Experiment, InputError
 from labctl.readers import read_table
 from labctl.reservoir import task as tasks
 
@@ -25,32 +25,32 @@ class ChoosesTask(Experiment):
     """A table, an IDX file, or a folder or zip of images or WAV files."""
     target: str = ""
     """The column to learn."""
-    targets_are: Literal["classes", "numbers"] | None = None
+    targets_are: Annotated[Literal["classes", "numbers"] | None, Advanced] = None
     """Default: text, or up to 20 whole numbers, are classes."""
     inputs: str = ""
     """Columns, with commas between. Default: all other numbers, but for times and counts."""
-    group: str = ""
+    group: Annotated[str, Advanced] = ""
     """For sequences: the column that says which rows belong together."""
-    horizon: int = Field(0, ge=0, le=100_000)
+    horizon: Annotated[int, Advanced] = Field(0, ge=0, le=100_000)
     """For a series: predict the target so many rows ahead."""
-    washout: int = Field(tasks.WASHOUT, ge=0, le=2000)
+    washout: Annotated[int, Advanced] = Field(tasks.WASHOUT, ge=0, le=2000)
     """For a series: the steps that lead in, and are neither learned nor scored."""
-    labels: Path | None = None
+    labels: Annotated[Path | None, Advanced] = None
     """For IDX images. Default: the file beside them whose name has `labels` for `images`."""
-    part: str | None = None
+    part: Annotated[str | None, Advanced] = None
     """The sheet, group or array, in a file that has several."""
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
     count: int | None = Field(None, ge=20, le=2_000_000)
     """Steps of a benchmark, or the most samples to take. Default: 4,000 steps, or all."""
-    order: int = Field(3, ge=1, le=20)
+    order: Annotated[int, Advanced] = Field(3, ge=1, le=20)
     """Of parity."""
 
-    nodes: int | None = Field(None, ge=1, le=2000)
+    nodes: Annotated[int | None, Advanced] = Field(None, ge=1, le=2000)
     """Virtual nodes for each step."""
-    window: int | None = Field(None, ge=1, le=1000)
+    window: Annotated[int | None, Advanced] = Field(None, ge=1, le=1000)
     """How many recent steps a node may draw its inputs from."""
-    segments: int | None = Field(None, ge=1, le=100)
+    segments: Annotated[int | None, Advanced] = Field(None, ge=1, le=100)
     """A sequence's nodes are averaged over so many equal parts."""
 
     def data(self, rng: np.random.Generator) -> Data:

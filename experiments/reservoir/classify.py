@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     Bars,
     Fraction,
@@ -38,7 +39,7 @@ from .learning import OperatingPoint, overridden
 from .outcome import sample_plots, short
 from .own_data import Data, is_media, media_data, table_data
 from .playing import Player
-from .saved import Readout, read_readout
+from .saved import Readout, has_readout, read_readout
 from .tracking import Tracker, changed_settings
 
 _MOST_BARS = 12
@@ -106,13 +107,13 @@ class Classify(OperatingPoint):
     """Ask for one image after another: drawn in the window, or else as a file's path."""
     count: int | None = Field(None, ge=1, le=2_000_000)
     """The most samples to play. Default: 200 digits, or all of a file."""
-    part: str | None = None
+    part: Annotated[str | None, Advanced] = None
     """The sheet, group or array, in a file that has several."""
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
-    track: bool = True
+    track: Annotated[bool, Advanced] = True
     """Follow the resonance."""
-    check_every: Seconds = Field(10, ge=0.01, le=1e6)
+    check_every: Annotated[Seconds, Advanced] = Field(10, ge=0.01, le=1e6)
     """Of drive, between two chirps."""
 
     def plan(self) -> Iterator[Step]:
@@ -123,6 +124,13 @@ class Classify(OperatingPoint):
             raise InputError(fields={"draw": "this readout is not for images"})
         samples = () if self.draw else self._data.task.samples
         return chain([self._player.probe()], self._player.plays(samples))
+
+    def largest_staged_drive(self) -> float:
+        return self._player.settings.vac
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        return {"readout": str(run.path)} if has_readout(run) else {}
 
     def analyse(self, recording: Recording) -> Iterator[Classified | Rows]:
         trained, player = self._trained, self._player

@@ -1,12 +1,12 @@
 """Handwritten digits, recognised with the beam as a reservoir computer."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Row
+from labctl import Advanced, Axis, Bars, Fraction, InputError, Line, Plot, Row
 from labctl.core.arrays import Floats
 from labctl.reservoir import OnlineRidge
 
@@ -69,7 +69,7 @@ class Digits(Learning[DigitsResult]):
     """Images to play, in shuffled order and equal shares of each digit."""
     protocol: Literal["paper", "tuned"] = "tuned"
     """Paper: one scan, amplitude only. Tuned: deskewed, and eight scans at a low Q."""
-    binary: bool = False
+    binary: Annotated[bool, Advanced] = False
     """Make each pixel black or white."""
 
     _online: OnlineRidge

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import numpy as np
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from labctl import (
+    Advanced,
     BiasVolts,
     ChamberKelvin,
     ChamberPascals,
@@ -20,6 +21,7 @@ from labctl import (
     Recording,
     Row,
     Rows,
+    Run,
     Seconds,
     Step,
 )
@@ -47,7 +49,7 @@ class OperatingPoint(Experiment):
     """The carrier."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """It sets the Q."""
-    temperature: ChamberKelvin | None = Field(None, gt=0)
+    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
     """Default: left alone."""
 
 
@@ -63,20 +65,27 @@ def overridden(settings: Settings, experiment: Experiment) -> Settings:
 class Learning(OperatingPoint, Generic[_Result]):
     settings: Path | None = None
     """A run of tune-reservoir, whose settings replace the built-in ones."""
-    symbol_time: Seconds | None = Field(None, ge=1e-6, le=0.1)
+    symbol_time: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-6, le=0.1)
     """For each pixel or virtual node."""
-    scans: int | None = Field(None, ge=1, le=8)
+    scans: Annotated[int | None, Advanced] = Field(None, ge=1, le=8)
     """Of an image: by rows, by columns, along both diagonals, and each of those backwards."""
-    blur: float | None = Field(None, ge=0, le=10)
+    blur: Annotated[float | None, Advanced] = Field(None, ge=0, le=10)
     """Of an image, across each scan, in pixels."""
-    pooling: float | None = Field(None, ge=0, le=10)
+    pooling: Annotated[float | None, Advanced] = Field(None, ge=0, le=10)
     """Of an image's nodes, in pixels. 0 keeps each."""
-    quadratures: float | None = Field(None, ge=0, le=100)
+    quadratures: Annotated[float | None, Advanced] = Field(None, ge=0, le=100)
     """The weight of I and Q beside the amplitude. 0 leaves them out."""
-    penalty: float | None = Field(None, ge=1e-12, le=1e6)
+    penalty: Annotated[float | None, Advanced] = Field(None, ge=1e-12, le=1e6)
     """Relative to the mean eigenvalue. Default: chosen inside each training fold."""
-    folds: int = Field(10, ge=2, le=20)
+    folds: Annotated[int, Advanced] = Field(10, ge=2, le=20)
     """Of the scoring."""
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        if run.experiment == "tune-reservoir":
+            return {"settings": str(run.path)}
+        # The settings choose their own pressure, for the Q that they need.
+        return {name: value for name, value in offered.items() if name != "pressure"}
 
     def load_data(self) -> Data:
         raise NotImplementedError

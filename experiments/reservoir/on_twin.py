@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from labctl import BiasVolts, DriveVolts, Recording, Set, Step
+from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
 from labctl.bench.twin import matching_beam
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 
@@ -31,11 +31,14 @@ class OnTwin(Searching):
     """The largest drive on the bench. Default: 80% of the set-up's limit."""
     vdc: BiasVolts = 30
     """The bias on both electrodes."""
-    verify: int = Field(3, ge=0, le=100)
+    verify: Annotated[int, Advanced] = Field(3, ge=0, le=100)
     """How many points to measure on the bench."""
 
     def plan(self) -> Iterator[Step]:
         yield Set(pressure=self.setup.pressure, bias=self.vdc)
+
+    def largest_staged_drive(self) -> float:
+        return self.vac or HEADROOM * self.setup.limits.drive
 
     @property
     def prober(self) -> Prober:
@@ -69,10 +72,7 @@ class OnTwin(Searching):
     def bounds(self, twin: "Twin", fit: "EnvelopeFit") -> tuple[float, float]:
         """The largest drive and travel that keep clear of every limit, trip and overload."""
         setup, leak = self.beam, abs(fit.feedthrough)
-        unstated, volts = (
-            max(leak - setup.feedthrough, 0),
-            self.vac or HEADROOM * setup.limits.drive,
-        )
+        unstated, volts = max(leak - setup.feedthrough, 0), self.largest_staged_drive()
         levels = ((setup.input_range / abs(setup.readout_gain), leak), (setup.trip_level, unstated))
         volts = min(
             volts, *(float(f"{0.7 * level / (share + 1e-9):.2g}") for level, share in levels)

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Fraction
+from labctl import Advanced, Fraction
 from labctl.core.arrays import Flags, Floats
 
 from .choosing import ChoosesTask
@@ -43,13 +43,13 @@ class Reservoir(Learning[ReservoirResult], ChoosesTask):
 
     tables = (Verdict, Estimate, *READOUT_TABLES)
 
-    mask: Literal["binary", "uniform"] | None = None
+    mask: Annotated[Literal["binary", "uniform"] | None, Advanced] = None
     """The random weights with which a node mixes its inputs."""
-    taps: int | None = Field(None, ge=1, le=10_000)
+    taps: Annotated[int | None, Advanced] = Field(None, ge=1, le=10_000)
     """Inputs for each node."""
-    floor: Fraction | None = Field(None, ge=0, lt=1)
+    floor: Annotated[Fraction | None, Advanced] = Field(None, ge=0, lt=1)
     """The lowest amplitude, as a share of vac."""
-    deskew: bool = False
+    deskew: Annotated[bool, Advanced] = False
     """Shear each image upright."""
 
     def load_data(self) -> Data:

@@ -98,6 +98,10 @@ class Readout:
         yield Weight.many(feature=feature, output=output, weight=self.ridge.weights)
 
 
+def has_readout(run: Run) -> bool:
+    return Weight.table in run.tables and "scan" not in run.tables
+
+
 def read_readout(path: Path) -> tuple[Readout, Run]:
     run = _finished(path, "readout", Weight, "`digits` or `reservoir`")
     outputs = run.read(Output.table)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     DriveVolts,
     Hertz,
@@ -122,7 +123,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
 
     trials: int = Field(120, ge=5, le=100_000)
     """On the twin."""
-    sample_time: Seconds | None = Field(None, ge=1e-5, le=100)
+    sample_time: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-5, le=100)
     """The most bench time for each. Default: 0.28 s a sample, 40 ms a step of a series."""
 
     def plan(self) -> Iterator[Step]:

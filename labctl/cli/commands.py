@@ -59,10 +59,17 @@ def list_() -> None:
 @labctl.command()
 @click.argument("file", type=_FILE, metavar="RUN.h5")
 @click.option("--journal", is_flag=True, help="Also print every command and message.")
+@click.option(
+    "--as",
+    "language",
+    type=click.Choice(["command", "posix", "powershell", "cmd", "python"]),
+    help="Print only what repeats the run. `command` is for this system's usual shell.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, in SI units.")
 @click.pass_obj
-def show(outcome: Outcome, file: Path, journal: bool, as_json: bool) -> None:
+def show(outcome: Outcome, file: Path, journal: bool, language: Any, as_json: bool) -> None:
     """Print a run's settings, results and streams."""
+    from labctl.engine import Recipe
     from labctl.storage import load
 
     from .text import print_journal, print_run
@@ -70,7 +77,12 @@ def show(outcome: Outcome, file: Path, journal: bool, as_json: bool) -> None:
     run = load(file)
     outcome.status, outcome.file, outcome.results = run.status, str(run.path), run.results
     outcome.simulated, outcome.error = run.simulated, run.error or None
-    if not as_json:
+    if language == "python":
+        click.echo(Recipe.of(run).python(), nl=False)
+    elif language:
+        recipe = Recipe.of(run)
+        click.echo(recipe.command() if language == "command" else recipe.command(language))
+    elif not as_json:
         print_run(run)
         if journal:
             print_journal(run)

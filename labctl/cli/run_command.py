@@ -34,6 +34,9 @@ run = _Experiments(
 
 
 JSON = click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units.")
+_PREVIEW = click.Option(
+    ["--preview"], is_flag=True, help="Only check it, and give its time, space and peak voltage."
+)
 SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
 
 
@@ -51,16 +54,33 @@ def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> No
         print_outcome(finished)
 
 
+def _preview(experiment: type["Experiment"], bench: str | None, settings: dict[str, Any]) -> None:
+    from labctl.engine import Bench
+
+    from .text import print_section
+
+    with Bench(bench, connect=False) as unconnected:
+        found = unconnected.preview(experiment, **settings)
+    outcome = click.get_current_context().ensure_object(Outcome)
+    outcome.status, outcome.simulated = "finished", unconnected.file.simulated
+    outcome.results = vars(found) | {"peak_voltage": found.peak_voltage}
+    print_section(" ".join(["Checked", found.guard]).strip(), found.readable())
+
+
 def _command(name: str, experiment: type["Experiment"]) -> click.Command:
     from labctl.engine import RunOptions
 
-    def callback(bench: str | None, json: bool, **given: Any) -> None:
-        follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
+    def callback(bench: str | None, json: bool, preview: bool, **given: Any) -> None:
+        if preview:
+            _preview(experiment, bench, typed(given))
+        else:
+            follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
 
     options = [
         *map(option, experiment.specs()),
         click.Option(["--bench"], metavar="FILE", help="The bench file. Default: simulated."),
         *map(option, RunOptions.specs()),
+        _PREVIEW,
         JSON,
     ]
     return click.Command(

@@ -105,6 +105,18 @@ class Ended:
     units: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class ScopeFrame:
+    """The newest look at the input. Its plots are the scope and the spectrum."""
+
+    result: Result
+
+
+@dataclass(frozen=True)
+class ScopeEnded:
+    error: BaseException | None = None
+
+
 Event = (
     Connected
     | Readings
@@ -117,4 +129,6 @@ Event = (
     | Paused
     | Live
     | Ended
+    | ScopeFrame
+    | ScopeEnded
 )

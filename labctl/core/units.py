@@ -24,7 +24,7 @@ _LONGEST_TEXT = 100
 _SPELLINGS = {"hz": "Hz", "khz": "kHz", "v": "V", "pa": "Pa", "kpa": "kPa", "torr": "torr"}
 _EXACT_SPELLINGS = {"mv": "mV", "mTorr": "mtorr", "mBar": "mbar", "kS/s": "kHz", "MS/s": "MHz"}
 _PREFIXES = dict(zip(range(-15, 10, 3), [*"fpnµm", "", *"kMG"], strict=True))
-_TAKES_PREFIX = {"V", "Hz", "s", "Pa", "m", "g", "F", "V/s"}
+_TAKES_PREFIX = {"V", "Hz", "s", "Pa", "m", "g", "F", "V/s", "B"}
 _CUSTOMARY = {"fraction": (100.0, "%"), "rad": (180 / math.pi, "deg"), "kg": (1000.0, "g")}
 
 

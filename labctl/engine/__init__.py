@@ -4,19 +4,27 @@ The front (`Bench`, `Job`) checks the plan, feeds it to the worker and analyses 
 The worker, in `labctl.engine.worker`, owns the instruments and the run file.
 """
 
+from .carrying import carry
 from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
 from .front import Bench, replay, resume, run
 from .job import Job
 from .options import RunOptions
+from .preview import Preview
 from .recording import Recording
+from .repeating import Recipe
+from .scope import ScopeSettings
 
 __all__ = [
     "Bench",
     "Experiment",
     "Job",
+    "Preview",
+    "Recipe",
     "Recording",
     "RunOptions",
+    "ScopeSettings",
+    "carry",
     "experiment_names",
     "find_experiment",
     "replay",

@@ -12,7 +12,7 @@ from .acquisition import Acquisition
 from .checking import check_request, check_stage
 from .progress import Pace
 from .request import Request
-from .tasks import Preview, Stage, Task
+from .tasks import Stage, Tally, Task
 
 
 class EndOfRecording(Exception):
@@ -35,7 +35,7 @@ class Course:
         experiment = request.experiment
         self._stage = Stage(experiment.plan, is_last=not experiment.has_stages)
         self.plan, self.outlook = check_request(request, file, self._stage, say)
-        self._preview = self.plan
+        self._tally = self.plan
         self.pace = Pace(self.outlook.units)
         self.analysed = 0
 
@@ -43,12 +43,12 @@ class Course:
         """Check the next stage, and return how many units it has."""
         if self._stage.is_last:
             raise InputError("no stage can follow the last one; is has_stages set?")
-        first = self._stage.first_unit + self._preview.units
-        self._stage = Stage(steps, is_last, self._stage.number + 1, first, self._preview.conditions)
-        self._preview = check_stage(self._request, self._file, self._stage, self._say)
-        end = first + self._preview.units
+        first = self._stage.first_unit + self._tally.units
+        self._stage = Stage(steps, is_last, self._stage.number + 1, first, self._tally.conditions)
+        self._tally = check_stage(self._request, self._file, self._stage, self._say)
+        end = first + self._tally.units
         self.pace.total = end if is_last else max(end + 1, self.outlook.units)
-        return self._preview.units
+        return self._tally.units
 
     @property
     def is_complete(self) -> bool:
@@ -67,7 +67,7 @@ class Course:
 
     @property
     def _end(self) -> int:
-        return self._stage.first_unit + self._preview.units
+        return self._stage.first_unit + self._tally.units
 
     def _recorded(self) -> Iterator[RecordedUnit]:
         if past := self._request.past:
@@ -80,14 +80,14 @@ class Course:
         if acquisition := self._acquisition:
             rate, count = self._request.experiment.setup.sample_rate, self._end - self.analysed
             yield from acquisition.units(
-                self._tasks(self._stage, self._preview), rate, count, self._stage.is_last
+                self._tasks(self._stage, self._tally), rate, count, self._stage.is_last
             )
 
-    def _tasks(self, stage: Stage, preview: Preview) -> Iterator[list[Task]]:
+    def _tasks(self, stage: Stage, tally: Tally) -> Iterator[list[Task]]:
         past = self._request.past
-        yield [Task(Wait(0), opens=False, starts=preview)]
+        yield [Task(Wait(0), opens=False, starts=tally)]
         yield from (
-            past.remainder(stage, stage.first_unit + preview.units) if past else stage.tasks()
+            past.remainder(stage, stage.first_unit + tally.units) if past else stage.tasks()
         )
         if not stage.is_last:
             # This ends the stream, which would otherwise wait for more.

@@ -13,6 +13,7 @@ from labctl.core.declared import Declared, refusal
 from labctl.core.errors import InputError
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
+from labctl.storage import Run
 
 from .recording import Recording
 
@@ -55,6 +56,18 @@ class Experiment(Declared):
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
 
+    def largest_staged_drive(self) -> float:
+        """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""
+        return self.setup.limits.drive if self.has_stages else 0.0
+
+    def is_adaptive(self) -> bool:
+        return self.has_stages
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        """What to carry over from a finished run. `offered` is what labctl would choose."""
+        return offered
+
     def rng(self, *keys: int) -> np.random.Generator:
         """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""
         return np.random.default_rng([self._seed, *keys])
@@ -75,6 +88,10 @@ class Experiment(Declared):
     def drives_bench(cls) -> bool:
         """False for a study, which has no plan."""
         return cls.plan is not Experiment.plan
+
+    @classmethod
+    def uses_setup(cls) -> bool:
+        return cls.drives_bench() or cls.needs_setup
 
     @classmethod
     def command_name(cls) -> str:

@@ -2,7 +2,9 @@
 
 import time
 
+from labctl.core.errors import explain
 from labctl.core.results import Result
+from labctl.storage.plots import encode_plots
 
 from .messages import Interim
 
@@ -25,6 +27,14 @@ class Findings:
         if due := time.monotonic() - self._saved_at > _SAVE_INTERVAL:
             self._saved_at = time.monotonic()
         return due
+
+    def plots(self) -> bytes:
+        """A plot that fails costs a warning, and not the run."""
+        try:
+            return encode_plots(self.result.plots()) if self.result else b""
+        except Exception as error:
+            self.warn(f"The plots could not be kept: {explain(error)}")
+            return b""
 
     def summary(self, bench_time: float | None) -> Interim:
         results = self.result.values() if self.result else {}

@@ -4,24 +4,30 @@ import atexit
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from os import PathLike
 from typing import Any, Self
 
 from labctl.bench import BenchFile, read_bench_file
 from labctl.bench.rescue import rescue
+from labctl.core.drives import Drive
 from labctl.core.errors import InstrumentError, LabctlError
-from labctl.core.events import Event, Instruction, Notice
+from labctl.core.events import Event, Instruction, Notice, Readings
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import Action, Measure, Play, Wait
 from labctl.storage import Run, repair_abandoned
 
+from .direct import Direct, awaited
+from .field_limits import check_limits
 from .job import Job
 from .link import Link, WorkerLost
-from .manual import to_hold
-from .messages import OutputsOff
+from .messages import OutputsOff, Read
+from .preview import Preview, preview
 from .recall import Kind, RunPath, bench_of, to_replay, to_resume
 from .request import Request, Runnable, prepare
+from .scope import Sampled, Scope, ScopeSettings, sampled
 
 Listener = Callable[[Event], None]
 Source = str | PathLike[str] | BenchFile | None
@@ -47,6 +53,11 @@ class Bench:
         self._link: Link | None = None
         self._closed = False
         self._pulse: float | None = None
+        self._direct = Direct(self.file, self._lock, self._free_link)
+        self._scope: Scope | None = None
+        self._readings: dict[str, float] = {}
+        self.stops = 0
+        """How often the outputs were switched off. What repeats by itself must end at that."""
         atexit.register(self.close)
         if connect:
             self._live_link()
@@ -60,9 +71,19 @@ class Bench:
     def worker_pid(self) -> int:
         return (self._link or self._live_link()).process.pid
 
+    @property
+    def job(self) -> Job | None:
+        """The run in progress, whoever started it."""
+        job = self._job
+        return job if job and job.ended is None else None
+
     def validate(self, experiment: Runnable, /, **settings: Any) -> Request:
         """Check each setting, without walking the plan. Raises InputError, naming the bad ones."""
         return prepare(experiment, settings, self.file)
+
+    def preview(self, experiment: Runnable, /, **settings: Any) -> Preview:
+        """Check a run as `start` would, and say what it takes. No instrument is touched."""
+        return preview(self.validate(experiment, **settings), self.file)
 
     def start(self, experiment: Runnable, /, **settings: Any) -> Job:
         """Start a run and return at once. `settings` are parameters and run options."""
@@ -85,14 +106,60 @@ class Bench:
 
         They stay, under watch, until the next run, `outputs_off` or `close`.
         """
-        hold = to_hold(conditions, self.file)
+        return self._direct.set(conditions)
+
+    def read(self) -> dict[str, float]:
+        """Bias, pressure, temperature and angle, after any `set`. In a run, the newest readings."""
+        with self._lock:
+            if self.job:
+                return dict(self._readings)
+            reply: Future[dict[str, float]] = self._free_link().request(Read())
+        with self._safe_if_interrupted():
+            return awaited(reply)
+
+    def play(self, drive: Drive, setup: str | None = None) -> RecordedUnit:
+        """Play a drive at the conditions that were `set`, and return the response."""
+        return self._take(Play(drive), setup)
+
+    def measure(
+        self, frequency: float, amplitude: float, dwell: float, setup: str | None = None
+    ) -> complex:
+        """Drive with the generator for `dwell` seconds, and return the lock-in's reading."""
+        return complex(self._take(Measure(frequency, amplitude, dwell), setup).envelope.values[0])
+
+    def wait(self, seconds: float, setup: str | None = None) -> None:
+        """Let time pass on the bench's clock."""
+        self._take(Wait(seconds), setup)
+
+    def start_scope(self, **settings: Any) -> None:
+        """Send ScopeFrame events until `stop_scope`, a run or Outputs off. See ScopeSettings."""
+        chosen = ScopeSettings.parse(settings)
+        name = self._direct.choose_setup(chosen.setup)
+        check_limits(chosen, setup := self.file.setups[name])
+        step = chosen.step(setup)
+
+        def frame(cancelled: Callable[[], bool]) -> Sampled:
+            unit = self._direct.take(step, name, cancelled, in_full=True)
+            return sampled(unit, chosen.duration, setup.sample_rate)
+
         with self._lock:
             self._check_free()
-            return self._live_link().request(hold)
+            if self._scope:
+                self._scope.stop(replaced=True)
+            self._scope = Scope(frame, self._emit)
+
+    def stop_scope(self) -> None:
+        """What was set by hand stays."""
+        with self._lock:
+            if self._scope:
+                self._scope.stop()
+            self._scope = None
 
     def outputs_off(self) -> Future[None]:
         """The emergency stop, with or without a run. The future is done when all is safe."""
         with self._lock:
+            self.stops += 1
+            self.stop_scope()
             if self._job:
                 self._job.abort()
             asked = self._link.request(OutputsOff()) if self._link else None
@@ -118,6 +185,8 @@ class Bench:
         atexit.unregister(self.close)
         with self._lock:
             self._closed, self._pulse = True, None
+            self.stops += 1
+            self.stop_scope()
         try:
             if self._job:
                 self._job.abort("interrupted")
@@ -137,15 +206,34 @@ class Bench:
     def _start(self, request: Request) -> Job:
         with self._lock:
             self._check_free()
+            self.stop_scope()
             link = self._live_link() if request.plays else None
             self._job = Job(request, self.file, link, self._emit)
             self._job.start()
             return self._job
 
+    def _take(self, action: Action, setup: str | None) -> RecordedUnit:
+        stops = self.stops
+        with self._safe_if_interrupted():
+            return self._direct.take(action, setup, lambda: self.stops != stops)
+
+    @contextmanager
+    def _safe_if_interrupted(self) -> Iterator[None]:
+        """A notebook keeps its bench open after Ctrl-C, and the drive would play on."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.outputs_off().result()
+            raise
+
+    def _free_link(self) -> Link:
+        self._check_free()
+        return self._live_link()
+
     def _check_free(self) -> None:
         if self._closed:
             raise LabctlError("the bench is closed")
-        if self._job and self._job.ended is None:
+        if self.job:
             raise LabctlError("the bench is busy with another run")
 
     def _live_link(self) -> Link:
@@ -176,7 +264,9 @@ class Bench:
         return failures
 
     def _deliver(self, message: object) -> None:
-        if (job := self._job) and job.ended is None:
+        if isinstance(message, Readings):
+            self._readings = self._readings | message.values
+        if job := self.job:
             job.receive(message)
         if isinstance(message, Event):
             self._emit(message)

@@ -247,10 +247,13 @@ class Job:
             self._going.wait()
             self._emit(Paused(False))
 
+    def _is_catching_up(self) -> bool:
+        """Until a resumed run has, what its file holds is more than what it has found."""
+        past, course = self._request.past, self._course
+        return bool(past and self._link and course and course.analysed < past.whole)
+
     def _summary(self) -> Interim:
-        past = self._request.past
-        if past and self._link and self._course and self._course.analysed < past.whole:
-            # Until a resumed run has caught up, what it had is more.
+        if (past := self._request.past) and self._is_catching_up():
             return Interim(past.run.results, past.run.result_units)
         sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
         return self._findings.summary(sum(sources) if sources else None)
@@ -314,11 +317,12 @@ class Job:
             status, error = self._stopped_as or "aborted", None
         if self.path is None:
             return Ended(status, None, error)
+        plots = b"" if self._is_catching_up() else self._findings.plots()
         try:
             found = self._summary()
         except ValueError as unstorable:
             found, status, error = Interim({}, {}), "failed", unstorable
-        finish = Finish(status, explain(error) if error else "", found.results, found.units)
+        finish = Finish(status, explain(error) if error else "", found.results, found.units, plots)
         try:
             self._scribe.request(finish).result()
         except LabctlError as failure:

@@ -15,6 +15,7 @@ from weakref import WeakSet
 from labctl.bench import BenchFile
 from labctl.bench.claim import Holder
 from labctl.core.errors import Interrupted
+from labctl.core.steps import Set
 
 from .heartbeat import Beat, Heartbeat
 from .messages import Begin, Energised, Hold, Open, OutputsOff, Pipe, Reply
@@ -84,6 +85,7 @@ class Link:
         self._awaited: deque[tuple[object, Future[Any]]] = deque()
         self._closing = self._hung = self._delivering = False
         self._energised: str | None = None
+        self._held = Set()
         self.lost: WorkerLost | None = None
         self.opened = self.request(Open(file, Holder.this_program(), FRONT_PATIENCE))
         self._heartbeat = Heartbeat(
@@ -107,6 +109,10 @@ class Link:
                 self._awaited.append((message, reply))
                 self.send(message)
         return reply
+
+    def held(self, setup: str) -> Set:
+        """The conditions that were set by hand on this set-up, and still stand."""
+        return self._held if setup == self._energised else Set()
 
     def hang_up(self) -> None:
         """The worker takes this as the order to make safe and leave."""
@@ -172,8 +178,8 @@ class Link:
                 self._awaited.popleft()[1].set_result(value)
             case Reply(_, error):
                 self._awaited.popleft()[1].set_exception(error)
-            case Energised(setup):
-                self._energised = setup
+            case Energised(setup, held):
+                self._energised, self._held = setup, held
             case Beat():
                 pass
             case _:

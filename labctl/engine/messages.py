@@ -4,7 +4,7 @@ import pickle
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
@@ -59,12 +59,17 @@ class Begin:
 
 @dataclass(frozen=True)
 class Hold:
-    """Go to these conditions outside a run, and keep them."""
+    """Take one step outside a run, and keep the conditions. A drive's reply is its unit."""
 
     setup: str
-    step: Set
+    task: Task
     demands: Demands
     realtime: bool
+
+
+@dataclass(frozen=True)
+class Read:
+    """The reply is a fresh reading of each condition."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,8 @@ class Energised:
     """The set-up whose outputs may be on from here, or None once they have been seen to."""
 
     setup: str | None
+    held: Set = field(default_factory=Set)
+    """The conditions that have been reached outside a run."""
 
 
 @dataclass(frozen=True)
@@ -120,12 +127,13 @@ class Interim:
 
 @dataclass(frozen=True)
 class Finish:
-    """Close the run file with these attributes."""
+    """Close the run file with these attributes, and the plots as storage encodes them."""
 
     status: Status
     error: str
     results: dict[str, Any]
     result_units: dict[str, str]
+    plots: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -145,7 +153,7 @@ class PlanEnded:
 
 @dataclass(frozen=True)
 class Reply:
-    """Ends an Open, a Begin, a Hold, a Finish or an OutputsOff, in the order asked."""
+    """Ends an Open, a Begin, a Hold, a Read, a Finish or an OutputsOff, in the order asked."""
 
     value: object
     error: LabctlError | None

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, field_validator
 
-from labctl.core.declared import Declared
+from labctl.core.declared import Advanced, Declared
+from labctl.core.units import Hertz, Number
 
 
 def _is_storable(text: str) -> str:
@@ -20,7 +21,7 @@ Text = Annotated[str, AfterValidator(_is_storable)]
 class ResumeOptions(Declared):
     realtime: bool = False
     """Pace a simulated bench by the wall clock."""
-    allow_pull_in: bool = False
+    allow_pull_in: Annotated[bool, Advanced] = False
     """Drive to pull-in on purpose: no prediction, and no trip on the response or on overload."""
 
 
@@ -44,14 +45,23 @@ class ReplayOptions(_Filing):
     """Take as long as the drives did."""
 
 
-class RunOptions(ResumeOptions, _Filing):
+class DeviceOptions(Declared):
+    nominal_f0: Annotated[Hertz | None, Advanced] = Field(None, ge=1, le=1e9)
+    """The beam's resonance, from which defaults follow. Default: the set-up's, or the twin's."""
+    nominal_q: Annotated[Number | None, Advanced] = Field(None, ge=0.1, le=1e10)
+    """Its Q at the set-up's usual pressure."""
+    twin: Annotated[Path | None, Advanced] = None
+    """A run of identify on this beam. The pull-in guard asks it too."""
+
+
+class RunOptions(DeviceOptions, ResumeOptions, _Filing):
     sample: Text = Field("", max_length=200)
     """The name of the device under test."""
-    seed: int | None = Field(None, ge=0, lt=2**63)
+    seed: Annotated[int | None, Advanced] = Field(None, ge=0, lt=2**63)
     """Fixes every random draw, simulated noise included. Default: a new one, which is logged."""
     setup: str | None = None
     """The bench file's set-up that is wired."""
-    raw: bool = False
+    raw: Annotated[bool, Advanced] = False
     """Log the raw input samples too: 4 MB a second at 2 MS/s."""
-    scheduler: str | None = None
+    scheduler: Annotated[str | None, Advanced] = None
     """The address of a Dask scheduler, for searches and studies. Default: this computer's cores."""

@@ -16,7 +16,7 @@ from labctl.storage.units import recorded_units, whole_units, without_broken_uni
 
 from .messages import Resume
 from .restoring import Restorer
-from .tasks import Preview, Stage, Task
+from .tasks import Stage, Tally, Task
 
 
 class Past:
@@ -57,7 +57,7 @@ class Past:
                 "its code has changed, or a setting on which its stages depend"
             )
 
-    def check_conditions(self, stage: Preview) -> None:
+    def check_conditions(self, stage: Tally) -> None:
         if self._fingerprints.get(stage.number, stage.fingerprint) != stage.fingerprint:
             raise InputError(
                 f"{self.run.experiment} now sets another bias, pressure, temperature or angle than "

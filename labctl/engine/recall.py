@@ -16,9 +16,11 @@ from labctl.storage.layout import UNITS
 
 from .catalogue import find_experiment, installed_as
 from .experiment import Experiment
+from .field_limits import check_limits
+from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
-from .request import Request, check_limits
+from .request import Request
 from .tasks import walk
 
 RunPath = str | PathLike[str]
@@ -49,10 +51,11 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     name = file.choose_setup(experiment.device, run.setup)
     if file.wired not in (None, name):
         raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
-    _check_unchanged(parse_setup(run.setup_values), file.setups[name])
-    experiment = experiment.bound(file.setups[name], run.seed)
+    options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
+    setup = informed(file.setups[name], options)
+    _check_unchanged(parse_setup(run.setup_values), setup)
+    experiment = experiment.bound(setup, run.seed)
     check_limits(experiment, experiment.setup)
-    options = RunOptions(out=run.path, raw="raw" in run.streams, **chosen.model_dump())
     return Request(experiment, options, name, run.seed, Past(run))
 
 

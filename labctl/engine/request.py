@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from labctl.bench import BenchFile, Setup
-from labctl.bench.limits import check_limit
-from labctl.core.declared import Declared
-from labctl.core.errors import InputError, LimitError
+from labctl.bench import BenchFile
+from labctl.core.errors import InputError
 from labctl.core.recorded import STREAMS, Schema
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
 
 from .catalogue import find_experiment
 from .experiment import Experiment
+from .field_limits import check_limits
+from .known_device import informed
 from .messages import Begin
-from .options import RunOptions
+from .options import DeviceOptions, RunOptions
 from .past import Past
-from .tasks import Preview
+from .tasks import Tally
 
 Runnable = str | Experiment | type[Experiment]
-_RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help"}
+_RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help", "preview"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Request:
         run = self.past.run if self.past and self.plays else None
         return {name: run.streams[name].rows for name in run.tables} if run else {}
 
-    def begin(self, file: BenchFile, preview: Preview, tables: dict[str, Schema]) -> Begin:
+    def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
         experiment, options, past = self.experiment, self.options, self.past
         origin: dict[str, Any] = {}
         if self.plays:
@@ -72,6 +72,7 @@ class Request:
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
+            options=self._options_that_matter(file),
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -84,7 +85,20 @@ class Request:
         resume = past.resume() if past and self.plays else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
-        return Begin(header, tables | streams, options, preview.demands, resume)
+        return Begin(header, tables | streams, options, tally.demands, resume)
+
+    def _options_that_matter(self, file: BenchFile) -> dict[str, Any]:
+        """For repeating or resuming the run."""
+        twin = self.options.twin
+        chosen = {
+            name: getattr(self.options, name) for name in (*DeviceOptions.model_fields, "raw")
+        }
+        # Where there is no choice, or the experiment's device makes it, it goes without saying.
+        devices = {setup.device for setup in file.setups.values()}
+        obvious = len(file.setups) == (len(devices) if file.simulated else 1)
+        named = self.options.setup or ("" if obvious else self.setup)
+        chosen |= {"twin": twin and str(twin.absolute()), "setup": named}
+        return {name: value for name, value in chosen.items() if value}
 
 
 def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) -> Request:
@@ -101,22 +115,8 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    has_setup = kind.drives_bench() or kind.needs_setup
-    setup = file.choose_setup(kind.device, options.setup) if has_setup else ""
-    experiment = experiment.bound(file.setups.get(setup), seed)
+    setup = file.choose_setup(kind.device, options.setup) if kind.uses_setup() else ""
+    experiment = experiment.bound(informed(file.setups[setup], options) if setup else None, seed)
     if setup:
         check_limits(experiment, experiment.setup)
     return Request(experiment, options, setup, seed)
-
-
-def check_limits(values: Declared, setup: Setup) -> None:
-    """Refuse by name each field that is declared with a limit and lies beyond it."""
-    reasons = {}
-    for spec in values.specs():
-        if spec.limit and (value := getattr(values, spec.name)) is not None:
-            try:
-                check_limit(spec.limit, value, setup)
-            except LimitError as error:
-                reasons[spec.name] = str(error)
-    if reasons:
-        raise LimitError(fields=reasons)

@@ -11,6 +11,7 @@ import numpy as np
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
 from labctl.storage import RunLog, create_run, load
+from labctl.storage.layout import PLOTS
 
 from .messages import Begin, Finish, Interim, Told, UnitDone
 
@@ -65,7 +66,10 @@ class Scribe:
         self.journal("ended", status=finish.status, error=finish.error)
         log, self.log = self.log, None
         if log:
-            log.close(vars(finish))
+            attributes = dict(vars(finish))
+            if plots := attributes.pop("plots"):
+                log.add_line(PLOTS, plots)
+            log.close(attributes)
 
     def finish_alone(self, error: str, failed: bool = False) -> None:
         """With the last results that the front sent."""

@@ -11,7 +11,7 @@ from labctl.bench.roles import Role
 from labctl.core.drives import Carrier
 from labctl.core.errors import InputError
 from labctl.core.recorded import DECIMATION
-from labctl.core.steps import Action, Measure, Play, Set, Step, Together
+from labctl.core.steps import Action, Measure, Play, Set, Step, Together, Wait
 
 MOST_STEPS = 1_000_000
 # A unit is analysed in one piece, so it must fit in memory.
@@ -30,8 +30,15 @@ class Task:
     unit: int | None = None
     opens: bool = True
     closes: bool = False
-    starts: "Preview | None" = None
+    starts: "Tally | None" = None
     """The stage that begins with it, for the worker to check and to log."""
+    in_full: bool = False
+    """Whether every sample of a carrier's response is kept, as `signal`."""
+
+    @property
+    def peak(self) -> float:
+        action = self.action
+        return action.drive.peak if isinstance(action, Play) else getattr(action, "amplitude", 0.0)
 
     @property
     def drive_time(self) -> float:
@@ -55,7 +62,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Preview:
+class Tally:
     """What a plan will do."""
 
     units: int = 0
@@ -69,6 +76,13 @@ class Preview:
     number: int = 0
     fingerprint: str = ""
     """Of the conditions that it sets on the way, which the streams do not record."""
+    waiting_time: float = 0.0
+    """In waits and the bias's ramps."""
+    peak_drive: float = 0.0
+    peak_bias: float = 0.0
+
+    def size(self, raw: bool) -> float:
+        return self.bytes + raw * self.raw_bytes
 
 
 @dataclass(frozen=True)
@@ -101,18 +115,23 @@ def walk(steps: Iterable[Step], unit: int = 0) -> Iterator[list[Task]]:
 
 def check_plan(
     stage: Stage, setup: Setup, roles: Collection[Role], on_step: Callable[[], None]
-) -> Preview:
+) -> Tally:
     """Walk the whole stage without playing it."""
     units, bench_time, demands, rows = 0, 0.0, Demands(), 0.0
     checker, conditions = StepChecker(setup, roles), stage.conditions.targets()
     checker.check(stage.conditions)
+    waiting = peak_drive = peak_bias = 0.0
     digest = hashlib.sha256()
     previous: Action | None = None
     for number, tasks in enumerate(stage.tasks()):
         if number >= MOST_STEPS:
             raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
         for task in tasks:
+            bias_before = checker.bias
             checker.check(action := task.action)
+            waiting += abs(checker.bias - bias_before) / setup.limits.bias_slew
+            waiting += action.seconds if isinstance(action, Wait) else 0
+            peak_drive, peak_bias = max(peak_drive, task.peak), max(peak_bias, abs(checker.bias))
             if getattr(action, "continues", False) and type(action) is not type(previous):
                 raise InputError("a step that `continues` must directly follow one of its kind")
             previous = action
@@ -131,7 +150,16 @@ def check_plan(
             raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")
         units += tasks[-1].closes
         bench_time += sum(task.drive_time for task in tasks)
-    size = rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT
-    return Preview(
-        units, bench_time, demands, size, 2 * bench_time * setup.sample_rate, Set(**conditions)
+    return Tally(
+        units=units,
+        bench_time=bench_time,
+        demands=demands,
+        bytes=rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT,
+        raw_bytes=2 * bench_time * setup.sample_rate,
+        conditions=Set(**conditions),
+        number=stage.number,
+        fingerprint=digest.hexdigest(),
+        waiting_time=waiting + abs(checker.bias) / setup.limits.bias_slew,
+        peak_drive=peak_drive,
+        peak_bias=peak_bias,
     )

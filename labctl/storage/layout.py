@@ -6,6 +6,9 @@ from typing import Any
 
 FORMAT_VERSION = 1
 JOURNAL = "journal"
+PLOTS = "plots"
+# Lines of JSON, kept as bytes.
+LOGS = (JOURNAL, PLOTS)
 UNITS = "units"
 # The attributes that change. A kill in mid-change can spoil them, so the journal has them too.
 CHANGING = ("writer", "status", "error", "results", "result_units")
@@ -19,6 +22,7 @@ class Header:
     parameters: dict[str, Any]
     parameter_units: dict[str, str]
     seed: int
+    options: dict[str, Any] = field(default_factory=dict)
     sample: str = ""
     note: str = ""
     simulated: bool = False

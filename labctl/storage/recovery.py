@@ -12,7 +12,7 @@ import h5py
 import psutil
 
 from . import open_runs
-from .layout import CHANGING, JOURNAL
+from .layout import CHANGING, JOURNAL, LOGS
 
 _COPY_ROWS = 1 << 22
 _SPARE_BYTES = 8_000_000
@@ -27,6 +27,11 @@ def open_for_reading(path: Path) -> Any:
     except OSError:
         # HDF5 refuses other flags than those with which this process has the file open already.
         return h5py.File(path, "r")
+
+
+def committed_lines(file: Any, log: str) -> list[bytes]:
+    text: bytes = file[log][: file[f"committed/{log}"][0]].tobytes()
+    return text.splitlines()
 
 
 def is_left_open(path: Path) -> bool:
@@ -51,7 +56,8 @@ def repair(path: Path) -> None:
         ):
             new.attrs.update({name: old.attrs[name] for name in old.attrs if name not in CHANGING})
             old.copy("committed", new)
-            _copy_rows(old[JOURNAL], new, old[f"committed/{JOURNAL}"][0])
+            for log in LOGS:
+                _copy_rows(old[log], new, old[f"committed/{log}"][0])
             new.attrs.update(ending_in_journal(old))
             new.create_group("data")
             for stream, group in old["data"].items():
@@ -66,7 +72,7 @@ def repair(path: Path) -> None:
 
 def ending_in_journal(file: Any) -> dict[str, str]:
     """The attributes that change, as they should be now that the writer has gone."""
-    lines = file[JOURNAL][: file[f"committed/{JOURNAL}"][0]].tobytes().splitlines()
+    lines = committed_lines(file, JOURNAL)
 
     def last(*kinds: str) -> dict[str, Any]:
         marks = [f'"kind": "{kind}"'.encode() for kind in kinds]

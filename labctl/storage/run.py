@@ -15,10 +15,12 @@ import numpy as np
 from labctl.core.arrays import Columns
 from labctl.core.errors import InputError
 from labctl.core.events import Status
+from labctl.core.plots import Plot
 
 from . import open_runs
-from .layout import FORMAT_VERSION, JOURNAL
-from .recovery import ending_in_journal, is_left_open, open_for_reading, repair
+from .layout import FORMAT_VERSION, JOURNAL, PLOTS
+from .plots import decode_plots
+from .recovery import committed_lines, ending_in_journal, is_left_open, open_for_reading, repair
 
 _TRIES = 5
 _TEXTS = (
@@ -37,6 +39,7 @@ _TEXTS = (
 _JSON = (
     "parameters",
     "parameter_units",
+    "options",
     "results",
     "result_units",
     "instruments",
@@ -63,6 +66,7 @@ class Run:
     results: dict[str, Any]
     simulated: bool
     parameters: dict[str, Any] = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
     seed: int = field(repr=False)
     error: str = field(repr=False)
     sample: str = field(repr=False)
@@ -97,9 +101,17 @@ class Run:
         """Every command, reading and message in order, or only these kinds."""
         marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
         with open_for_reading(self.path) as file:
-            length = file[f"committed/{JOURNAL}"][0]
-            lines = file[JOURNAL][:length].tobytes().splitlines()
+            lines = committed_lines(file, JOURNAL)
         return [json.loads(line) for line in lines if any(mark in line for mark in marks)]
+
+    def plots(self) -> list[Plot]:
+        """Of the last result. A run that is still going, or whose program was killed, has none."""
+        with open_for_reading(self.path) as file:
+            lines = committed_lines(file, PLOTS)
+        try:
+            return decode_plots(lines[-1]) if lines else []
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"the plots in {self.path} are damaged: {error}") from None
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:

@@ -53,7 +53,10 @@ class RunLog:
     def journal(self, bench_time: float, kind: str, **details: object) -> None:
         entry = {"time": round(bench_time, 7), "wall": time.time(), "kind": kind, **details}
         line = json.dumps(entry, default=str) + "\n"
-        self.append(JOURNAL, {"bytes": np.frombuffer(line.encode(), np.uint8)})
+        self.add_line(JOURNAL, line.encode())
+
+    def add_line(self, log: str, line: bytes) -> None:
+        self.append(log, {"bytes": np.frombuffer(line, np.uint8)})
 
     def has_room(self, timeout: float) -> bool:
         """Whether the disk keeps up, or catches up in time. Raises if writing has failed."""

@@ -16,13 +16,13 @@ from labctl.core.arrays import Columns
 from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
-from .layout import FORMAT_VERSION, JOURNAL, UNITS, Header, as_attribute
+from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
 from .naming import reserve_path, writable_folder
 from .recovery import is_left_open
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256
-_JOURNAL_CHUNK_BYTES = 1 << 14
+_LOG_CHUNK_BYTES = 1 << 14
 
 
 def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) -> Path:
@@ -43,14 +43,15 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
         with h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
             file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
             file.create_group("data")
-            _declare(file, JOURNAL, "u1", _JOURNAL_CHUNK_BYTES)
+            for log in LOGS:
+                _declare(file, log, "u1", _LOG_CHUNK_BYTES)
             for stream, schema in schemas.items():
                 chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
                 for name, column in schema.items():
                     dataset = _declare(file, f"data/{stream}/{name}", column.dtype, chunk)
                     dataset.attrs["units"] = column.unit
                 file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
-            for stream in (JOURNAL, *schemas):
+            for stream in (*LOGS, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
         path = reserve_path(out, header.experiment, header.sample)
         draft.replace(path)
@@ -69,7 +70,7 @@ class RunWriter:
             raise OSError("another program is writing it, or its disk has no room for its repair")
         self._file = file = _open_for_appending(path)
         open_runs.add(path)
-        self._columns = {JOURNAL: {"bytes": file[JOURNAL]}}
+        self._columns = {log: {"bytes": file[log]} for log in LOGS}
         self._columns |= {stream: dict(group.items()) for stream, group in file["data"].items()}
         self._committed = {stream: file[f"committed/{stream}"] for stream in self._columns}
         self._rows = {stream: int(count[0]) for stream, count in self._committed.items()}
@@ -90,7 +91,7 @@ class RunWriter:
             self._rows[stream] += len(next(iter(columns.values())))
         self._file.flush()
         # A unit counts as whole only once all that it recorded does, and its analysis only then.
-        tables = batch.keys() - {JOURNAL, *STREAMS}
+        tables = batch.keys() - {*LOGS, *STREAMS}
         for streams in (batch.keys() - {UNITS} - tables, batch.keys() & {UNITS}, tables):
             for stream in streams:
                 self._committed[stream][0] = self._rows[stream]

@@ -176,6 +176,8 @@ def test_what_is_set_by_hand_keeps_to_the_limits_and_ends_off(rig, listener, eve
         rig.inject("bias", "leak")
         listener.wait_for(Notice, lambda notice: "compliance" in notice.text)
         eventually(lambda: not rig.served["bias"].emulator.output)
+        with pytest.raises(labctl.Tripped, match=r"not those that were set.*compliance"):
+            bench.wait(0.01)
         rig.served["bias"].emulator.resistance = 3e10
         rig.history.clear()
         bench.set(bias=3, setup="beam").result()

@@ -111,9 +111,10 @@ class Capture:
                 np.count_nonzero((counts == _RAILS.min) | (counts == _RAILS.max))
             )
         segment, demodulator = pending.segment, pending.demodulator
-        if demodulator is None:
+        if demodulator is None or pending.task.in_full:
             volts = polyval(counts.astype(np.float64), self._scaling).astype(np.float32)
             yield Block("signal", self._when(pending, np.arange(start, stop)) | {"volts": volts})
+        if demodulator is None:
             return
         step = demodulator.decimation
         grid = np.arange(start + (segment.start - start) % step, stop, step)

@@ -1,7 +1,7 @@
 """Carries out the steps of one plan, each checked against the limits once more."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -43,10 +43,11 @@ class Sequencer:
         watch: Watch,
         options: RunOptions,
         first_sample: int = 0,
+        emit: Callable[[object], None] | None = None,
     ) -> None:
         self._rack, self._controls, self._watch = rack, controls, watch
         self._setup = setup = rack.file.setups[rack.setup]
-        self._outlet, self._emit, self._raw = outlet, outlet.emit, options.raw
+        self._outlet, self._emit, self._raw = outlet, emit or outlet.emit, options.raw
         self._checker = StepChecker(setup, rack.instruments)
         self._trip = ResponseTrip(setup, armed=not options.allow_pull_in)
         self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
@@ -55,10 +56,12 @@ class Sequencer:
         self._part: Part | None = None
         self._clipped = self._broken_off = False
 
-    def run(self, demands: Demands, afresh: bool = True) -> None:
+    def run(self, demands: Demands, held: Set | None = None) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
         rack = self._rack
-        if afresh:
+        if held:
+            self._checker.check(held)
+        else:
             start_clean(rack, self._setup, self._conditions)
         arm_cut_outs(rack, self._setup, demands)
         self._emit(read_conditions(rack, rack.operator.warn))

@@ -25,6 +25,7 @@ from ..messages import (
     Pause,
     Pipe,
     PlanEnded,
+    Read,
     Reply,
     Stop,
 )
@@ -33,7 +34,7 @@ from .outlet import Outlet
 from .steward import Steward
 
 _FRONT_GONE = "the program that started this run ended"
-_Request = Begin | Hold | Finish | OutputsOff
+_Request = Begin | Hold | Read | Finish | OutputsOff
 
 
 class FrontHung(Interrupted):
@@ -139,6 +140,8 @@ class Server:
                         self._play(request, controls)
                 case Hold():
                     self._reply(partial(steward.hold, request, controls))
+                case Read():
+                    self._reply(steward.read)
                 case Finish():
                     # A file that could not be finished is repaired once its writer has gone.
                     if not self._reply(partial(self._outlet.finish, request)):

@@ -17,13 +17,15 @@ from labctl.bench.readings import read_conditions
 from labctl.bench.roles import Role
 from labctl.bench.safe_state import make_safe
 from labctl.bench.watch import Watch
-from labctl.core.errors import InstrumentError, LabctlError, Stopped, portable
+from labctl.core.errors import InstrumentError, LabctlError, Stopped, Tripped, portable
 from labctl.core.events import Prompt, Readings
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import Set
 
 from ..messages import Begin, Energised, Hold
 from ..options import RunOptions
-from ..tasks import Task
 from .controls import Controls
+from .gathering import Gatherer
 from .outlet import Outlet
 from .sequencer import Sequencer
 
@@ -40,7 +42,9 @@ class Steward(Unattended):
         super().__init__(outlet.emit)
         self._outlet, self._stop = outlet, stop
         self._controls: Controls | None = None
-        self._holding = False
+        self._held: Set | None = None
+        # So that a script does not play on, unaware that its bias has gone.
+        self._lost_hold: LabctlError | None = None
         self._in_use: set[Role] = set()
         self.chores: list[str] = []
         """What the operator was last told to switch off."""
@@ -69,6 +73,7 @@ class Steward(Unattended):
         """Refuse the run, or open its file. No output moves, unless one was set by hand."""
         rack, header = self._rack, begin.header
         self.release(Stopped())
+        self._lost_hold = None
         first_unit = begin.resume.unit if begin.resume else 0
         rack.wire(header.setup, header.seed, begin.options.realtime, first_unit)
         begin = replace(begin, header=replace(header, instruments=self._prepare(begin)))
@@ -94,38 +99,63 @@ class Steward(Unattended):
         finally:
             self._controls = None
 
-    def hold(self, hold: Hold, controls: Controls) -> None:
-        """Go to these conditions and stay there, under watch."""
-        rack = self._rack
+    def hold(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+        """Take one step, and stay where it leads, under watch."""
+        lost, self._lost_hold, sets = self._lost_hold, None, isinstance(hold.task.action, Set)
+        if lost and not sets:
+            raise Tripped(f"the conditions are not those that were set: {lost}")
+        try:
+            return self._step(hold, controls)
+        except LabctlError as error:
+            self._lost_hold = error if sets and not isinstance(error, Stopped) else None
+            raise
+
+    def _step(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+        rack, action = self._rack, hold.task.action
         if rack.setup != hold.setup:
             self.release(Stopped())
-        if not self._holding:
+        if not (held := self._held):
             rack.wire(hold.setup, 0, hold.realtime)
         try:
-            self._prepare(hold)
+            if held and not isinstance(action, Set):
+                # Asking every instrument for its settings would slow a scope to a crawl.
+                check_instruments(rack, rack.file.setups[rack.setup], hold.demands)
+            else:
+                self._prepare(hold)
         except InstrumentError as failure:
             # What is held may be what can no longer be reached, and so no longer watched.
             self.release(failure)
             raise
         self._in_use |= hold.demands.roles.keys()
-        self._outlet.emit(Energised(hold.setup))
-        sequencer = Sequencer(rack, controls, self._outlet, self._watch, RunOptions.parse({}))
-        controls.feed([Task(hold.step)])
+        self._outlet.emit(Energised(hold.setup, held or Set()))
+        gatherer, options = Gatherer(self._outlet.emit), RunOptions.parse({})
+        sequencer = Sequencer(
+            rack, controls, self._outlet, self._watch, options, emit=gatherer.emit
+        )
+        controls.feed([hold.task])
         controls.feed(None)
-        work = partial(sequencer.run, hold.demands, afresh=not self._holding)
-        errand = self._perform(work, controls, hold.setup)
-        self._holding = errand.done.is_set() and not (errand.error or controls.reason)
-        if not self._holding:
+        errand = self._perform(partial(sequencer.run, hold.demands, held), controls, hold.setup)
+        if not errand.done.is_set() or errand.error or controls.reason:
             raise self._wind_up(errand, controls) or Stopped()
+        changes = action.targets() if isinstance(action, Set) else {}
+        self._held = replace(held or Set(), **changes)
+        self._outlet.emit(Energised(hold.setup, self._held))
+        return None if isinstance(action, Set) else gatherer.unit()
+
+    def read(self) -> dict[str, float]:
+        self._emit(readings := read_conditions(self._rack, self.warn))
+        return readings.values
 
     def release(self, why: LabctlError) -> None:
         """End what `hold` began."""
-        if self._holding:
+        if self._held:
             if not isinstance(why, Stopped):
+                self._lost_hold = why
                 self.warn(f"The outputs are being switched off: {why}")
             self._make_safe()
 
     def switch_off(self) -> None:
+        self._lost_hold = None
         self._outlet.emit(Energised(self._rack.setup))
         if self._make_safe(everything=True):
             raise InstrumentError("; ".join(self.failures))
@@ -175,7 +205,7 @@ class Steward(Unattended):
     def _make_safe(
         self, everything: bool = False, then_wait_for: Errand | None = None
     ) -> list[str]:
-        self._holding = False
+        self._held = None
         self._watch.stand_down()
         self.chores, also = [], self._rack.file.instruments if everything else self._in_use
         self.failures = make_safe(self._rack, self._emit, also)

@@ -1,0 +1,101 @@
+"""Steps taken by hand or by a script, outside a run. They pass the same checks as a plan's."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from typing import Annotated, Any, TypeVar
+
+from labctl.bench import BenchFile
+from labctl.bench.travel import check_travel
+from labctl.core.declared import Declared
+from labctl.core.errors import InputError, Stopped
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import Action, Set
+from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
+
+from .field_limits import check_limits
+from .link import Link
+from .messages import Hold
+from .tasks import Stage, check_plan
+
+_Reply = TypeVar("_Reply")
+
+
+class Conditions(Declared):
+    bias: BiasVolts | None = None
+    pressure: ChamberPascals | None = None
+    temperature: ChamberKelvin | None = None
+    angle: Annotated[float, Unit("rad", limit="angle")] | None = None
+    setup: str | None = None
+    realtime: bool = False
+
+
+class Direct:
+    """`free_link` is called under `lock`, and raises while a run has the bench."""
+
+    def __init__(
+        self, file: BenchFile, lock: threading.RLock, free_link: Callable[[], Link]
+    ) -> None:
+        self._file, self._lock, self._free_link = file, lock, free_link
+        self._last_set: Future[None] = Future()
+        self._last_set.set_result(None)
+        self._setup: str | None = None
+        self._realtime = False
+
+    def choose_setup(self, name: str | None) -> str:
+        """By default, that of the last `set`."""
+        return self._file.choose_setup(None, name or self._setup)
+
+    def set(self, values: Mapping[str, Any]) -> Future[None]:
+        wanted = Conditions.parse(values)
+        name = self.choose_setup(wanted.setup)
+        check_limits(wanted, self._file.setups[name])
+        step = Set(**wanted.model_dump(exclude={"setup", "realtime"}))
+        hold = self._checked(step, Set(), name, wanted.realtime)
+        with self._lock:
+            self._last_set = self._free_link().request(hold)
+            self._setup, self._realtime = name, wanted.realtime
+            return self._last_set
+
+    def take(
+        self,
+        action: Action,
+        setup: str | None,
+        cancelled: Callable[[], bool],
+        in_full: bool = False,
+    ) -> RecordedUnit:
+        """At the conditions that are held once every `set` so far has been carried out."""
+        while True:
+            with self._lock:
+                link, last = self._free_link(), self._last_set
+            if not last.done():
+                awaited(last)
+            name = self.choose_setup(setup)
+            hold = self._checked(action, link.held(name), name, self._realtime)
+            with self._lock:
+                if cancelled():
+                    raise Stopped("the outputs were switched off")
+                if last is self._last_set:
+                    task = replace(hold.task, in_full=in_full)
+                    reply = self._free_link().request(replace(hold, task=task))
+                    break
+        unit: RecordedUnit = awaited(reply)
+        return unit
+
+    def _checked(self, action: Action, held: Set, name: str, realtime: bool) -> Hold:
+        file, stage = self._file, Stage(lambda: [action], conditions=held)
+        demands = check_plan(stage, file.setups[name], file.instruments, lambda: None).demands
+        if file.has_model(name):
+            check_travel(lambda: [held, action], file.setups[name])
+        for role in demands.roles:
+            if file.instruments[role].backend == "manual":
+                raise InputError(f"the {role} is worked by hand, so labctl cannot set it")
+        return Hold(name, next(stage.tasks())[0], demands, realtime)
+
+
+def awaited(future: Future[_Reply]) -> _Reply:
+    # A wait without a timeout cannot be interrupted on Windows.
+    while not wait([future], 0.05).done:
+        pass
+    return future.result()

@@ -1,0 +1,29 @@
+"""A set-up, with what an earlier run has learned of its device. Limits and wiring stay."""
+
+from pathlib import Path
+from typing import Any
+
+from labctl.bench import BeamSetup, Setup
+from labctl.bench.setups import parse_setup
+from labctl.bench.twin import with_twin
+from labctl.core.errors import InputError
+
+from .options import DeviceOptions
+
+
+def informed(setup: Setup, known: DeviceOptions) -> Setup:
+    given = [name for name in DeviceOptions.model_fields if getattr(known, name)]
+    if not given:
+        return setup
+    if not isinstance(setup, BeamSetup):
+        raise InputError(fields=dict.fromkeys(given, "only a beam's set-up takes this"))
+    table: dict[str, Any] = setup.model_dump(exclude_unset=True)
+    if known.twin:
+        try:
+            table = with_twin(table | {"twin": str(known.twin.absolute())}, Path(), "")
+        except InputError as error:
+            raise InputError(fields={"twin": error.fields.get(".twin", str(error))}) from None
+        # The simulated device is the bench file's, whatever is believed of it.
+        table["simulation"] = setup.simulation
+    nominal = {"resonance": known.nominal_f0, "q": known.nominal_q}
+    return parse_setup(table | {name: value for name, value in nominal.items() if value})

@@ -1,0 +1,71 @@
+"""What a run would take and do, found without an instrument or a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from labctl.bench import BenchFile
+from labctl.core.units import format_duration, format_quantity
+
+from .checking import check_disk, check_guard, expected_stage
+from .request import Request
+from .tasks import check_plan
+
+
+@dataclass(frozen=True)
+class Preview:
+    """In SI units. All zero for a study."""
+
+    bench_time: float = 0.0
+    """For which drives play."""
+    waiting_time: float = 0.0
+    """In stated waits and the bias's ramps. The chamber's own settling comes on top."""
+    disk_bytes: float = 0.0
+    peak_drive: float = 0.0
+    peak_bias: float = 0.0
+    """Of either sign."""
+    units: int = 0
+    guard: str = ""
+    """What the pull-in guard found."""
+    adaptive: bool = False
+    """The run chooses drives as it goes, so time and space are estimates, and peaks are bounds."""
+
+    @property
+    def peak_voltage(self) -> float:
+        return self.peak_drive + self.peak_bias
+
+    def readable(self) -> dict[str, str]:
+        about, up_to = ("about ", "up to ") if self.adaptive else ("", "")
+        total, drive, bias = (
+            format_quantity(volts, "V", 4)
+            for volts in (self.peak_voltage, self.peak_drive, self.peak_bias)
+        )
+        return {
+            "bench time": f"{about}{_time(self.bench_time + self.waiting_time)} "
+            f"({_time(self.bench_time)} of drive)",
+            "disk space": f"{about}{format_quantity(self.disk_bytes, 'B', 2)}",
+            "peak voltage": f"{up_to}{total} ({bias} of bias, {drive} of drive)",
+        }
+
+
+def preview(request: Request, file: BenchFile, poll: Callable[[], None] = lambda: None) -> Preview:
+    """Raises what starting would, short of asking the instruments. `poll` may raise, to cancel."""
+    if not request.plays:
+        return Preview()
+    experiment = request.experiment
+    stage = expected_stage(experiment)
+    tally = check_plan(stage, experiment.setup, file.instruments, poll)
+    check_disk(request, size := tally.size(request.options.raw))
+    return Preview(
+        bench_time=tally.bench_time,
+        waiting_time=tally.waiting_time,
+        disk_bytes=size,
+        peak_drive=max(tally.peak_drive, experiment.largest_staged_drive()),
+        peak_bias=tally.peak_bias,
+        units=tally.units,
+        guard=check_guard(request, file, stage, lambda text: poll()),
+        adaptive=experiment.is_adaptive(),
+    )
+
+
+def _time(seconds: float) -> str:
+    return format_quantity(seconds, "s", 3) if seconds < 60 else format_duration(seconds)

@@ -1,0 +1,73 @@
+"""A run, or a form's settings, as the command line or the Python that repeats it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from labctl.storage import Run, load
+
+from .catalogue import installed_as
+from .quoting import USUAL_SHELL, Shell, join
+
+_LONGEST_LINE = 88
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An experiment's name or file, its parameters and run options, and the bench file's path."""
+
+    experiment: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    bench: str = ""
+    replay_of: str = ""
+
+    @classmethod
+    def of(cls, run: Run) -> Self:
+        """With its seed, and without its file's name, its defaults or leave to pull in."""
+        if run.replay_of:
+            before = load(run.replay_of).parameters if Path(run.replay_of).is_file() else {}
+            changes = {k: v for k, v in run.parameters.items() if v != before.get(k)}
+            return cls(run.experiment, changes, replay_of=run.replay_of)
+        kind = installed_as(run.experiment)
+        defaults = {spec.name: spec.default for spec in kind.specs()} if kind else {}
+        settings = {k: v for k, v in run.parameters.items() if v != defaults.get(k)}
+        settings |= run.options | {k: v for k in ("sample", "note") if (v := getattr(run, k))}
+        # A run does not name its code. This is what the file would usually be called.
+        name = run.experiment if kind else f"{run.experiment.replace('-', '_')}.py"
+        return cls(name, settings | {"seed": run.seed}, run.bench_path)
+
+    def command(self, shell: Shell = USUAL_SHELL) -> str:
+        words = ["replay", self.replay_of] if self.replay_of else ["run", self.experiment]
+        for name, value in self._given().items():
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            flag = f"--{name.replace('_', '-')}"
+            # As a word of its own, a value such as --json would be taken for that option.
+            words += [f"{flag}={text}"] if text.startswith("--") else [flag, text]
+        return join(["labctl", *words], shell)
+
+    def python(self) -> str:
+        call, first = ("replay", self.replay_of) if self.replay_of else ("run", self.experiment)
+        parts = [repr(first), *(f"{name}={value!r}" for name, value in self._given().items())]
+        line = f"run = labctl.{call}({', '.join(parts)})"
+        if len(line) > _LONGEST_LINE:
+            line = f"run = labctl.{call}(\n" + "".join(f"    {part},\n" for part in parts) + ")"
+        return f"import labctl\n\n{line}\nprint(run.results)\n"
+
+    def _given(self) -> dict[str, Any]:
+        settings = {**self.settings, "bench": self.bench or None}
+        return {name: plain(value) for name, value in settings.items() if value is not None}
+
+
+def plain(value: Any) -> Any:
+    """In the types that JSON, TOML and a Python literal all have."""
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return list(map(plain, value))
+    if isinstance(value, PathLike):
+        return fspath(value)
+    return value.item() if isinstance(value, np.generic) else value
