@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from labctl import Carrier, InputError, LabctlError, Play, Recording, Step
+from labctl import Carrier, InputError, NoResult, Play, Recording, Step
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes
 from labctl.core.units import format_quantity
@@ -30,7 +30,7 @@ _BEND, _SHIFT = 3.0, 0.004
 _SHARE_OF_RANGE = 0.3
 
 
-class NoResonance(LabctlError):
+class NoResonance(NoResult):
     pass
 
 

@@ -10,6 +10,7 @@ from .core.errors import (
     Interrupted,
     LabctlError,
     LimitError,
+    NoResult,
     Tripped,
 )
 from .core.plots import Axis, Bars, Image, Line, Plot, Points, Tiles
@@ -33,7 +34,21 @@ from .core.units import (
     Unit,
     Volts,
 )
-from .engine import Bench, Experiment, Job, Preview, Recipe, Recording, carry, replay, resume, run
+from .engine import (
+    Bench,
+    Experiment,
+    Job,
+    Preview,
+    QueueRunner,
+    Recipe,
+    Recording,
+    RunQueue,
+    carry,
+    replay,
+    resume,
+    run,
+    run_plan,
+)
 from .storage import Run, load
 
 __all__ = [
@@ -67,11 +82,13 @@ __all__ = [
     "LoadPart",
     "Measure",
     "Metres",
+    "NoResult",
     "Pascals",
     "Play",
     "Plot",
     "Points",
     "Preview",
+    "QueueRunner",
     "Radians",
     "Recipe",
     "Recording",
@@ -79,6 +96,7 @@ __all__ = [
     "Row",
     "Rows",
     "Run",
+    "RunQueue",
     "Seconds",
     "Set",
     "Step",
@@ -95,5 +113,6 @@ __all__ = [
     "replay",
     "resume",
     "run",
+    "run_plan",
     "tone",
 ]

@@ -11,6 +11,7 @@ import numpy as np
 from labctl import Hertz, InputError, Radians, Row, Rows, Run, Volts, load
 from labctl.core.arrays import Integers
 from labctl.reservoir import Layout, Ridge, Settings
+from labctl.storage.layout import SCAN
 
 _Kind = TypeVar("_Kind", bound=Row)
 
@@ -99,7 +100,7 @@ class Readout:
 
 
 def has_readout(run: Run) -> bool:
-    return Weight.table in run.tables and "scan" not in run.tables
+    return Weight.table in run.tables and SCAN not in run.tables
 
 
 def read_readout(path: Path) -> tuple[Readout, Run]:
@@ -130,7 +131,7 @@ def _finished(path: Path, field: str, kind: type[Row], maker: str) -> Run:
         run = load(path)
     except InputError as error:
         raise InputError(fields={field: str(error)}) from None
-    if run.status != "finished" or kind.table not in run.tables:
+    if run.status != "finished" or kind.table not in run.tables or SCAN in run.tables:
         raise InputError(fields={field: f"{path} is not a finished run of {maker}"})
     return run
 

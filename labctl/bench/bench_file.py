@@ -12,13 +12,13 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
+from labctl.core.toml_files import blaming, read_toml_text
 
 from .backend import SIMULATED, backends, find_backend
 from .roles import Role
 from .setups import AnySetup, BeamSetup
 from .twin import with_twin
 
-_LARGEST_FILE = 1_000_000
 _LOOPBACK = re.compile(r"socket://127\.0\.0\.1:\d+|TCPIP0?::127\.0\.0\.1::\d+::SOCKET")
 # With this instrument on a real bench, no default may stand in for these keys of a set-up.
 _STATED: dict[Role, tuple[str, ...]] = {
@@ -176,17 +176,6 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
 
 def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
     """Read and check a bench file. Without a path, this is the simulated bench."""
-    try:
-        if path is not None and Path(path).stat().st_size > _LARGEST_FILE:
-            raise InputError("it is larger than 1 MB")
-        text = template_text() if path is None else Path(path).read_text("utf-8-sig")
+    with blaming(f"bench file {path}", 'drive = "5 V"'):
+        text = template_text() if path is None else read_toml_text(Path(path))
         return parse_bench_text(text, "" if path is None else str(Path(path).absolute()))
-    except OSError as error:
-        raise InputError(f"bench file {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"bench file {path}: save it as UTF-8 text") from None
-    except tomllib.TOMLDecodeError as error:
-        hint = 'Text, and a value with a unit, go in quotes: drive = "5 V"'
-        raise InputError(f"bench file {path}: {error}. {hint}") from None
-    except (RecursionError, ValueError, InputError) as error:
-        raise InputError(f"bench file {path}: {error}") from None

@@ -7,6 +7,7 @@ import click
 
 from . import bench_commands, recall_commands
 from .outcome import Outcome
+from .queue_command import queue
 from .run_command import run
 
 _FILE = click.Path(path_type=Path)
@@ -31,6 +32,7 @@ def labctl(context: click.Context, bench: Path | None) -> None:
 
 
 labctl.add_command(run)
+labctl.add_command(queue)
 labctl.add_command(recall_commands.resume)
 labctl.add_command(recall_commands.replay)
 labctl.add_command(bench_commands.bench)

@@ -41,7 +41,7 @@ SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
 
 
 def typed(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if value is not None}
+    return {key: value for key, value in given.items() if value not in (None, ())}
 
 
 def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> None:
@@ -68,7 +68,7 @@ def _preview(experiment: type["Experiment"], bench: str | None, settings: dict[s
 
 
 def _command(name: str, experiment: type["Experiment"]) -> click.Command:
-    from labctl.engine import RunOptions
+    from labctl.engine import RunOptions, ScanOptions
 
     def callback(bench: str | None, json: bool, preview: bool, **given: Any) -> None:
         if preview:
@@ -80,6 +80,7 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
         *map(option, experiment.specs()),
         click.Option(["--bench"], metavar="FILE", help="The bench file. Default: simulated."),
         *map(option, RunOptions.specs()),
+        *map(option, ScanOptions.specs()),
         _PREVIEW,
         JSON,
     ]
@@ -97,6 +98,8 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
 def option(spec: "FieldSpec") -> click.Option:
     """Values stay text here. The declaration reads and checks them, as it does for every view."""
     names = [f"--{spec.name.replace('_', '-')}", spec.name]
+    if spec.name == "scan":
+        return click.Option(names, multiple=True, metavar="NAME=VALUES", help=spec.help)
     if spec.kind is bool:
         return click.Option(
             names, is_flag=False, flag_value="true", metavar="[true|false]", help=spec.help

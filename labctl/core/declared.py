@@ -1,6 +1,6 @@
 """Fields declared once, with a unit and a help text, for forms, options and files to read."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
@@ -8,7 +8,7 @@ from itertools import groupby
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InputError
@@ -62,6 +62,16 @@ class Declared(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise refusal(error, cls, within) from None
+
+    @classmethod
+    def read_each(cls, name: str, values: Iterable[Any]) -> list[Any]:
+        """As the field `name` would hold them, in JSON's types. Raises ValueError."""
+        config = ConfigDict(allow_inf_nan=False)
+        reader = TypeAdapter[Any](cls.model_fields[name].rebuild_annotation(), config=config)
+        try:
+            return [reader.dump_python(reader.validate_python(v), mode="json") for v in values]
+        except ValidationError as error:
+            raise ValueError(_reason(error.errors()[0], cls)) from None
 
     @classmethod
     def specs(cls) -> tuple[FieldSpec, ...]:

@@ -43,6 +43,10 @@ class Interrupted(LabctlError):
     """One of labctl's two processes ended or hung."""
 
 
+class NoResult(LabctlError):
+    """The device did not show what an analysis looks for. A scan goes on to its next point."""
+
+
 class Stopped(LabctlError):
     """The run was stopped on purpose."""
 

@@ -10,9 +10,14 @@ from .experiment import Experiment
 from .front import Bench, replay, resume, run
 from .job import Job
 from .options import RunOptions
+from .plan_file import QueuedRun
 from .preview import Preview
+from .queue_runner import QueueRunner, run_plan
 from .recording import Recording
 from .repeating import Recipe
+from .run_queue import RunQueue
+from .scan import scannable
+from .scan_design import ScanOptions
 from .scope import ScopeSettings
 
 __all__ = [
@@ -20,9 +25,13 @@ __all__ = [
     "Experiment",
     "Job",
     "Preview",
+    "QueueRunner",
+    "QueuedRun",
     "Recipe",
     "Recording",
     "RunOptions",
+    "RunQueue",
+    "ScanOptions",
     "ScopeSettings",
     "carry",
     "experiment_names",
@@ -30,4 +39,6 @@ __all__ = [
     "replay",
     "resume",
     "run",
+    "run_plan",
+    "scannable",
 ]

@@ -11,11 +11,13 @@ from pydantic import ValidationError
 from labctl.bench import Setup
 from labctl.core.declared import Declared, refusal
 from labctl.core.errors import InputError
+from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
 from labctl.storage import Run
 
 from .recording import Recording
+from .tables import schemas_of
 
 _Kind = TypeVar("_Kind", bound=Setup)
 
@@ -34,6 +36,9 @@ class Experiment(Declared):
     """Whether `analyse` adds to the plan, with `recording.stage`."""
     needs_setup: ClassVar[bool] = False
     """For a study of the set-up's model. An experiment with a plan always has its set-up."""
+
+    reports_progress: ClassVar[bool] = False
+    """Whether `analyse` yields Progress events, in place of the count of units."""
 
     _setup: Setup | None = None
     _seed: int = 0
@@ -55,6 +60,10 @@ class Experiment(Declared):
     def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
+
+    def schemas(self) -> dict[str, Schema]:
+        """The columns of each of its tables."""
+        return schemas_of(self.tables)
 
     def largest_staged_drive(self) -> float:
         """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from labctl.core.events import (
     Live,
     Notice,
     Paused,
+    Progress,
     Prompt,
     Started,
     Status,
@@ -33,7 +35,7 @@ from .pool import Pool
 from .recording import Recording, Services, Steps
 from .request import Request
 from .scribe import LocalScribe, amend
-from .tables import Tables
+from .tables import Lines, Tables, as_lines
 
 # After a stop, the run ends without an analysis that takes longer than this to notice.
 _ANALYSIS_GRACE = 2.0
@@ -52,7 +54,7 @@ class Job:
         self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
         self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.tables, request.rows_kept())
+        self._tables = Tables(self.experiment.schemas(), request.rows_kept())
         self._acquisition = Acquisition(link) if link else None
         self._findings = Findings()
         self._course: Course | None = None
@@ -67,8 +69,10 @@ class Job:
         self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
         self._replies: SimpleQueue[str] | None = None
-        self._pool = Pool(request.options.scheduler, lambda: self._say(""), emit)
+        self._pool = Pool(request.options.scheduler, lambda: self._say(""), self._emit_usual)
         self.path: Path | None = None
+        self.started: Future[None] = Future()
+        """Done once `path` is known."""
         self.ended: Ended | None = None
 
     def start(self) -> None:
@@ -154,6 +158,10 @@ class Job:
             )
             self.join()
 
+    def _emit_usual(self, event: Event) -> None:
+        if not (isinstance(event, Progress) and self.experiment.reports_progress):
+            self._emit(event)
+
     def _tell(self, message: object) -> None:
         if self._begun and self.ended is None:
             self._scribe.send(message)
@@ -168,7 +176,7 @@ class Job:
             if self._request.options.allow_pull_in:
                 self._findings.warn("This ran without the pull-in guard.")
             self._course = course = Course(
-                self._request, self._file, self._acquisition, self._emit, self._say
+                self._request, self._file, self._acquisition, self._emit_usual, self._say
             )
             with closing(self._pool):
                 self._pool.connect()
@@ -181,10 +189,13 @@ class Job:
         for item in self.experiment.analyse(recording):
             if self.ended:
                 return
-            if isinstance(item, Row | Rows):
+            if isinstance(item, Row | Rows | Lines):
                 self._begin()
-                if block := self._tables.block(item):
-                    self._tell(block)
+                lines = item if isinstance(item, Lines) else as_lines(item)
+                for message in self._tables.messages(lines):
+                    self._tell(message)
+            elif isinstance(item, Progress):
+                self._emit(item)
             elif isinstance(item, Result):
                 self._findings.result = item
                 self._emit(Live(item))
@@ -284,6 +295,7 @@ class Job:
         self.path = path = reply.result()
         for notice in self._said_early:
             self._tell(notice)
+        self.started.set_result(None)
         self._emit(Started(path))
 
     def _end_regardless(self) -> None:
@@ -327,6 +339,9 @@ class Job:
             self._scribe.request(finish).result()
         except LabctlError as failure:
             error = error if isinstance(failure, WorkerLost) and error else failure
+            if not isinstance(failure, WorkerLost):
+                # The file has no room for them.
+                finish = replace(finish, plots=b"")
             if self._link:
                 self._link.join()
             status = amend(

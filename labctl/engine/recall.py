@@ -12,7 +12,7 @@ from labctl.bench.bench_file import parse_bench_text
 from labctl.bench.setups import parse_setup
 from labctl.core.errors import InputError
 from labctl.storage import Run, load
-from labctl.storage.layout import UNITS
+from labctl.storage.layout import SCAN_PREFIX, UNITS
 
 from .catalogue import find_experiment, installed_as
 from .experiment import Experiment
@@ -21,6 +21,7 @@ from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
 from .request import Request
+from .scan import scan_of
 from .tasks import walk
 
 RunPath = str | PathLike[str]
@@ -81,14 +82,15 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
 
 def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
     """A run names no file of code, since opening one must never run any."""
-    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(run.experiment)
+    name = run.experiment.removeprefix(SCAN_PREFIX)
+    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(name)
     if found is None:
-        raise InputError(f"{run.experiment} is not installed: give its file with --experiment")
-    if found.command_name() != run.experiment:
+        raise InputError(f"{name} is not installed: give its file with --experiment")
+    if found.command_name() != name:
         raise InputError(
             f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"
         )
-    return found
+    return found if name == run.experiment else scan_of(found)
 
 
 def _recorded(path: RunPath, fate: str) -> Run:

@@ -1,7 +1,7 @@
 """What an analysis reads: the run's units, as they arrive."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from labctl.core.events import Prompt
@@ -51,6 +51,15 @@ class Recording:
         They pass the same checks as a plan. The bias stays on until the `last` stage has played.
         """
         return self._services.add_stage(steps, last)
+
+    def within(
+        self,
+        units: Iterator[RecordedUnit],
+        count: int,
+        add_stage: Callable[[Steps, bool], "Recording"],
+    ) -> "Recording":
+        """A recording for another experiment that runs inside this run."""
+        return Recording(units, count, replace(self._services, add_stage=add_stage))
 
     def map(self, function: Callable[[_Job], _Outcome], jobs: Iterable[_Job]) -> Iterator[_Outcome]:
         """In order, on all cores or on the run's Dask cluster. Each call has one thread."""

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from labctl.storage import Run, load
+from labctl.storage.layout import SCAN_PREFIX
 
 from .catalogue import installed_as
+from .plain import plain
 from .quoting import USUAL_SHELL, Shell, join
+from .scan_design import ScanOptions, as_text
 
 _LONGEST_LINE = 88
 
@@ -32,21 +32,23 @@ class Recipe:
             before = load(run.replay_of).parameters if Path(run.replay_of).is_file() else {}
             changes = {k: v for k, v in run.parameters.items() if v != before.get(k)}
             return cls(run.experiment, changes, replay_of=run.replay_of)
-        kind = installed_as(run.experiment)
-        defaults = {spec.name: spec.default for spec in kind.specs()} if kind else {}
-        settings = {k: v for k, v in run.parameters.items() if v != defaults.get(k)}
+        kind = installed_as(name := run.experiment.removeprefix(SCAN_PREFIX))
+        defaults = {
+            s.name: s.default for s in (*(kind.specs() if kind else ()), *ScanOptions.specs())
+        }
+        settings = {k: v for k, v in run.parameters.items() if v not in (None, defaults.get(k))}
         settings |= run.options | {k: v for k in ("sample", "note") if (v := getattr(run, k))}
         # A run does not name its code. This is what the file would usually be called.
-        name = run.experiment if kind else f"{run.experiment.replace('-', '_')}.py"
+        name = name if kind else f"{name.replace('-', '_')}.py"
         return cls(name, settings | {"seed": run.seed}, run.bench_path)
 
     def command(self, shell: Shell = USUAL_SHELL) -> str:
         words = ["replay", self.replay_of] if self.replay_of else ["run", self.experiment]
         for name, value in self._given().items():
-            text = str(value).lower() if isinstance(value, bool) else str(value)
             flag = f"--{name.replace('_', '-')}"
-            # As a word of its own, a value such as --json would be taken for that option.
-            words += [f"{flag}={text}"] if text.startswith("--") else [flag, text]
+            for text in _texts(name, value):
+                # As a word of its own, a value such as --json would be taken for that option.
+                words += [f"{flag}={text}"] if text.startswith("--") else [flag, text]
         return join(["labctl", *words], shell)
 
     def python(self) -> str:
@@ -62,12 +64,8 @@ class Recipe:
         return {name: plain(value) for name, value in settings.items() if value is not None}
 
 
-def plain(value: Any) -> Any:
-    """In the types that JSON, TOML and a Python literal all have."""
-    if isinstance(value, Mapping):
-        return {key: plain(item) for key, item in value.items() if item is not None}
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return list(map(plain, value))
-    if isinstance(value, PathLike):
-        return fspath(value)
-    return value.item() if isinstance(value, np.generic) else value
+def _texts(name: str, value: Any) -> list[str]:
+    if name == "scan":
+        axes = ScanOptions.parse({"scan": value}).scan
+        return [f"{axis}={as_text(values)}" for axis, values in axes.items()]
+    return [str(value).lower() if isinstance(value, bool) else as_text(value)]

@@ -18,10 +18,20 @@ from .known_device import informed
 from .messages import Begin
 from .options import DeviceOptions, RunOptions
 from .past import Past
+from .scan import scan_of
+from .scan_design import ScanOptions
 from .tasks import Tally
 
 Runnable = str | Experiment | type[Experiment]
-_RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help", "preview"}
+_RESERVED = {
+    *RunOptions.model_fields,
+    *ScanOptions.model_fields,
+    "bench",
+    "experiment",
+    "json",
+    "help",
+    "preview",
+}
 
 
 @dataclass(frozen=True)
@@ -113,6 +123,9 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"rename the parameter {taken.pop()}: every run has such an option")
     if hasattr(kind, "analyze") and kind.analyse is Experiment.analyse:
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
+    scan = {name: parameters.pop(name, None) for name in ScanOptions.model_fields}
+    if scan := {name: value for name, value in scan.items() if value is not None}:
+        kind, parameters = scan_of(kind), parameters | scan
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if kind.uses_setup() else ""

@@ -14,6 +14,7 @@ from labctl.storage import RunLog, create_run, load
 from labctl.storage.layout import PLOTS
 
 from .messages import Begin, Finish, Interim, Told, UnitDone
+from .tables import Declare
 
 
 class Scribe:
@@ -36,6 +37,8 @@ class Scribe:
         match message:
             case Block(stream, columns) if log := self.log:
                 log.append(stream, columns)
+            case Declare(table, schema) if log := self.log:
+                log.declare(table, schema)
             case Notice(text, warning):
                 self.journal("warning" if warning else "notice", text=text)
             case Instruction(text):

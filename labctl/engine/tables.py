@@ -1,43 +1,83 @@
 """Turns an experiment's Row classes into streams."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from labctl.core.arrays import Columns
 from labctl.core.errors import InputError
 from labctl.core.events import Block
 from labctl.core.recorded import STREAMS, TEXT_BYTES, Column, Schema
 from labctl.core.results import Row, Rows
+from labctl.storage.layout import LOGS
 
 _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 
 
-class Tables:
-    def __init__(self, kinds: Iterable[type[Row]], logged: dict[str, int]) -> None:
-        """`logged` is how many rows of each table the file has already."""
-        self._logged = logged
-        self.schemas: dict[str, Schema] = {}
-        for kind in kinds:
-            name = getattr(kind, "table", "")
-            if not name.isidentifier() or name in (*STREAMS, *self.schemas, "journal"):
-                raise InputError(f"{kind.__name__} needs a `table` name of its own")
-            if not kind.specs() or any(spec.kind not in _DTYPES for spec in kind.specs()):
-                raise InputError(f"the fields of {kind.__name__} must be numbers, flags or text")
-            self.schemas[name] = {s.name: Column(_DTYPES[s.kind], s.unit) for s in kind.specs()}
+@dataclass(frozen=True)
+class Lines:
+    table: str
+    schema: Schema
+    columns: Columns
 
-    def block(self, item: Row | Rows) -> Block | None:
-        kind, given = item if isinstance(item, Rows) else type(item).many(**dict(item))
-        if (schema := self.schemas.get(table := getattr(kind, "table", ""))) is None:
-            raise InputError(f"add {kind.__name__} to the experiment's `tables`")
-        count = len(next(iter(given.values())))
-        known = min(count, self._logged.get(table, 0))
+    @property
+    def count(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+
+@dataclass(frozen=True)
+class Declare:
+    """Gives its columns to a table that began without any."""
+
+    table: str
+    schema: Schema
+
+
+def schemas_of(kinds: Iterable[type[Row]]) -> dict[str, Schema]:
+    schemas: dict[str, Schema] = {}
+    for kind in kinds:
+        name = getattr(kind, "table", "")
+        if not name.isidentifier() or name in (*STREAMS, *schemas, *LOGS):
+            raise InputError(f"{kind.__name__} needs a `table` name of its own")
+        schemas[name] = _schema(kind)
+    return schemas
+
+
+def as_lines(item: Row | Rows) -> Lines:
+    kind, columns = item if isinstance(item, Rows) else type(item).many(**dict(item))
+    return Lines(getattr(kind, "table", kind.__name__), _schema(kind), columns)
+
+
+@cache
+def _schema(kind: type[Row]) -> Schema:
+    if not kind.specs() or any(spec.kind not in _DTYPES for spec in kind.specs()):
+        raise InputError(f"the fields of {kind.__name__} must be numbers, flags or text")
+    return {spec.name: Column(_DTYPES[spec.kind], spec.unit) for spec in kind.specs()}
+
+
+class Tables:
+    def __init__(self, schemas: dict[str, Schema], logged: dict[str, int]) -> None:
+        """`logged` is how many rows of each table the file has already."""
+        self.schemas, self._logged = schemas, logged
+
+    def messages(self, lines: Lines) -> Iterator[Declare | Block]:
+        """For the file."""
+        if (table := lines.table) not in self.schemas:
+            raise InputError(f"add the Row of {table} to the experiment's `tables`")
+        if not self.schemas[table]:
+            self.schemas = self.schemas | {table: lines.schema}
+            yield Declare(table, lines.schema)
+        known = min(lines.count, self._logged.get(table, 0))
         self._logged[table] = self._logged.get(table, 0) - known
         columns = {}
-        for name, column in schema.items():
-            values = given[name][known:]
+        for name, column in self.schemas[table].items():
+            values = lines.columns[name][known:]
             if column.dtype[0] == "S":
                 values = np.char.encode(values.astype(str))
-                if values.itemsize > TEXT_BYTES:
-                    raise InputError(f"{table}.{name} holds at most {TEXT_BYTES} bytes of text")
+                if values.itemsize > (most := int(column.dtype[1:])):
+                    raise InputError(f"{table}.{name} holds at most {most} bytes of text")
             columns[name] = values.astype(column.dtype)
-        return Block(table, columns) if known < count else None
+        if known < lines.count:
+            yield Block(table, columns)

@@ -10,6 +10,9 @@ PLOTS = "plots"
 # Lines of JSON, kept as bytes.
 LOGS = (JOURNAL, PLOTS)
 UNITS = "units"
+SCAN = "scan"
+# Before the name of the experiment that is scanned.
+SCAN_PREFIX = "scan of "
 # The attributes that change. A kill in mid-change can spoil them, so the journal has them too.
 CHANGING = ("writer", "status", "error", "results", "result_units")
 

@@ -12,7 +12,7 @@ import h5py
 import psutil
 
 from . import open_runs
-from .layout import CHANGING, JOURNAL, LOGS
+from .layout import CHANGING, JOURNAL, LOGS, SCAN
 
 _COPY_ROWS = 1 << 22
 _SPARE_BYTES = 8_000_000
@@ -32,6 +32,14 @@ def open_for_reading(path: Path) -> Any:
 def committed_lines(file: Any, log: str) -> list[bytes]:
     text: bytes = file[log][: file[f"committed/{log}"][0]].tobytes()
     return text.splitlines()
+
+
+def datasets_of(file: Any, stream: str) -> dict[str, Any]:
+    """In order. A scan's table gets its columns with its first row, and is unsafe before."""
+    if stream == SCAN and not file[f"committed/{stream}"][0]:
+        return {}
+    group = file[f"data/{stream}"]
+    return {name: group[name] for name in json.loads(group.attrs["columns"])}
 
 
 def is_left_open(path: Path) -> bool:
@@ -60,9 +68,10 @@ def repair(path: Path) -> None:
                 _copy_rows(old[log], new, old[f"committed/{log}"][0])
             new.attrs.update(ending_in_journal(old))
             new.create_group("data")
-            for stream, group in old["data"].items():
-                new.create_group(group.name).attrs.update(group.attrs)
-                for dataset in group.values():
+            for stream in old["data"]:
+                columns = datasets_of(old, stream)
+                new.create_group(f"data/{stream}").attrs["columns"] = json.dumps(list(columns))
+                for dataset in columns.values():
                     _copy_rows(dataset, new, old[f"committed/{stream}"][0])
         copy.replace(path)
         open_runs.remove(path)

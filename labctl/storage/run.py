@@ -20,7 +20,14 @@ from labctl.core.plots import Plot
 from . import open_runs
 from .layout import FORMAT_VERSION, JOURNAL, PLOTS
 from .plots import decode_plots
-from .recovery import committed_lines, ending_in_journal, is_left_open, open_for_reading, repair
+from .recovery import (
+    committed_lines,
+    datasets_of,
+    ending_in_journal,
+    is_left_open,
+    open_for_reading,
+    repair,
+)
 
 _TRIES = 5
 _TEXTS = (
@@ -186,9 +193,9 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
         streams = {
             name: Stream(
                 int(file[f"committed/{name}"][0]),
-                {key: group[key].attrs["units"] for key in json.loads(group.attrs["columns"])},
+                {key: column.attrs["units"] for key, column in datasets_of(file, name).items()},
             )
-            for name, group in file["data"].items()
+            for name in file["data"]
         }
         rest = {"seed": int(attributes["seed"]), "simulated": bool(attributes["simulated"])}
     return {**fields, **rest, "streams": streams}, abandoned

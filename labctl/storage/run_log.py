@@ -12,7 +12,7 @@ import numpy as np
 
 from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
-from labctl.core.recorded import concatenate
+from labctl.core.recorded import Schema, concatenate
 
 from .layout import JOURNAL
 from .writer import RunWriter
@@ -35,6 +35,7 @@ class RunLog:
         self._changed = threading.Condition()
         self._pending: dict[str, list[Columns]] = {}
         self._pending_bytes = 0
+        self._late: dict[str, Schema] = {}
         self._closing = False
         self._failure: Exception | None = None
         self._thread = threading.Thread(
@@ -49,6 +50,10 @@ class RunLog:
             self._pending_bytes += sum(column.nbytes for column in columns.values())
             if self._pending_bytes > _COMMIT_BYTES:
                 self._changed.notify_all()
+
+    def declare(self, stream: str, schema: Schema) -> None:
+        """Before the first rows of a stream that was made without columns."""
+        self._late = self._late | {stream: schema}
 
     def journal(self, bench_time: float, kind: str, **details: object) -> None:
         entry = {"time": round(bench_time, 7), "wall": time.time(), "kind": kind, **details}
@@ -99,6 +104,8 @@ class RunLog:
                 self._pending, self._pending_bytes = {}, 0
                 self._changed.notify_all()
             try:
+                for stream in batch.keys() & self._late.keys():
+                    self._writer.give_columns(stream, self._late[stream])
                 if batch:
                     self._writer.commit({name: concatenate(rows) for name, rows in batch.items()})
                     self._nearly_full |= shutil.disk_usage(self._path.parent).free < RESERVE

@@ -26,7 +26,7 @@ _LOG_CHUNK_BYTES = 1 << 14
 
 
 def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) -> Path:
-    """Make a file with its streams empty, since SWMR cannot add any. It appears whole."""
+    """Make a file with its streams empty. It appears whole."""
     folder = writable_folder(out)
     draft = folder / f".labctl-{os.getpid()}-{id(header)}.part"
     attributes = vars(header) | {
@@ -46,11 +46,7 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
             for log in LOGS:
                 _declare(file, log, "u1", _LOG_CHUNK_BYTES)
             for stream, schema in schemas.items():
-                chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
-                for name, column in schema.items():
-                    dataset = _declare(file, f"data/{stream}/{name}", column.dtype, chunk)
-                    dataset.attrs["units"] = column.unit
-                file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
+                _declare_columns(file.create_group(f"data/{stream}"), stream, schema)
             for stream in (*LOGS, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
         path = reserve_path(out, header.experiment, header.sample)
@@ -81,6 +77,12 @@ class RunWriter:
         for stream in keep or {}:
             for dataset in self._columns[stream].values():
                 dataset.resize((self._rows[stream],))
+
+    def give_columns(self, stream: str, schema: Schema) -> None:
+        """SWMR does not protect this, so nobody looks into such a stream before it has a row."""
+        if not self._columns[stream]:
+            _declare_columns(group := self._file[f"data/{stream}"], stream, schema)
+            self._columns[stream] = dict(group.items())
 
     def commit(self, batch: Mapping[str, Columns]) -> None:
         """Append rows. Their count is flushed after them, so it never points past good data."""
@@ -118,6 +120,13 @@ def _open_for_appending(path: Path) -> Any:
     # No chunk cache: rows are written once, and a cache would only grow.
     access.set_cache(0, 521, 0, 0.75)
     return h5py.File(h5f.open(os.fsencode(path), h5f.ACC_RDWR | h5f.ACC_SWMR_WRITE, access))
+
+
+def _declare_columns(group: Any, stream: str, schema: Schema) -> None:
+    chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
+    for name, column in schema.items():
+        _declare(group, name, column.dtype, chunk).attrs["units"] = column.unit
+    group.attrs.modify("columns", as_attribute(list(schema)))
 
 
 def _declare(file: Any, name: str, dtype: str, chunk: int) -> Any:

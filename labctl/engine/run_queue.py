@@ -1,0 +1,123 @@
+"""Runs that wait their turn, in an order that can change until they start."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from labctl.core.errors import InputError, LabctlError
+from labctl.storage.naming import replace_text_file
+
+from .plan_file import MOST_RUNS, Plan, QueuedRun, queued, read_plan, write_plan
+
+_CUT_OFF = {"status": "interrupted", "error": "the program ended during this run"}
+
+
+class RunQueue:
+    """Any thread may use it. With a `store`, each change is saved there, and found again.
+
+    `on_change` is called after each change, from the thread that made it.
+    """
+
+    def __init__(
+        self, store: Path | None = None, on_change: Callable[[], None] = lambda: None
+    ) -> None:
+        self._store, self.on_change = store, on_change
+        self._lock = threading.RLock()
+        self._plan = _stored(store) if store and store.exists() else Plan()
+
+    @property
+    def runs(self) -> tuple[QueuedRun, ...]:
+        return self._plan.runs
+
+    @property
+    def stop_on_failure(self) -> bool:
+        return self._plan.stop_on_failure
+
+    @stop_on_failure.setter
+    def stop_on_failure(self, stop: bool) -> None:
+        self._change(lambda runs: runs, stop_on_failure=stop)
+
+    def add(
+        self, experiment: str, settings: Mapping[str, Any] | None = None, carry: bool = False
+    ) -> QueuedRun:
+        run = queued(experiment, settings or {}, carry, Path.cwd())
+        self._change(lambda runs: [*runs, run])
+        return run
+
+    def add_plan(self, path: str | PathLike[str]) -> Plan:
+        """Its runs go to the end, and its choice on failure becomes the queue's."""
+        plan = read_plan(path)
+        self._change(lambda runs: [*runs, *plan.runs], stop_on_failure=plan.stop_on_failure)
+        return plan
+
+    def save_plan(self, path: str | PathLike[str], bench: str = "") -> None:
+        """All runs, whatever their state. No file is overwritten."""
+        write_plan(self._plan.model_copy(update={"bench": bench}), Path(path))
+
+    def move(self, id: str, place: int) -> None:
+        """So that it is then `runs[place]`."""
+
+        def moved(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
+            others = [run for run in runs if run.id != id]
+            others.insert(max(place, 0), self._at_rest(id))
+            return others
+
+        self._change(moved)
+
+    def remove(self, id: str) -> None:
+        def without(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
+            gone = self._at_rest(id)
+            return [run for run in runs if run is not gone]
+
+        self._change(without)
+
+    def clear_finished(self) -> None:
+        self._change(lambda runs: [run for run in runs if run.status != "finished"])
+
+    def retry(self, id: str, resume: bool = False) -> None:
+        """Let it wait again: to start afresh, or to go on in its file."""
+        with self._lock:
+            path = self._at_rest(id).path
+            self.update(id, status="waiting", error="", path=path if resume else "")
+
+    def take_next(self) -> QueuedRun | None:
+        """The first that waits, marked as running."""
+        with self._lock:
+            if run := next((run for run in self.runs if run.status == "waiting"), None):
+                self.update(run.id, status="running", error="")
+            return run
+
+    def update(self, id: str, **fields: Any) -> None:
+        self._change(lambda runs: [r.model_copy(update=fields) if r.id == id else r for r in runs])
+
+    def _at_rest(self, id: str) -> QueuedRun:
+        run = next((run for run in self.runs if run.id == id), None)
+        if run is None or run.status == "running":
+            raise LabctlError("that run is playing" if run else "that run is not in the queue")
+        return run
+
+    def _change(
+        self, change: Callable[[tuple[QueuedRun, ...]], Iterable[QueuedRun]], **fields: Any
+    ) -> None:
+        with self._lock:
+            if len(runs := tuple(change(self.runs))) > MOST_RUNS:
+                raise InputError(f"a queue holds at most {MOST_RUNS:,} runs")
+            self._plan = self._plan.model_copy(update={"runs": runs, **fields})
+            if self._store:
+                self._store.parent.mkdir(parents=True, exist_ok=True)
+                replace_text_file(self._store, self._plan.model_dump_json())
+        self.on_change()
+
+
+def _stored(store: Path) -> Plan:
+    try:
+        plan = Plan.model_validate_json(store.read_bytes())
+    except ValueError:
+        store.replace(aside := store.with_suffix(".damaged"))
+        raise InputError(f"the saved queue is damaged, and has been moved to {aside}") from None
+    runs = (
+        run.model_copy(update=_CUT_OFF) if run.status == "running" else run for run in plan.runs
+    )
+    return plan.model_copy(update={"runs": tuple(runs)})
