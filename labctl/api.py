@@ -49,7 +49,8 @@ from .engine import (
     run,
     run_plan,
 )
-from .storage import Run, load
+from .report import export_plot, figure, write_report
+from .storage import Run, list_runs, load
 
 __all__ = [
     "Acceleration",
@@ -109,10 +110,14 @@ __all__ = [
     "burst",
     "carry",
     "events",
+    "export_plot",
+    "figure",
+    "list_runs",
     "load",
     "replay",
     "resume",
     "run",
     "run_plan",
     "tone",
+    "write_report",
 ]

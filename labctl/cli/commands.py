@@ -1,11 +1,11 @@
-"""The commands, apart from `run`."""
+"""The `labctl` command, and its small subcommands."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
-from . import bench_commands, recall_commands
+from . import bench_commands, recall_commands, run_file_commands
 from .outcome import Outcome
 from .queue_command import queue
 from .run_command import run
@@ -35,6 +35,10 @@ labctl.add_command(run)
 labctl.add_command(queue)
 labctl.add_command(recall_commands.resume)
 labctl.add_command(recall_commands.replay)
+labctl.add_command(run_file_commands.runs)
+labctl.add_command(run_file_commands.show)
+labctl.add_command(run_file_commands.export)
+labctl.add_command(run_file_commands.report)
 labctl.add_command(bench_commands.bench)
 
 
@@ -59,38 +63,6 @@ def list_() -> None:
 
 
 @labctl.command()
-@click.argument("file", type=_FILE, metavar="RUN.h5")
-@click.option("--journal", is_flag=True, help="Also print every command and message.")
-@click.option(
-    "--as",
-    "language",
-    type=click.Choice(["command", "posix", "powershell", "cmd", "python"]),
-    help="Print only what repeats the run. `command` is for this system's usual shell.",
-)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, in SI units.")
-@click.pass_obj
-def show(outcome: Outcome, file: Path, journal: bool, language: Any, as_json: bool) -> None:
-    """Print a run's settings, results and streams."""
-    from labctl.engine import Recipe
-    from labctl.storage import load
-
-    from .text import print_journal, print_run
-
-    run = load(file)
-    outcome.status, outcome.file, outcome.results = run.status, str(run.path), run.results
-    outcome.simulated, outcome.error = run.simulated, run.error or None
-    if language == "python":
-        click.echo(Recipe.of(run).python(), nl=False)
-    elif language:
-        recipe = Recipe.of(run)
-        click.echo(recipe.command() if language == "command" else recipe.command(language))
-    elif not as_json:
-        print_run(run)
-        if journal:
-            print_journal(run)
-
-
-@labctl.command()
 @click.argument("file", type=_FILE)
 @click.option("--part", metavar="NAME", help="The sheet, group or array, where there are several.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where 1,234 is ambiguous.")
@@ -111,18 +83,3 @@ def inspect(outcome: Outcome, file: Path, part: str | None, decimal: Any, json: 
     )
     if not json:
         print_table(file, found)
-
-
-@labctl.command()
-@click.argument("file", type=_FILE, metavar="RUN.h5")
-@click.option("--out", type=_FILE, metavar="FILE", help="Default: beside the run, ending in .csv.")
-@click.option("--stream", metavar="NAME", help="Default: the experiment's own table.")
-def export(file: Path, out: Path | None, stream: str | None) -> None:
-    """Write one stream of a run as CSV. No file is overwritten."""
-    from labctl.storage import export_csv, load
-
-    run = load(file)
-    out = out or file.with_suffix(f".{stream}.csv" if stream in run.streams else ".csv")
-    stream = export_csv(run, out, stream)
-    origin = " (simulated data)" if run.simulated else ""
-    click.echo(f"Wrote {run.streams[stream].rows:,} rows of {stream}{origin} to {out}")

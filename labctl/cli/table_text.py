@@ -8,6 +8,8 @@ import numpy as np
 
 from labctl.readers import Column, Table
 
+from .columns import print_columns
+
 
 def describe(table: Table) -> dict[str, Any]:
     columns = list(map(_describe, table.columns))
@@ -32,8 +34,6 @@ def print_table(file: Path, found: dict[str, Any]) -> None:
         empty = found["rows"] - column["filled"]
         remark = "text" if column["kind"] == "text" else f"{empty:,} empty" if empty else ""
         rows.append((str(n), column["name"], column["unit"], span[0], span[1], remark))
-    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  " + "  ".join(map(str.ljust, row, widths)).rstrip())
+    print_columns(rows)
     for note in found["notes"]:
         click.secho(note, fg="yellow")

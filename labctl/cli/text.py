@@ -11,9 +11,9 @@ from labctl.bench.survey import Finding
 from labctl.core.errors import LabctlError
 from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable
-from labctl.core.units import format_quantity
 from labctl.engine import experiment_names, find_experiment
 from labctl.storage import Run
+from labctl.storage.describing import about, parameter_texts, stream_texts
 
 
 def print_outcome(run: Run) -> None:
@@ -23,39 +23,13 @@ def print_outcome(run: Run) -> None:
 
 
 def print_run(run: Run) -> None:
-    about = {
-        "status": run.status,
-        "error": run.error,
-        "data": "simulated" if run.simulated else "",
-        "set-up": run.setup,
-        "replay of": run.replay_of,
-        "resumed": "\n".join(
-            f"at unit {entry['unit']}, after it was {entry['after']}"
-            for entry in run.journal("resumed")
-        ),
-        "sample": run.sample,
-        "note": run.note,
-        "started": run.started,
-        "seed": str(run.seed),
-        "software": run.software,
-    }
-    print_section(run.experiment, {name: text for name, text in about.items() if text})
-    parameters = {}
-    for name, value in run.parameters.items():
-        if isinstance(value, float):
-            value = format_quantity(value, run.parameter_units[name], digits=12)
-        parameters[name] = "default" if value is None else str(value)
-    print_section("Parameters", parameters)
+    print_section(run.experiment, about(run))
+    print_section("Parameters", parameter_texts(run))
     print_section("Results", readable(run.results, run.result_units))
     print_section(
         "Instruments", {role: found["identity"] for role, found in run.instruments.items()}
     )
-    streams = {
-        name: f"{stream.rows:,} rows: {', '.join(stream.units)}"
-        for name, stream in run.streams.items()
-        if stream.rows
-    }
-    print_section("Streams", streams)
+    print_section("Streams", stream_texts(run))
 
 
 def print_journal(run: Run) -> None:

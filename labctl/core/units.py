@@ -74,13 +74,13 @@ def _convert(number: float, given: str, unit: str) -> float:
 
 def format_quantity(value: float, unit: str, digits: int = 7) -> str:
     """Write an SI value as people read it: 189150 Hz as `189.15 kHz`."""
-    scale, unit = _display_unit(float(f"{value:.{digits}g}"), unit)
+    scale, unit = display_unit(float(f"{value:.{digits}g}"), unit)
     return f"{float(f'{value * scale:.{digits}g}'):.{max(digits, 7)}g} {unit}".rstrip()
 
 
 def format_estimate(value: float, error: float, unit: str) -> str:
     """Both in one unit, down to the error's second digit: `189145.61 ± 0.12 Hz`."""
-    scale, unit = _display_unit(min(max(abs(value), error), 1e3 * error), unit)
+    scale, unit = display_unit(min(max(abs(value), error), 1e3 * error), unit)
     value, error, power = value * scale, error * scale, 0
     if not 1e-3 <= (size := max(abs(value), error)) < 1e7 and not 1e-3 <= error < 1e3:
         power = math.floor(math.log10(size))
@@ -90,7 +90,7 @@ def format_estimate(value: float, error: float, unit: str) -> str:
     return f"{f'({both})e{power}' if power else both} {unit}".rstrip()
 
 
-def _display_unit(size: float, unit: str) -> tuple[float, str]:
+def display_unit(size: float, unit: str) -> tuple[float, str]:
     """The unit in which people read a value of this size, and the factor that converts to it."""
     scale, unit = _CUSTOMARY.get(unit, (1.0, unit))
     if unit in _TAKES_PREFIX and size and math.isfinite(size):

@@ -2,6 +2,7 @@
 
 from .arrays import load_arrays, save_arrays
 from .export import export_csv
+from .index import Listed, list_runs, matching
 from .layout import Header
 from .naming import reserve_path
 from .run import Run, load, repair_abandoned
@@ -10,12 +11,15 @@ from .writer import create_run
 
 __all__ = [
     "Header",
+    "Listed",
     "Run",
     "RunLog",
     "create_run",
     "export_csv",
+    "list_runs",
     "load",
     "load_arrays",
+    "matching",
     "repair_abandoned",
     "reserve_path",
     "save_arrays",

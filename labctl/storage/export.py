@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
@@ -19,27 +20,27 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def export_csv(run: Run, out: Path, stream: str | None = None) -> str:
     """By default the experiment's own table, else the response. Returns the stream's name."""
     if out.suffix.lower() not in ("", ".csv", ".txt"):
-        raise InputError(f"export writes CSV, so {out.name} should end in .csv")
-    if stream is None:
-        names = [*run.tables, "envelope", "signal", *run.streams]
-        filled = (name for name in names if name in run.streams and run.streams[name].rows)
-        if (stream := next(filled, None)) is None:
-            raise InputError(f"{run.path} has no rows to export")
+        raise InputError(f"a stream is CSV, so {out.name} should end in .csv. Or choose a --plot.")
+    stream = stream or run.main_stream()
     chunks = run.chunks(stream, _CHUNK_ROWS)
     first = next(chunks)
     units = run.streams[stream].units
     with new_text_file(out) as file:
         writer = csv.writer(file)
-        writer.writerow(f"{name} ({unit})" if unit else name for name, unit in units.items())
+        writer.writerow(cells(np.array([heading(*column) for column in units.items()], str)))
         for columns in chain([first], chunks):
-            writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+            writer.writerows(zip(*map(cells, columns.values()), strict=True))
     return stream
 
 
-def _cells(values: NDArray[Any]) -> list[Any]:
+def heading(name: str, unit: str) -> str:
+    return f"{name} ({unit})" if unit else name
+
+
+def cells(values: NDArray[Any]) -> list[Any]:
     if values.dtype.kind == "U":
         # A spreadsheet would run such a cell as a formula.
         return [f"'{text}" if text.startswith(_FORMULA_STARTS) else text for text in values]
     # As text, single precision is written with no more digits than it has.
-    cells: list[Any] = (values.astype(str) if values.dtype == "f4" else values).tolist()
-    return cells
+    listed: list[Any] = (values.astype(str) if values.dtype == "f4" else values).tolist()
+    return listed

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from io import TextIOWrapper
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from labctl.core.errors import InputError
 
@@ -45,8 +46,14 @@ def reserve_path(out: Path | None, experiment: str, sample: str) -> Path:
 
 @contextmanager
 def new_text_file(path: Path) -> Iterator[TextIO]:
+    with new_file(path) as file, TextIOWrapper(file, "utf-8", newline="") as text:
+        yield text
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
     try:
-        with path.open("x", newline="", encoding="utf-8") as file:
+        with path.open("xb") as file:
             yield file
     except FileExistsError:
         raise InputError(f"{path} already exists, and is never overwritten") from None

@@ -13,6 +13,7 @@ import psutil
 
 from . import open_runs
 from .layout import CHANGING, JOURNAL, LOGS, SCAN
+from .overview import level_names
 
 _COPY_ROWS = 1 << 22
 _SPARE_BYTES = 8_000_000
@@ -71,8 +72,11 @@ def repair(path: Path) -> None:
             for stream in old["data"]:
                 columns = datasets_of(old, stream)
                 new.create_group(f"data/{stream}").attrs["columns"] = json.dumps(list(columns))
+                rows = old[f"committed/{stream}"][0]
                 for dataset in columns.values():
-                    _copy_rows(dataset, new, old[f"committed/{stream}"][0])
+                    _copy_rows(dataset, new, rows)
+                for name, size in level_names(stream):
+                    _copy_rows(old[name], new, rows // size)
         copy.replace(path)
         open_runs.remove(path)
     finally:
@@ -99,8 +103,9 @@ def ending_in_journal(file: Any) -> dict[str, str]:
 
 
 def _copy_rows(source: Any, file: Any, rows: int) -> None:
+    shape = (rows, *source.shape[1:])
     target = file.create_dataset(
-        source.name, (rows,), source.dtype, maxshape=(None,), chunks=source.chunks
+        source.name, shape, source.dtype, maxshape=source.maxshape, chunks=source.chunks
     )
     target.attrs.update(source.attrs)
     for start in range(0, rows, _COPY_ROWS):

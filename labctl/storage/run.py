@@ -1,6 +1,7 @@
 """Reads a run file, finished or still running."""
 
 import json
+import math
 import time
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from labctl.core.events import Status
 from labctl.core.plots import Plot
 
 from . import open_runs
+from .frames import as_pandas, as_xarray
 from .layout import FORMAT_VERSION, JOURNAL, PLOTS
 from .plots import decode_plots
 from .recovery import (
@@ -28,6 +30,11 @@ from .recovery import (
     open_for_reading,
     repair,
 )
+from .view import view, viewable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 _TRIES = 5
 _TEXTS = (
@@ -91,8 +98,16 @@ class Run:
     tables: list[str] = field(repr=False)
     streams: dict[str, Stream] = field(repr=False)
 
-    def read(self, stream: str) -> Columns:
-        """A whole stream, as an array for each column."""
+    def main_stream(self) -> str:
+        """The experiment's own table, or else the response."""
+        for name in (*self.tables, "envelope", "signal", *self.streams):
+            if name in self.streams and self.streams[name].rows:
+                return name
+        raise InputError(f"{self.path} has no rows")
+
+    def read(self, stream: str | None = None) -> Columns:
+        """A whole stream, by default the main one, as an array for each column."""
+        stream = stream or self.main_stream()
         return next(self.chunks(stream, max(self._stream(stream).rows, 1)))
 
     def chunks(self, stream: str, rows: int, columns: Sequence[str] = ()) -> Iterator[Columns]:
@@ -103,6 +118,30 @@ class Run:
             for start in range(0, max(found.rows, 1), rows):
                 piece = slice(start, min(start + rows, found.rows))
                 yield {name: _decoded(dataset[piece]) for name, dataset in datasets.items()}
+
+    def to_pandas(self, stream: str | None = None) -> "pd.DataFrame":
+        """With each column's unit in `attrs["units"]`."""
+        return as_pandas(self, stream or self.main_stream())
+
+    def to_xarray(self, stream: str | None = None) -> "xr.Dataset":
+        """With `units` on each variable. A scan's grid has a dimension for each name."""
+        return as_xarray(self, stream or self.main_stream())
+
+    def viewable(self, stream: str) -> list[str]:
+        """The columns that `view` takes. The first is its default."""
+        self._stream(stream)
+        return viewable(self, stream)
+
+    def view(
+        self,
+        stream: str,
+        column: str | None = None,
+        start: float = -math.inf,
+        stop: float = math.inf,
+        bins: int = 1000,
+    ) -> Plot:
+        """A line through the least and greatest value of each bin, or through every row if few."""
+        return view(self, stream, column, start, stop, bins)
 
     def journal(self, *kinds: str) -> list[dict[str, Any]]:
         """Every command, reading and message in order, or only these kinds."""

@@ -18,6 +18,7 @@ from labctl.core.recorded import STREAMS, Schema
 from . import open_runs
 from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
 from .naming import reserve_path, writable_folder
+from .overview import OverviewWriter, declare_overview, summarised
 from .recovery import is_left_open
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
@@ -47,6 +48,7 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
                 _declare(file, log, "u1", _LOG_CHUNK_BYTES)
             for stream, schema in schemas.items():
                 _declare_columns(file.create_group(f"data/{stream}"), stream, schema)
+                declare_overview(file, stream)
             for stream in (*LOGS, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
         path = reserve_path(out, header.experiment, header.sample)
@@ -77,6 +79,10 @@ class RunWriter:
         for stream in keep or {}:
             for dataset in self._columns[stream].values():
                 dataset.resize((self._rows[stream],))
+        self._overviews = {
+            stream: [OverviewWriter(file, stream, name, rows) for name in summarised(stream)]
+            for stream, rows in self._rows.items()
+        }
 
     def give_columns(self, stream: str, schema: Schema) -> None:
         """SWMR does not protect this, so nobody looks into such a stream before it has a row."""
@@ -90,6 +96,8 @@ class RunWriter:
             start = self._rows[stream]
             for name, dataset in self._columns[stream].items():
                 _append(dataset, start, columns[name])
+            for overview in self._overviews[stream]:
+                overview.append(columns)
             self._rows[stream] += len(next(iter(columns.values())))
         self._file.flush()
         # A unit counts as whole only once all that it recorded does, and its analysis only then.
