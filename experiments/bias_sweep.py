@@ -130,7 +130,7 @@ class BiasSweep(Searching):
         yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc_from)
 
     def outlook(self) -> Iterator[Step]:
-        for bias in (self.vdc_from, self.vdc):
+        for bias in np.linspace(self.vdc_from, self.vdc, self.points).tolist():
             yield Set(bias=bias)
             yield from super().outlook()
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from labctl import Carrier, InputError, NoResult, Play, Recording, Step
+from labctl import Carrier, InputError, NoResult, Play, Recording, Step, tone
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes
 from labctl.core.units import format_quantity
@@ -24,6 +24,7 @@ _SLOWER = (12, 100)
 _DRIVEN, _FREE = 6, 4
 _SHORTEST, _LONGEST = 0.02, 60.0
 _ROUNDS = 9
+_USUAL_CHIRPS = 4
 _CLEAR = 12.0
 # The peak's shift is kept within this many half-widths, and this share of f0.
 _BEND, _SHIFT = 3.0, 0.004
@@ -51,8 +52,16 @@ class Prober:
         self._setup, self._volts, self._may_widen = setup, volts, may_widen
 
     def outlook(self, low: float, high: float) -> Iterator[Step]:
-        """The first search, which is as far as anything is known."""
-        return map(Play, self._search_drives(low, high, self._volts / 10, 1)[0])
+        """The first search. Of the measurement, only its usual length is known."""
+        yield from map(Play, self._search_drives(low, high, self._volts / 10, 1)[0])
+        setup = self._setup
+        chirp = (_DRIVEN + _FREE) * setup.q / (math.pi * setup.resonance)
+        yield from self.time_for(_USUAL_CHIRPS * min(max(chirp, _SHORTEST), _LONGEST))
+
+    def time_for(self, seconds: float) -> Iterator[Step]:
+        """Silence, which stands in an outlook for drives that are yet to be chosen."""
+        count, rate = math.ceil(seconds / _LONGEST), self._setup.sample_rate
+        return (Play(tone(rate / 100, 0, max(seconds / count, 10 / rate))) for _ in range(count))
 
     def find(self, recording: Recording, low: float, high: float) -> "EnvelopeFit":
         from labctl.fitting.spectrum import locate_resonance

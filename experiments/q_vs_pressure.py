@@ -92,7 +92,7 @@ class QVsPressure(Searching):
         yield Set(pressure=self.pressure_from, bias=self.vdc)
 
     def outlook(self) -> Iterator[Step]:
-        for pressure in (self.pressure_from, self.pressure_to):
+        for pressure in np.geomspace(self.pressure_from, self.pressure_to, self.points).tolist():
             yield Set(pressure=pressure)
             yield from super().outlook()
 

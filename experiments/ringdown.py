@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from pydantic import Field
 
-from labctl import Play, Recording, burst
+from labctl import Play, Recording, Step, burst
 from labctl.fitting import fit_decay
 
 from .decay_result import DecayResult, Stretch
@@ -24,6 +24,11 @@ class Ringdown(AtOnePoint):
 
     repeats: int = Field(8, ge=1, le=10_000)
     """Decays to average."""
+
+    def outlook(self) -> Iterator[Step]:
+        yield from super().outlook()
+        decay_time = self.beam.q / (math.pi * self.beam.resonance)
+        yield from self.prober.time_for(self.repeats * (_ON + _OFF) * decay_time)
 
     def analyse(self, recording: Recording) -> Iterator[DecayResult | Stretch]:
         prober = self.prober

@@ -103,6 +103,10 @@ class _DigitStudy(OnTwin):
         """Of the first point and the best."""
         raise NotImplementedError
 
+    def outlook(self) -> Iterator[Step]:
+        task, paper = mnist.draw(self.count, self.rng()), built_in("paper", self.beam)
+        return self.outlook_on(task, paper, min(self.verify, self.points))
+
     def analyse(self, recording: Recording) -> Iterator[Study | Point]:
         from labctl.reservoir.trial import Trials
 

@@ -45,6 +45,13 @@ class OnTwin(Searching):
         volts = min(self.vac or math.inf, self.setup.limits.drive / 5)
         return Prober(self.beam, volts, may_widen=not (self.start or self.stop))
 
+    def outlook_on(self, task: Task, settings: Settings, count: int) -> Iterator[Step]:
+        """With time to measure so many points at settings like these."""
+        encoding = Player(self.beam, settings, task.layout).encoding
+        symbols = len(encoding.symbols(task.samples[0])) * len(task.samples)
+        yield from super().outlook()
+        yield from self.prober.time_for(count * symbols * settings.symbol_time)
+
     def identified(self, recording: Recording) -> "tuple[Twin, EnvelopeFit]":
         from labctl.reservoir.twin import Twin
 

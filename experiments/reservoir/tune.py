@@ -138,6 +138,9 @@ class TuneReservoir(OnTwin, ChoosesTask):
             raise InputError(fields={"sample_time": "that is too short for the demodulator"})
         return super().plan()
 
+    def outlook(self) -> Iterator[Step]:
+        return self.outlook_on(self._data.task, self._built_in, min(self.verify, self.trials))
+
     def analyse(self, recording: Recording) -> Iterator[Tuning | Row | Rows]:
         from labctl.reservoir.search import Space, search
         from labctl.reservoir.trial import Trials

@@ -32,7 +32,7 @@ def check_request(
     expected = expected_stage(experiment)
     if past:
         past.check(plan)
-    if not (past and request.plays):
+    if not request.resumes:
         writable_folder(request.options.out)
     if not request.plays:
         check_disk(request, 0)

@@ -139,7 +139,7 @@ class Bench:
         step = chosen.step(setup)
 
         def frame(cancelled: Callable[[], bool]) -> Sampled:
-            unit = self._direct.take(step, name, cancelled, in_full=True)
+            unit = self._direct.take(step, name, cancelled, for_scope=True)
             return sampled(unit, chosen.duration, setup.sample_rate)
 
         with self._lock:

@@ -267,7 +267,7 @@ class Job:
         if (past := self._request.past) and self._is_catching_up():
             return Interim(past.run.results, past.run.result_units)
         sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
-        return self._findings.summary(sum(sources) if sources else None)
+        return self._findings.summary(sum(sources) if self.experiment.drives_bench() else None)
 
     def _say(self, text: str) -> None:
         if self._stopped_as:

@@ -25,5 +25,11 @@ def informed(setup: Setup, known: DeviceOptions) -> Setup:
             raise InputError(fields={"twin": error.fields.get(".twin", str(error))}) from None
         # The simulated device is the bench file's, whatever is believed of it.
         table["simulation"] = setup.simulation
+    if known.nominal_f0:
+        # A model that resonates elsewhere would see no danger in any drive.
+        model = table.get("model", {})
+        shift = known.nominal_f0 / table["resonance"]
+        natural = model.get("natural_frequency", setup.model.natural_frequency)
+        table["model"] = model | {"natural_frequency": natural * shift}
     nominal = {"resonance": known.nominal_f0, "q": known.nominal_q}
     return parse_setup(table | {name: value for name, value in nominal.items() if value})

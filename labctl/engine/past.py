@@ -101,7 +101,7 @@ class Past:
         )
 
     def _next_sample(self) -> int:
-        plays, rate = self._plays, self.run.setup_values["sample_rate"]
+        plays, rate = self._plays, self.run.setup_values.get("sample_rate", 0)
         ends = (plays["first_sample"] + plays["duration"] * rate)[plays["first_sample"] >= 0]
         return math.ceil(float(ends.max(initial=0)))
 

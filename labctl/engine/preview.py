@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 from labctl.bench import BenchFile
 from labctl.core.units import format_duration, format_quantity
+from labctl.storage.naming import refuse_if_taken
 
 from .checking import check_disk, check_guard, expected_stage
 from .request import Request
 from .tasks import check_plan
+
+# Its attributes, its plots, and the first chunk of each column.
+_EMPTY_FILE = 400_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Preview:
 
 def preview(request: Request, file: BenchFile, poll: Callable[[], None] = lambda: None) -> Preview:
     """Raises what starting would, short of asking the instruments. `poll` may raise, to cancel."""
+    refuse_if_taken(request.options.out)
     if not request.plays:
         return Preview()
     experiment = request.experiment
@@ -58,7 +63,7 @@ def preview(request: Request, file: BenchFile, poll: Callable[[], None] = lambda
     return Preview(
         bench_time=tally.bench_time,
         waiting_time=tally.waiting_time,
-        disk_bytes=size,
+        disk_bytes=size + _EMPTY_FILE,
         peak_drive=max(tally.peak_drive, experiment.largest_staged_drive()),
         peak_bias=tally.peak_bias,
         units=tally.units,

@@ -21,7 +21,7 @@ from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
 from .request import Request
-from .scan import scan_of
+from .scan import Scan, scan_of
 from .tasks import walk
 
 RunPath = str | PathLike[str]
@@ -33,6 +33,8 @@ _FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "sim
 def bench_of(path: RunPath) -> BenchFile:
     """A real bench is read from its file as that stands now, with today's limits and addresses."""
     run = _recorded(path, "resumed")
+    if not run.bench:
+        return read_bench_file()
     stored = parse_bench_text(run.bench, run.bench_path) if run.simulated else None
     if stored and not stored.emulator:
         return stored
@@ -46,13 +48,16 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     if run.status in ("finished", "running"):
         state = "is still running" if run.status == "running" else "has finished"
         raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
+    experiment = experiment_of(run, kind)(**run.parameters)
+    options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
+    if isinstance(experiment, Scan) and not experiment.drives_bench():
+        study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
+        return Request(study, options, run.setup, run.seed, Past(run))
     if run.simulated != file.simulated:
         raise InputError("simulated and real data cannot share a run")
-    experiment = experiment_of(run, kind)(**run.parameters)
     name = file.choose_setup(experiment.device, run.setup)
     if file.wired not in (None, name):
         raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
-    options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
     setup = informed(file.setups[name], options)
     _check_unchanged(parse_setup(run.setup_values), setup)
     experiment = experiment.bound(setup, run.seed)
@@ -65,7 +70,7 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
     run, changes = _recorded(path, "replayed"), dict(settings)
     given = {name: changes.pop(name) for name in ReplayOptions.model_fields if name in changes}
     chosen = ReplayOptions.parse({"note": run.note} | given)
-    found, setup = experiment_of(run, kind), parse_setup(run.setup_values)
+    found, setup = experiment_of(run, kind), _setup_of(run)
 
     def changed(**values: Any) -> Experiment:
         return found(**run.parameters | values).bound(setup, run.seed)
@@ -100,6 +105,10 @@ def _recorded(path: RunPath, fate: str) -> Run:
     if UNITS not in run.streams:
         raise InputError(f"{run.path.name} recorded nothing on a bench, so it cannot be {fate}")
     return run
+
+
+def _setup_of(run: Run) -> Setup | None:
+    return parse_setup(run.setup_values) if run.setup else None
 
 
 def _check_unchanged(then: Setup, now: Setup) -> None:

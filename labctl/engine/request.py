@@ -18,7 +18,7 @@ from .known_device import informed
 from .messages import Begin
 from .options import DeviceOptions, RunOptions
 from .past import Past
-from .scan import scan_of
+from .scan import Scan, scan_of
 from .scan_design import ScanOptions
 from .tasks import Tally
 
@@ -50,6 +50,10 @@ class Request:
         """Whether it needs the instruments."""
         return self.experiment.drives_bench() and not self.replays
 
+    @property
+    def resumes(self) -> Past | None:
+        return None if self.replays else self.past
+
     def is_simulated(self, file: BenchFile) -> bool:
         """A study of a set-up has only its model to go by."""
         return (
@@ -62,15 +66,15 @@ class Request:
 
     def rows_kept(self) -> dict[str, int]:
         """Of each table of a resumed run, which its analysis will give once more."""
-        run = self.past.run if self.past and self.plays else None
+        run = self.resumes.run if self.resumes else None
         return {name: run.streams[name].rows for name in run.tables} if run else {}
 
     def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
         experiment, options, past = self.experiment, self.options, self.past
         origin: dict[str, Any] = {}
-        if self.plays:
+        if self.setup and not self.replays:
             origin = {"bench": file.text, "bench_path": file.path}
-        elif past:
+        elif past and self.replays:
             run = past.run
             origin = {
                 "bench": run.bench,
@@ -82,7 +86,7 @@ class Request:
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
-            options=self._options_that_matter(file),
+            options=self._options_that_matter(),
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -91,23 +95,22 @@ class Request:
             tables=list(tables),
             **origin,
         )
-        streams = {k: v for k, v in STREAMS.items() if self.plays and (k != "raw" or options.raw)}
-        resume = past.resume() if past and self.plays else None
+        # A scan of a study has them too, though empty, so that it is resumed like any other.
+        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
+        streams = {k: v for k, v in STREAMS.items() if records and (k != "raw" or options.raw)}
+        resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
         return Begin(header, tables | streams, options, tally.demands, resume)
 
-    def _options_that_matter(self, file: BenchFile) -> dict[str, Any]:
+    def _options_that_matter(self) -> dict[str, Any]:
         """For repeating or resuming the run."""
         twin = self.options.twin
         chosen = {
             name: getattr(self.options, name) for name in (*DeviceOptions.model_fields, "raw")
         }
-        # Where there is no choice, or the experiment's device makes it, it goes without saying.
-        devices = {setup.device for setup in file.setups.values()}
-        obvious = len(file.setups) == (len(devices) if file.simulated else 1)
-        named = self.options.setup or ("" if obvious else self.setup)
-        chosen |= {"twin": twin and str(twin.absolute()), "setup": named}
+        # Only a set-up that was named: a repeat must not overrule what is `wired` by then.
+        chosen |= {"twin": twin and str(twin.absolute()), "setup": self.options.setup}
         return {name: value for name, value in chosen.items() if value}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import islice
 from typing import Any, ClassVar, Self
 
 from pydantic import create_model
@@ -14,6 +15,7 @@ from labctl.core.events import Progress
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Set, Step
+from labctl.storage import Run
 from labctl.storage.layout import SCAN_PREFIX
 
 from .direct import Conditions
@@ -33,12 +35,13 @@ _CONDITIONS = {spec.name: spec for spec in Conditions.specs() if spec.limit}
 class Scan(Experiment, ScanOptions):
     """`scan_of` makes a subclass, which has the fields of its experiment too."""
 
-    kind: ClassVar[type[Experiment]]
+    scanned: ClassVar[type[Experiment]]
     has_stages = True
     reports_progress = True
 
     _axes: list[Scanned]
     _points: list[Point]
+    _earlier: Run | None = None
 
     def __init__(self, /, **parameters: Any) -> None:
         own = {
@@ -47,22 +50,22 @@ class Scan(Experiment, ScanOptions):
         options = ScanOptions.parse(own)
         axes = self._read_axes(options)
         first = {axis.spec.name: _ends(axis)[0] for axis in axes if self._is_parameter(axis)}
-        fixed = dict(self.kind(**parameters | first)) | dict.fromkeys(first)
+        fixed = dict(self.scanned(**parameters | first)) | dict.fromkeys(first)
         # Lists are kept in SI units, as the parameters are.
         read = {a.name: a.values for a in axes if not isinstance(options.scan[a.name], str)}
         super().__init__(**fixed, **dict(options) | {"scan": options.scan | read})
 
     @classmethod
     def specs(cls) -> tuple[FieldSpec, ...]:
-        return (*cls.kind.specs(), *ScanOptions.specs())
+        return (*cls.scanned.specs(), *ScanOptions.specs())
 
     @classmethod
     def command_name(cls) -> str:
-        return SCAN_PREFIX + cls.kind.command_name()
+        return SCAN_PREFIX + cls.scanned.command_name()
 
     @classmethod
     def drives_bench(cls) -> bool:
-        return cls.kind.drives_bench()
+        return cls.scanned.drives_bench()
 
     def bound(self, setup: Setup | None, seed: int) -> Self:
         """This lays out the points, and checks each."""
@@ -78,6 +81,11 @@ class Scan(Experiment, ScanOptions):
             copy._visit(point)
         return copy
 
+    def going_on_from(self, run: Run) -> Self:
+        """A study has no recording to analyse again, so it keeps its finished points."""
+        self._earlier = run
+        return self
+
     def schemas(self) -> dict[str, Schema]:
         return scan_schemas(self._visit(self._points[0]).experiment.schemas())
 
@@ -89,11 +97,12 @@ class Scan(Experiment, ScanOptions):
         return max(self._visit(point).experiment.largest_staged_drive() for point in self._points)
 
     def is_adaptive(self) -> bool:
-        return self.kind.has_stages
+        return self.scanned.has_stages
 
     def analyse(self, recording: Recording) -> Iterator[Any]:
         table, pace, units = ScanTable(self._axes, self._points), Pace(len(self._points)), 0
-        for number, point in enumerate(self._points):
+        yield from table.restore(self._earlier) if self._earlier else ()
+        for number, point in islice(enumerate(self._points), table.done, None):
             yield pace.progress(number)
             visit, result, problem = self._visit(point), None, ""
             recording.say(f"Point {number + 1} of {len(self._points)}: {table.describe(number)}")
@@ -115,14 +124,14 @@ class Scan(Experiment, ScanOptions):
         yield ScanResult.of(table, self)
 
     def _visit(self, point: Point) -> Visit:
-        parameters = {name: getattr(self, name) for name in self.kind.model_fields}
+        parameters = {name: getattr(self, name) for name in self.scanned.model_fields}
         conditions: dict[str, float] = {}
         setup = self._setup
         for axis in self._axes:
             settings = parameters if self._is_parameter(axis) else conditions
             settings[axis.spec.name] = point[axis.name]
         try:
-            experiment, held = self.kind(**parameters), Conditions.parse(conditions)
+            experiment, held = self.scanned(**parameters), Conditions.parse(conditions)
             if setup:
                 check_limits(experiment, setup)
                 check_limits(held, setup)
@@ -136,18 +145,18 @@ class Scan(Experiment, ScanOptions):
 
     @classmethod
     def _is_parameter(cls, axis: Scanned) -> bool:
-        return axis.spec.name in cls.kind.model_fields
+        return axis.spec.name in cls.scanned.model_fields
 
     @classmethod
     def _read_axes(cls, options: ScanOptions) -> list[Scanned]:
-        axes, specs = [], scannable(cls.kind)
+        axes, specs = [], scannable(cls.scanned)
         for name, given in options.scan.items():
             try:
                 if name not in specs:
                     raise ValueError(f"that cannot be scanned; try {', '.join(specs)}")
                 axis = read_values(name, given, specs[name])
                 if not isinstance(axis.values, Span):
-                    owner = cls.kind if cls._is_parameter(axis) else Conditions
+                    owner = cls.scanned if cls._is_parameter(axis) else Conditions
                     axis = replace(axis, values=owner.read_each(axis.spec.name, axis.values))
             except ValueError as error:
                 raise InputError(fields={"scan": f"{name}: {error}"}) from None
@@ -173,7 +182,7 @@ def scannable(kind: type[Experiment]) -> dict[str, FieldSpec]:
 def scan_of(kind: type[Experiment]) -> type[Scan]:
     fields: dict[str, Any] = dict.fromkeys(kind.model_fields, (Any, None))
     scan: type[Scan] = create_model(f"ScanOf{kind.__name__}", __base__=Scan, **fields)
-    scan.kind, scan.device, scan.needs_setup = kind, kind.device, kind.needs_setup
+    scan.scanned, scan.device, scan.needs_setup = kind, kind.device, kind.needs_setup
     return scan
 
 

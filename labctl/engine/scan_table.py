@@ -13,6 +13,7 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Column, Schema
 from labctl.core.results import Result
 from labctl.core.units import format_quantity
+from labctl.storage import Run
 from labctl.storage.layout import SCAN
 
 from .scan_design import Point, Scanned
@@ -87,6 +88,24 @@ class ScanTable:
         yield Lines(
             _UNITS, _UNITS_SCHEMA, {"first_unit": np.array([first]), "units": np.array([units])}
         )
+
+    def restore(self, run: Run) -> Iterator[Lines]:
+        """Take up the points that `run` has whole, and give their rows once more."""
+        self.done = self._written = done = min(run.streams[name].rows for name in (SCAN, _UNITS))
+        if not done:
+            return
+        for name, values in run.read(SCAN).items():
+            if name not in self.scanned:
+                self.results[name] = np.append(values[:done], np.full(self.total - done, np.nan))
+                self.units[name] = run.streams[SCAN].units[name]
+        numbers = np.reshape(list(self.results.values()), (-1, self.total))[:, :done]
+        self.failed = int(np.isnan(numbers).all(axis=0).sum())
+        self.warnings = [text for text in run.results.get("warnings", []) if text.startswith("At ")]
+        yield self._lines(slice(done))
+        for name in set(run.tables) - {SCAN}:
+            columns = run.read(name)
+            kept = slice(done) if name == _UNITS else columns[_POINT] < done
+            yield Lines(name, {}, {key: values[kept] for key, values in columns.items()})
 
     def _numbers(self, result: Result) -> dict[str, tuple[float, str]]:
         """A dict of numbers gives a column for each key."""

@@ -8,6 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 from numpy.typing import ArrayLike
 
 from labctl.core.arrays import Floats
@@ -67,6 +68,9 @@ class _Scale:
         axes.set(**{f"{name}label": _literal(text if self._unit else self._axis.label, 60)})
         if self._log:
             axes.set(**{f"{name}scale": "log"})
+            ticks = getattr(axes, f"{name}axis")
+            ticks.set_major_formatter("{x:g}")
+            ticks.set_minor_formatter(LogFormatter(minor_thresholds=(2, 0.4)))
         else:
             axes.ticklabel_format(axis=name, useOffset=False, scilimits=(-4, 7))
             axes.locator_params(axis=name, nbins=6)

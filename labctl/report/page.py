@@ -14,8 +14,9 @@ from labctl.core.plots import Plot
 from labctl.core.results import readable
 from labctl.engine import Recipe
 from labctl.storage import Run, load
-from labctl.storage.describing import about, parameter_texts, stream_texts
+from labctl.storage.describing import about, parameter_texts, row_count, stream_texts
 from labctl.storage.export import heading
+from labctl.storage.layout import SCAN
 from labctl.storage.naming import new_file
 
 from .plot_files import picture
@@ -35,7 +36,8 @@ td, pre, .flag { white-space: pre-wrap; overflow-wrap: anywhere }
 pre { background: #f6f8fa; padding: .7em; font-size: 13px }
 summary { cursor: pointer; margin: .4em 0 }
 .flag { background: #fff4e0; border-left: 4px solid #b45309; padding: .5em .8em }
-.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)) }
+.plots { display: grid; gap: 1em 2em;
+         grid-template-columns: repeat(auto-fill, minmax(min(440px, 100%), 1fr)) }
 .plots img { width: 100%; break-inside: avoid }
 .rows { overflow: auto; max-height: 30em; font-size: 13px }
 .rows th, .rows td { white-space: pre }
@@ -128,7 +130,8 @@ def _rows(run: Run, name: str) -> str:
     )
     share = f"the first {_MOST_ROWS} of " * (stream.rows > _MOST_ROWS)
     return (
-        f"<details><summary>{escape(name)}: {share}{stream.rows:,} rows</summary>"
+        f"<details{' open' * (name == SCAN)}>"
+        f"<summary>{escape(name)}: {share}{row_count(stream.rows)}</summary>"
         f'<div class="rows"><table><tr>{head}</tr>{body}</table></div></details>'
     )
 

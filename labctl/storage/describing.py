@@ -4,6 +4,7 @@ from typing import Any
 
 from labctl.core.units import format_quantity
 
+from .layout import SCAN_PREFIX
 from .run import Run
 
 
@@ -29,13 +30,19 @@ def about(run: Run) -> dict[str, str]:
 
 def parameter_texts(run: Run) -> dict[str, str]:
     units = run.parameter_units | {"nominal_f0": "Hz"}
-    settings = (run.parameters | run.options).items()
-    return {name: _text(value, units.get(name, "")) for name, value in settings if value != ""}
+    settings = run.parameters | run.options
+    # A scanned parameter has no value of its own, which would read as its default.
+    hidden = ("", None) if run.experiment.startswith(SCAN_PREFIX) else ("",)
+    return {k: _text(v, units.get(k, "")) for k, v in settings.items() if v not in hidden}
+
+
+def row_count(rows: int) -> str:
+    return f"{rows:,} row{'s' * (rows != 1)}"
 
 
 def stream_texts(run: Run) -> dict[str, str]:
     return {
-        name: f"{stream.rows:,} rows: {', '.join(stream.units)}"
+        name: f"{row_count(stream.rows)}: {', '.join(stream.units)}"
         for name, stream in run.streams.items()
         if stream.rows
     }

@@ -16,12 +16,16 @@ from labctl.core.errors import InputError
 DEFAULT_FOLDER = Path("runs")
 
 
+def refuse_if_taken(out: Path | None) -> None:
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"{out} already exists, and is never overwritten")
+
+
 def writable_folder(out: Path | None) -> Path:
     """Make the folder for a run at `out`, which is a new file or an existing folder."""
     folder = DEFAULT_FOLDER if out is None else out if out.is_dir() else out.parent
     try:
-        if out and out != folder and out.exists():
-            raise InputError(f"{out} already exists, and is never overwritten")
+        refuse_if_taken(out)
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:

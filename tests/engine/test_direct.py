@@ -41,6 +41,26 @@ def test_limits_and_the_guard_count_the_bias_that_is_held(bench):
     assert bench.read()["bias"] == 30
 
 
+def test_the_guard_remembers_a_device_that_still_rings(bench_file):
+    file = bench_file({'drive = "5 V" ': 'travel = 0.02\ndrive = "5 V" '})
+    with labctl.Bench(file) as bench:
+        bench.set(bias=30, pressure=1)
+        push = tone(F0, 0.1, 0.001)
+        bench.play(push)
+        with pytest.raises(labctl.LimitError, match="largest safe drive"):
+            bench.play(push)
+        bench.wait(1)
+        bench.play(push)
+
+
+def test_no_drive_plays_on_a_bias_that_labctl_cannot_know(bench_file):
+    with (
+        labctl.Bench(bench_file(manual=["bias"])) as bench,
+        pytest.raises(labctl.InputError, match="bias is worked by hand"),
+    ):
+        bench.play(tone(F0, 0.1, 0.01))
+
+
 def test_the_scope_shows_a_tone_and_ends_with_outputs_off(bench, events):
     bench.set(bias=30, pressure=100)
     steady = abs(bench.play(tone(F0, 0.05, 0.04)).envelope.after(0.03).values.mean())

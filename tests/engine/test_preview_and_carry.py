@@ -25,7 +25,9 @@ def test_a_preview_agrees_with_the_run_and_leaves_no_trace(bench, events):
 def test_an_adaptive_run_stays_below_its_preview(bench, name):
     preview = bench.preview(name)
     assert preview.adaptive
-    assert 0 < bench.run(name).read("plays")["peak"].max() <= preview.peak_drive <= 1
+    run = bench.run(name, seed=1)
+    assert 0 < run.read("plays")["peak"].max() <= preview.peak_drive <= 1
+    assert 0.5 < preview.bench_time / run.results["bench_time"] < 2
 
 
 def test_a_stopped_run_keeps_its_plots(bench, events):

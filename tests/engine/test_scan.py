@@ -1,8 +1,10 @@
 from itertools import product
 from pathlib import Path
+from typing import ClassVar
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -126,8 +128,6 @@ def test_a_bad_scan_is_refused_before_it_has_a_file(bench, experiment, settings,
 
 
 def test_a_scan_survives_its_workers_death_and_replays(bench, listener):
-    import psutil
-
     settings = {"scan": {"vac": [0.02, 0.04], "pressure": [100, 200]}, "count": 3, "seed": 1}
     whole = bench.run(Tap, **settings).read("scan")
 
@@ -148,6 +148,35 @@ def test_a_scan_survives_its_workers_death_and_replays(bench, listener):
     np.testing.assert_equal(labctl.replay("run.h5", Tap).read("scan"), run.read("scan"))
     with h5py.File("run.h5") as file:
         assert file["data/scan/pressure"][:].tolist() == [100, 100, 200, 200]
+
+
+def test_a_scan_of_a_study_resumes_without_repeating_its_points(bench):
+    asked = []
+
+    class Half(labctl.Row):
+        table: ClassVar[str] = "halves"
+        value: float
+
+    class Study(Experiment):
+        tables = (Half,)
+        kind: int = 0
+
+        def analyse(self, recording):
+            asked.append(self.kind)
+            yield Half(value=self.kind)
+            if len(asked) == 3:
+                raise OSError("a share went away")
+            yield Half(value=self.kind + 0.5)
+            yield Height(height=self.kind**2, parts={})
+
+    with pytest.raises(OSError, match="went away"):
+        bench.run(Study, scan="kind=1:4:4", out="run.h5")
+    run = labctl.resume("run.h5", experiment=Study)
+    assert asked == [1, 2, 3, 3, 4]
+    assert run.results == {"points": 4, "failed": 0, "warnings": []}
+    assert run.to_xarray().height.to_pandas().to_dict() == {1: 1, 2: 4, 3: 9, 4: 16}
+    assert run.read("halves")["value"].tolist() == np.arange(1, 5, 0.5).tolist()
+    assert labctl.replay("run.h5", Study).results == run.results
 
 
 def test_a_scan_keeps_its_experiments_rows_and_its_recipe(bench):
