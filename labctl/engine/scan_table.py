@@ -50,6 +50,8 @@ class ScanTable:
         }
         self.results: Columns = {}
         self.units: dict[str, str] = {}
+        self.counts: set[str] = set()
+        """The results that are whole numbers or flags."""
         self.warnings: list[str] = []
         self.done = self.failed = self._written = 0
 
@@ -115,6 +117,7 @@ class ScanTable:
             if spec.kind in (float, int, bool):
                 name = f"{spec.name}_result" if spec.name in self.scanned else spec.name
                 found[name] = math.nan if value is None else float(value), spec.unit
+                self.counts.update([] if spec.kind is float else [name])
             for key, item in value.items() if isinstance(value, dict) else ():
                 if isinstance(item, float | int | None):
                     name = f"{spec.name}_{key}".replace("/", "_")
