@@ -38,21 +38,21 @@ def call(*command, folder=None):
         sys.exit(status)
 
 
-def install(with_tools):
+def install(extras):
     """Does nothing while the checkout's place and its dependencies are unchanged."""
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(recipe + os.fsencode(ROOT)).hexdigest()
     installed = STAMP.read_text().split() if STAMP.exists() and PYTHON.exists() else []
-    if digest in installed and ("dev" in installed or not with_tools):
+    if {digest, *extras} <= set(installed):
         return
     # Without a stamp, the last attempt may have stopped halfway.
     if not installed:
         print(f"Creating {VENV}", flush=True)
         call(sys.executable, "-m", "venv", VENV)
     print("Installing the dependencies. The first time, this takes a few minutes.", flush=True)
-    target = ".[dev]" if with_tools else "."
+    target = f".[{','.join(extras)}]" if extras else "."
     call(PYTHON, "-m", "pip", "install", "-c", "constraints.txt", "-e", target, folder=ROOT)
-    STAMP.write_text(f"{digest} {'dev' if with_tools else ''}")
+    STAMP.write_text(" ".join([digest, *extras]))
 
 
 def test(pytest_arguments):
@@ -81,7 +81,7 @@ def main(arguments):
     # Ctrl-C reaches the child too, which must be left the time to make its outputs safe.
     signal.signal(signal.SIGINT, lambda *_: None)
     task = arguments[0] if arguments else ""
-    install(with_tools=task in ("test", "benchmark"))
+    install({"test": ["dev"], "benchmark": ["dev", "peers"]}.get(task, []))
     if task == "test":
         test(arguments[1:])
     elif task == "benchmark":

@@ -15,7 +15,7 @@ NAMES = (
     "fits",
     "random_beams",
     "card_load",
-    "accuracy",
+    "extraction",
     "reservoir",
     "readouts",
     "kills",

@@ -5,6 +5,7 @@ import math
 
 from labctl.bench import Backend
 from labctl.core.recorded import TEXT_BYTES, Part
+from labctl.core.steps import SHORT
 from labctl.core.units import format_quantity, parse_quantity, with_its_unit
 
 
@@ -114,10 +115,13 @@ class ManualStage(Manual):
 
 class ManualHandler(Manual):
     def load(self, index: int) -> Part:
+        if index == SHORT:
+            self.station.operator.ask("Take the part out, and short the readout's input.")
+            return Part("")
         question = f"Put part {index + 1} in the socket. Type its identifier, if it has one."
         complaint = ""
         while True:
             reply = self.station.operator.ask(complaint + question, wants_reply=True).strip()
             if len(reply.encode(errors="replace")) <= TEXT_BYTES and reply.isprintable():
-                return Part(reply or str(index + 1))
+                return Part(reply)
             complaint = f"Sorry, an identifier is at most {TEXT_BYTES} plain characters. "

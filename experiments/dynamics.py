@@ -77,7 +77,6 @@ class Dynamics(Experiment):
     It touches no instrument, so its voltages are not held to the set-up's limits.
     """
 
-    needs_setup = True
     tables = (AtDrive,)
 
     vac: Volts = Field(5, ge=1e-6, le=1e4)
@@ -94,6 +93,9 @@ class Dynamics(Experiment):
     """Drives in that diagram."""
     cycles: int | None = Field(None, ge=80, le=1_000_000)
     """Of each orbit, after it has settled. Default: 24 decay times, from 2,000 to 100,000."""
+
+    def needs_setup(self) -> bool:
+        return True
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:
         from labctl.physics.beam_dynamics import orbit, static_pull_in

@@ -12,8 +12,9 @@ from labctl.core.arrays import Floats
 from labctl.core.declared import Declared
 from labctl.core.errors import InstrumentError
 from labctl.core.recorded import Part
+from labctl.core.steps import SHORT
 from labctl.core.units import Fraction, Number, Volts
-from labctl.physics import TARGET_UNITS, Accelerometer
+from labctl.physics import TARGET_UNITS, Accelerometer, BenchErrors
 from labctl.physics.accelerometer_motion import AccelerometerMotion
 from labctl.physics.beam_motion import BeamMotion
 from labctl.physics.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
@@ -65,7 +66,9 @@ class SimulatedBeam:
 
 class SimulatedAccelerometer:
     class Options(Declared):
-        gain_error: Fraction = 0.0
+        errors: BenchErrors = BenchErrors()
+        open_share: Fraction = Field(0, ge=0, le=1)
+        stuck_share: Fraction = Field(0, ge=0, le=1)
         noise: Volts | None = Field(None, ge=0)
         """By default, the set-up's `readout_noise`."""
         gas_factor: Number | None = Field(None, gt=0)
@@ -73,14 +76,19 @@ class SimulatedAccelerometer:
 
     def __init__(self, setup: AccelerometerSetup, options: Options) -> None:
         self.noise = setup.readout_noise if options.noise is None else options.noise
-        self._volts_per_farad = 1e15 * setup.readout_gain * (1 + options.gain_error)
+        self._options, self._last = options, 0.0
+        self._volts_per_farad = 1e15 * setup.readout_gain * (1 + options.errors.gain)
         gas_factor = options.gas_factor or setup.model.gas_factor
         self._lot: Accelerometer = setup.model.model_copy(update={"gas_factor": gas_factor})
         self.load(0, np.random.default_rng(0))
 
     def respond(self, volts: Floats, rate: float, around: Surroundings) -> Floats:
         acceleration = STANDARD_GRAVITY * math.sin(around.angle)
-        return self._volts_per_farad * self._motion.advance(volts, rate, acceleration)
+        errors = self._options.errors
+        farads = self._motion.advance(volts * (1 + errors.drive), rate, acceleration)
+        readout = self._volts_per_farad * farads * self._is_connected
+        steps, self._last = np.diff(readout, prepend=self._last), readout[-1]
+        return readout - errors.delay * rate * steps + errors.offset
 
     def memory(self, around: Surroundings) -> float:
         return self._memory
@@ -89,11 +97,13 @@ class SimulatedAccelerometer:
         part = self._lot.draw(1, rng)
         if not part.can_exist():
             raise InstrumentError("the accelerometer's model gave a part that cannot exist")
-        self._motion = AccelerometerMotion(part)
+        fault = rng.random()
+        self._is_connected = index != SHORT and fault >= self._options.open_share
+        self._motion = AccelerometerMotion(part, stuck=1 - fault <= self._options.stuck_share)
         slowest = max(part.drag / part.stiffness, 2 * part.mass / part.drag)[0]
         self._memory = float(20 * max(slowest, 1 / (2 * math.pi * self._lot.bandwidth)))
         reference = dict(zip(TARGET_UNITS, part.targets()[0].tolist(), strict=True))
-        return Part(f"P{index + 1:04}", reference)
+        return Part("", {} if index == SHORT else reference)
 
 
 def build_device(name: str, setup: Setup) -> Device:

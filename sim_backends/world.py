@@ -150,7 +150,7 @@ class World:
 
     def load(self, index: int) -> Part:
         self._forces = None
-        return self.device.load(index, np.random.default_rng([self._seed, _LOT, index]))
+        return self.device.load(index, np.random.default_rng([self._seed, _LOT, abs(index)]))
 
     def _resting(self, count: int) -> Floats:
         levels = [self.held.get(name, 0.0) * self._setup.drive_gain for name in self._setup.outputs]

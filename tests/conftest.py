@@ -14,6 +14,8 @@ from labctl.bench.bench_file import parse_bench_text, template_text
 from labctl.bench.rack import Rack
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# The processes of the tests already fill the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -41,7 +43,6 @@ class Events(list):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    os.environ["LABCTL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["LABCTL_STATE"] = str(tmp_path_factory.mktemp("state"))
 
 

@@ -8,7 +8,6 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 
 from labctl import (
     BiasVolts,
@@ -109,19 +108,17 @@ class Learning(OperatingPoint, Generic[_Result]):
                 "Without a chamber, Q is not what the built-in settings expect. Tune them."
             )
         units = iter(recording)
-        # Idle BLAS threads spin, and would take the core that the worker streams on.
-        with threadpool_limits(1, "blas"):
-            if math.isnan((device := player.device(next(units))).f0):
-                notes.append("No resonance shows near the carrier. Check the frequency and bias.")
-            for number, unit in enumerate(units):
-                nodes = player.nodes(unit, device)
-                states.add(features := encoding.features(nodes))
-                shown = {
-                    "shown": encoding.prepared(task.samples[number]),
-                    "maps": encoding.maps(nodes),
-                }
-                result, *rows = self.live(number, features, **shown, task=task, warnings=notes)
-                yield from (result, *rows)
+        if math.isnan((device := player.device(next(units))).f0):
+            notes.append("No resonance shows near the carrier. Check the frequency and bias.")
+        for number, unit in enumerate(units):
+            nodes = player.nodes(unit, device)
+            states.add(features := encoding.features(nodes))
+            shown = {
+                "shown": encoding.prepared(task.samples[number]),
+                "maps": encoding.maps(nodes),
+            }
+            result, *rows = self.live(number, features, **shown, task=task, warnings=notes)
+            yield from (result, *rows)
         assert isinstance(result, Outcome)
         recording.say(f"Scoring the readout and its controls over {self.folds} folds.")
         fold = task.folds(self.folds, self.spared_rows)

@@ -112,7 +112,7 @@ def table_data(
     is_applied = any(isinstance(each, Input) for each in wanted)
     chosen = [_column(table, getattr(each, "name", each), "inputs") for each in wanted]
     columns = chosen or [
-        *[goal] * bool(goal and horizon),
+        *([goal] if goal and horizon else []),
         *_likely_inputs(table, [key, goal], name, notes),
     ]
     if goal and goal in columns and not horizon:

@@ -14,6 +14,7 @@ from labctl.core.declared import Declared
 from labctl.core.errors import InputError
 
 from .backend import SIMULATED, backends, find_backend
+from .calibration import with_calibration
 from .roles import Role
 from .setups import AnySetup, BeamSetup
 from .twin import with_twin
@@ -163,12 +164,14 @@ def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
 
 
 def parse_bench_text(text: str, path: str = "") -> BenchFile:
-    """A twin is looked for beside `path`."""
+    """A twin or a calibration is looked for beside `path`."""
     values = tomllib.loads(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
     for name, table in setups.items():
         if isinstance(table, dict) and table.get("twin"):
             setups[name] = with_twin(table, Path(path).parent, f"setups.{name}")
+        elif isinstance(table, dict) and isinstance(table.get("calibration"), str):
+            setups[name] = with_calibration(table, Path(path).parent, f"setups.{name}")
     bench = BenchFile.parse(values)
     bench._text, bench._path = text, path
     return bench

@@ -8,7 +8,7 @@ import numpy as np
 
 from labctl.core.drives import Carrier, Levels
 from labctl.core.errors import InputError, LimitError
-from labctl.core.steps import Action, Ask, LoadPart, Measure, Play, Set, Wait
+from labctl.core.steps import SHORT, Action, Ask, LoadPart, Measure, Play, Set, Wait
 from labctl.core.units import format_quantity
 
 from .demands import UNITS, Demands
@@ -77,7 +77,7 @@ def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
         case Ask(str()):
             pass
         case LoadPart(index):
-            _check_range("a part's index", index, 0, math.inf, "")
+            _check_range("a part's index", index, SHORT, math.inf, "")
         case Play(Carrier() | Levels() as drive):
             _check_drive(drive, setup)
             if action.loopback and setup.loopback is None:

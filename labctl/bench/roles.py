@@ -132,7 +132,7 @@ class RotationStage(Instrument, Protocol):
 @runtime_checkable
 class PartHandler(Instrument, Protocol):
     def load(self, index: int) -> Part:
-        """Return once that part of the lot is in the socket."""
+        """Return once that part of the lot is in the socket. -1 is a dummy that shorts it."""
 
 
 PROTOCOLS: dict[Role, type] = {

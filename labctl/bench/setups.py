@@ -15,7 +15,7 @@ from pydantic import (
 
 from labctl.core.declared import Declared
 from labctl.core.units import Fraction, Hertz, Kelvin, Number, Pascals, Seconds, Unit, Volts
-from labctl.physics import Accelerometer, Beam
+from labctl.physics import Accelerometer, Beam, BenchErrors, Tolerances
 
 
 def _is_a_gain(gain: float) -> float:
@@ -165,6 +165,14 @@ class BeamSetup(Setup):
         return min(super().trip_level, self.travel_limit * (self.travel_gain or math.inf))
 
 
+class Calibration(Declared):
+    """What a run of `calibrate-readout` found."""
+
+    errors: BenchErrors
+    tolerances: Tolerances
+    noise: Volts = Field(gt=0)
+
+
 class AccelerometerSetup(Setup):
     default_travel = 0.3
     device: Literal["accelerometer"]
@@ -173,7 +181,17 @@ class AccelerometerSetup(Setup):
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)
     """Root mean square of one sample. The extractor's intervals rest on it."""
+    tolerances: Tolerances = Tolerances()
+    calibration: Calibration | None = None
+    """A bench file names its run."""
     model: Accelerometer = Accelerometer()
+
+    @property
+    def readout(self) -> Calibration:
+        """As well as it is known."""
+        return self.calibration or Calibration(
+            errors=BenchErrors(), tolerances=self.tolerances, noise=self.readout_noise
+        )
 
 
 def _device_in_lower_case(table: object) -> object:

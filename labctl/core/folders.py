@@ -3,12 +3,7 @@
 import os
 from pathlib import Path
 
-from platformdirs import user_cache_path, user_state_path
-
-
-def cache_folder() -> Path:
-    """For what can be made again, such as the default extractor."""
-    return Path(os.environ.get("LABCTL_CACHE") or user_cache_path("labctl", appauthor=False))
+from platformdirs import user_state_path
 
 
 def state_folder() -> Path:

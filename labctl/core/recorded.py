@@ -49,7 +49,10 @@ def concatenate(blocks: Sequence[Columns]) -> Columns:
 
 @dataclass(frozen=True)
 class Part:
-    """A part in the socket. `reference` holds its known values, and is for scoring only."""
+    """A part in the socket, with an empty identifier if the handler knows none.
+
+    `reference` holds its known values, which are for scoring and calibration only.
+    """
 
     identifier: str
     reference: Mapping[str, float] = field(default_factory=dict)

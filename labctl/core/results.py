@@ -1,13 +1,12 @@
 """What an analysis yields: results, which replace each other, and rows, which add up."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ConfigDict
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from .arrays import Columns
 from .declared import Declared
@@ -16,6 +15,7 @@ from .plots import Plot
 from .units import format_estimate, format_quantity
 
 _REPORTED_KINDS = (float, int, bool, str, list, dict)
+_LONGEST_LIST = 40
 
 
 class Result(Declared):
@@ -33,7 +33,7 @@ class Result(Declared):
     def values(self) -> dict[str, Any]:
         """The reported fields as JSON's own types, with None in place of NaN."""
         reported = {name: getattr(self, name) for name in self.units()}
-        values: dict[str, Any] = json.loads(to_json(reported, inf_nan_mode="null", fallback=_plain))
+        values: dict[str, Any] = from_json(to_json(reported, inf_nan_mode="null", fallback=_plain))
         return values
 
     @classmethod
@@ -83,6 +83,11 @@ def readable(values: Mapping[str, Any], units: Mapping[str, str]) -> dict[str, s
 def _text(value: Any, error: float | None, unit: str) -> str:
     if isinstance(value, list) and len(value) > 3 and all(isinstance(x, float) for x in value):
         return f"{_text(value[0], None, unit)} … {_text(value[-1], None, unit)}"
+    if isinstance(value, list) and len(value) > _LONGEST_LIST:
+        return (
+            f"{_text(value[0], None, unit)} … {_text(value[-1], None, unit)} ({len(value):,} in "
+            "all)"
+        )
     if isinstance(value, list):
         return "\n".join(_text(item, None, unit) for item in value)
     if isinstance(value, dict):

@@ -39,6 +39,10 @@ class LoadPart:
     index: int
 
 
+SHORT = -1
+"""The index of a dummy part that shorts the readout's input."""
+
+
 @dataclass(frozen=True)
 class Play:
     """Play a drive through the DAQ and record the response. Plays in a row have no gap.

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -31,8 +31,6 @@ class Experiment(Declared):
     """The kinds of Row that `analyse` yields."""
     has_stages: ClassVar[bool] = False
     """Whether `analyse` adds to the plan, with `recording.stage`."""
-    needs_setup: ClassVar[bool] = False
-    """For a study of the set-up's model. An experiment with a plan always has its set-up."""
 
     _setup: Setup | None = None
     _seed: int = 0
@@ -54,6 +52,14 @@ class Experiment(Declared):
     def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
+
+    def table_kinds(self) -> Iterable[type[Row]]:
+        """`tables`, unless the columns depend on the parameters."""
+        return self.tables
+
+    def needs_setup(self) -> bool:
+        """An experiment with a plan does, and so may a study of the set-up's model."""
+        return self.drives_bench()
 
     def rng(self, *keys: int) -> np.random.Generator:
         """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""

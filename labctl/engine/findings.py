@@ -14,14 +14,15 @@ class Findings:
     def __init__(self) -> None:
         self.result: Result | None = None
         self._warnings: list[str] = []
-        self._saved_at = time.monotonic()
+        self._saved_at: float | None = None
 
     def warn(self, text: str) -> None:
         if text not in self._warnings:
             self._warnings = [*self._warnings[: _MOST_WARNINGS - 1], text]
 
     def due_for_saving(self) -> bool:
-        """True about once a second."""
+        """True about once a second from the first result on. A lone one is saved with the end."""
+        self._saved_at = self._saved_at or time.monotonic()
         if due := time.monotonic() - self._saved_at > _SAVE_INTERVAL:
             self._saved_at = time.monotonic()
         return due

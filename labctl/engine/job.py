@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from threadpoolctl import threadpool_limits
+
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
 from labctl.core.events import (
@@ -52,7 +54,7 @@ class Job:
         self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
         self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.tables, request.rows_kept())
+        self._tables = Tables(self.experiment.table_kinds(), request.rows_kept())
         self._acquisition = Acquisition(link) if link else None
         self._findings = Findings()
         self._course: Course | None = None
@@ -170,7 +172,8 @@ class Job:
             self._course = course = Course(
                 self._request, self._file, self._acquisition, self._emit, self._say
             )
-            with closing(self._pool):
+            # Idle threads of BLAS spin, on the core that the worker needs. `Pool` uses the others.
+            with closing(self._pool), threadpool_limits(1, "blas"):
                 self._pool.connect()
                 self._analyse(self._recording(course, course.plan.units))
         except BaseException as raised:

@@ -101,8 +101,7 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    has_setup = kind.drives_bench() or kind.needs_setup
-    setup = file.choose_setup(kind.device, options.setup) if has_setup else ""
+    setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
     experiment = experiment.bound(file.setups.get(setup), seed)
     if setup:
         check_limits(experiment, experiment.setup)

@@ -1,6 +1,14 @@
 """Device equations. The integrators, in `*_motion`, load Numba and so are imported by name."""
 
-from .accelerometer import TARGET_UNITS, Accelerometer, Parts, ReleaseTest
+from .accelerometer import TARGET_UNITS, Accelerometer, BenchErrors, Parts, ReleaseTest, Tolerances
 from .beam import Beam
 
-__all__ = ["TARGET_UNITS", "Accelerometer", "Beam", "Parts", "ReleaseTest"]
+__all__ = [
+    "TARGET_UNITS",
+    "Accelerometer",
+    "Beam",
+    "BenchErrors",
+    "Parts",
+    "ReleaseTest",
+    "Tolerances",
+]

@@ -16,9 +16,9 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field
 
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 from labctl.core.declared import Declared
-from labctl.core.units import Hertz, Metres, Number, Pascals, Unit
+from labctl.core.units import Fraction, Hertz, Metres, Number, Pascals, Seconds, Unit, Volts
 
 from .constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
@@ -59,11 +59,11 @@ class Accelerometer(Declared):
 
     def draw(self, count: int, rng: np.random.Generator, widening: float = 1.0) -> "Parts":
         """Random parts, with the spreads multiplied by `widening`."""
-        return Parts(self, *rng.normal(self._means, widening * self._spreads, (count, 4)).T)
+        return Parts(self, *rng.normal(self.means, widening * self.spreads, (count, 4)).T)
 
     def worst_travel(self, volts: float) -> float:
         """In gaps, for any waveform up to `volts`, at 1 g, and any part within 3 deviations."""
-        corners = np.array(list(product((-3, 3), repeat=4))) * self._spreads + self._means
+        corners = np.array(list(product((-3, 3), repeat=4))) * self.spreads + self.means
         parts = Parts(self, *corners.T)
         spring = parts.stiffness * parts.gap
         pull = VACUUM_PERMITTIVITY * parts.area * volts**2 / (2 * parts.gap**2 * spring)
@@ -76,11 +76,11 @@ class Accelerometer(Declared):
         return float(travel.max())
 
     @property
-    def _means(self) -> Floats:
+    def means(self) -> Floats:
         return np.array([self.thickness, self.edge_loss, self.offset, self.gas_factor])
 
     @property
-    def _spreads(self) -> Floats:
+    def spreads(self) -> Floats:
         names = ("thickness", "edge_loss", "offset", "gas_factor")
         return np.array([getattr(self, f"{name}_spread") for name in names])
 
@@ -119,7 +119,11 @@ class Parts:
         return self.design.film_damping * self.gas_factor * (self.thickness / self.gap) ** 3
 
     def can_exist(self) -> bool:
-        return bool(np.min([self.mass, self.stiffness, self.gap, self.drag, self.thickness]) > 0)
+        return bool(self.possible().all())
+
+    def possible(self) -> Flags:
+        sizes = [self.mass, self.stiffness, self.gap, self.drag, self.thickness]
+        return np.asarray(np.min(sizes, axis=0) > 0)
 
     def targets(self) -> Floats:
         """A row for each part, with the columns of TARGET_UNITS."""
@@ -128,6 +132,24 @@ class Parts:
         return np.column_stack(
             [damping, f0, self.mass, self.offset, self.thickness, self.edge_loss]
         )
+
+
+class BenchErrors(Declared):
+    """By how much the bench reads or drives more than its set-up says, or later."""
+
+    gain: Fraction = Field(default=0.0, ge=-0.5, le=0.5)
+    offset: Volts = Field(default=0.0, ge=-10, le=10)
+    drive: Fraction = Field(default=0.0, ge=-0.5, le=0.5)
+    delay: Seconds = Field(default=0.0, ge=-1e-4, le=1e-4)
+
+
+class Tolerances(Declared):
+    """The bounds of each of those errors. The defaults suit a bench that was never calibrated."""
+
+    gain: Fraction = Field(default=0.01, ge=0, le=0.1)
+    offset: Volts = Field(default=0.01, ge=0, le=1)
+    drive: Fraction = Field(default=0.005, ge=0, le=0.1)
+    delay: Seconds = Field(default=1e-6, ge=0, le=2e-5)
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
+# Unlike an empty row, one of NaN is a measurement, and the rows after it must keep their places.
+_ALL_NAN = "measured"
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
 
 
@@ -26,6 +28,8 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
     lines = text[:_HEAD_CHARACTERS].split("\n")
     lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(text) > _HEAD_CHARACTERS)))]
     layout = find_layout(lines)
+    while layout.first and set(split(lines[layout.first - 1].lower(), layout.separator)) == {"nan"}:
+        layout = replace(layout, first=layout.first - 1)
     above, rows = (
         lines[: layout.first],
         [split(x, layout.separator) for x in lines[layout.first :][:300]],
@@ -64,6 +68,10 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
     body = body.rstrip("\x1a\0")
     if any(mark in body for mark in "#!"):
         body = re.sub(rf"(?m)^[ \t]*(?!{ERROR_CELL})[#!].*", "", body)
+    if "n" in body or "N" in body:
+        between = " " if separator == SPACES else separator
+        row = rf"(?im)^ *nan(?: *{re.escape(between)} *nan){{{width - 1}}} *$"
+        body = re.sub(row, rf"\g<0>{between}{_ALL_NAN}", body)
     first_line = separator.join(map(str, range(width + 1)))
     try:
         return pd.read_csv(
@@ -99,7 +107,7 @@ def _to_table(
     numbers = [np.isfinite(c.values) | np.isinf(c.values) for c in columns if c.is_numeric]
     if not numbers:
         raise InputError("it holds no table of numbers")
-    is_data = np.logical_or.reduce(numbers)
+    is_data = np.logical_or.reduce(numbers) | (frame.iloc[:, -1] == _ALL_NAN).to_numpy(bool)
     _check_ends(frame, is_data, layout)
     if not is_data.all():
         if (others := frame[~is_data].dropna(how="all")).size:

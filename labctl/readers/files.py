@@ -67,5 +67,8 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
 def _text(path: Path) -> str:
     from ftfy import fixes, guess_bytes
 
-    text = fixes.fix_character_width(guess_bytes(path.read_bytes())[0].removeprefix("\ufeff"))
+    raw = path.read_bytes()
+    # Guessing takes as long as parsing.
+    text = raw.decode() if raw.isascii() else guess_bytes(raw)[0].removeprefix("\ufeff")
+    text = text if text.isascii() else fixes.fix_character_width(text)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -58,7 +58,7 @@ def read_image(data: bytes, shape: tuple[int, int] | None = None) -> Floats:
         image = ImageOps.exif_transpose(opened)
     if image.mode[0] in "IF":
         # These have no fixed white.
-        grey = np.asarray(image, np.float32)
+        grey: Floats = np.asarray(image, np.float32)
         if not np.isfinite(grey).all():
             raise InputError("some of its pixels are not numbers")
         grey = (grey - min(0, grey.min())) / (grey.max() - min(0, grey.min()) or 1)

@@ -20,5 +20,5 @@ def bands(samples: Floats, rate: float) -> Floats:
     distance = np.abs(np.log1p(hertz / 700) - edges[1:-1, np.newaxis]) / (edges[1] - edges[0])
     energy = (1 - distance).clip(0) @ power + 1e-300
     if not power.any():
-        return 0 * energy.T
+        return np.zeros(energy.T.shape)
     return np.asarray((1 + 10 * np.log10(energy / energy.max()).T / _RANGE_DB).clip(0))

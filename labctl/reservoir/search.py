@@ -1,4 +1,4 @@
-"""Searches for the best settings: an even spread first, then ever closer to the best so far."""
+"""The settings among which the tuner searches."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from labctl.core.arrays import Floats
+from labctl.core.search import narrowing_search
 
 from .settings import Settings
 from .task import Task
 from .trial import Trial, sample_time
 
 _DIMENSIONS = 9
-_SPREADS = (0.2, 0.12, 0.07)
-_PARENTS = 5
 # In radians a symbol.
 _MOST_TURNING = 2.0
 # In rows of the envelope: a shorter symbol is lost in the demodulator, as is a larger detuning.
@@ -64,19 +63,7 @@ def search(
     rng: np.random.Generator,
     run: Callable[[list[Settings]], Iterable[Trial]],
 ) -> Iterator[Trial]:
-    """The trials do not depend on how many of them `run` takes at once."""
-    from scipy.stats import qmc
-
-    later = count // (len(_SPREADS) + 2)
-    points = qmc.LatinHypercube(_DIMENSIONS, seed=rng).random(count - len(_SPREADS) * later)
-    losses: list[float] = []
-    for spread in (0, *_SPREADS):
-        if spread:
-            parents = points[np.resize(np.argsort(losses, kind="stable")[:_PARENTS], later)]
-            points = np.vstack([points, rng.normal(parents, spread).clip(0, 1)])
-        for trial in run([space.at(point) for point in points[len(losses) :]]):
-            losses.append(trial.loss)
-            yield trial
+    return narrowing_search(_DIMENSIONS, count, rng, lambda at: run(list(map(space.at, at))))
 
 
 def _between(low: float, high: float, share: float) -> float:

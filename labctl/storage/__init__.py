@@ -1,6 +1,5 @@
 """Run files: one crash-safe HDF5 file for each run. See docs/run-file.md."""
 
-from .arrays import load_arrays, save_arrays
 from .export import export_csv
 from .layout import Header
 from .naming import reserve_path
@@ -15,8 +14,6 @@ __all__ = [
     "create_run",
     "export_csv",
     "load",
-    "load_arrays",
     "repair_abandoned",
     "reserve_path",
-    "save_arrays",
 ]

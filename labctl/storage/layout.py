@@ -1,8 +1,9 @@
 """The names and attributes of a run file."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
+
+from pydantic_core import to_json
 
 FORMAT_VERSION = 1
 JOURNAL = "journal"
@@ -34,5 +35,5 @@ class Header:
 def as_attribute(value: object) -> object:
     """Containers become JSON, and flags 0 or 1, which every HDF5 reader understands."""
     if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return to_json(value, fallback=str).decode()
     return int(value) if isinstance(value, bool) else value

@@ -1,7 +1,24 @@
-"""Parameter extraction with calibrated intervals. Importing this loads torch."""
+"""Parameter extraction with calibrated intervals and a verdict on each part.
 
-from .extractor import Extraction, Extractor
-from .metrics import coverage, nrmse
-from .training import Labelled, train_extractor
+torch loads only for a network, and Numba only for a device model.
+"""
 
-__all__ = ["Extraction", "Extractor", "Labelled", "coverage", "nrmse", "train_extractor"]
+from .extractor import VERDICTS, Extraction, Extractor
+from .methods import METHODS, Labelled, Method, Options, Prediction
+from .part_model import PartModel
+from .training import Trained, train, train_on_model
+
+__all__ = [
+    "METHODS",
+    "VERDICTS",
+    "Extraction",
+    "Extractor",
+    "Labelled",
+    "Method",
+    "Options",
+    "PartModel",
+    "Prediction",
+    "Trained",
+    "train",
+    "train_on_model",
+]

@@ -1,98 +1,184 @@
-"""A trained extractor: principal components, a linear estimate, and a network's correction."""
+"""A trained extractor: an estimate with its interval, and a verdict, for each part."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 
 from labctl.core.arrays import Flags, Floats
+from labctl.physics.accelerometer import Accelerometer, ReleaseTest
 
-from .network import GaussianNetwork
+from .methods import Options, Poll, Predictor, restore
+from .metrics import Z95
+from .part_model import PartModel
+from .screen import Screen, roughness
 
-_NETWORK = "network."
+VERDICTS = ("trusted", "refitted", "rejected")
+REASONS = np.array(
+    [
+        "",
+        "unlike the parts of training",
+        "noisier than in training",
+        "too uncertain",
+        "not explained by the model",
+        "clipped",
+        "values are missing",
+        "no motion: an open contact or a stuck mass",
+        "too noisy",
+    ]
+)
+_UNLIKE, _NOISIER, _UNCERTAIN, _UNEXPLAINED, _CLIPPED, _MISSING, _STILL, _TOO_NOISY = range(1, 9)
+_TRUSTED, _REFITTED, _REJECTED = range(3)
+# Beside the noise of training.
+_NOISY, _NOISIEST = 1.2, 10.0
+_WORST_MISFIT = 2.3
+# In the lot's spreads: a refit must not lean on the lot, of which its part is not typical.
+_LOOSE, _FARTHEST = 10.0, 40.0
+_BATCH = 2048
 
 
-@dataclass(frozen=True)
-class Extraction:
-    """A row for each part, with 95% intervals. A row is NaN where the part is not `familiar`."""
+class Extraction(NamedTuple):
+    """A row for each part, with 95% intervals. That of a rejected part is NaN."""
 
     estimate: Floats
     low: Floats
     high: Floats
-    familiar: Flags
-    """Whether the transient looks like those that the extractor learned from."""
-    linear_estimate: Floats
-    """The simplest baseline: a linear fit to the same summary, on parts like those to come."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    """The few principal components of the transients that stand above the noise."""
-
-    mean: Floats
-    components: Floats
-    scales: Floats
-
-    def __call__(self, transients: Floats) -> Floats:
-        return (transients - self.mean) @ self.components / self.scales
-
-    def strangeness(self, transients: Floats) -> Floats:
-        """The power that the components miss, then the distance along the first 1, 2, ... of them.
-
-        The leading components are nearly Gaussian, so their limits can be much the tightest.
-        """
-        summary = self(transients)
-        missed = transients - self.mean - (summary * self.scales) @ self.components.T
-        return np.column_stack([np.mean(missed**2, axis=1), np.cumsum(summary**2, axis=1)])
+    verdict: NDArray[np.str_]
+    reason: NDArray[np.str_]
 
 
 @dataclass(frozen=True)
 class Extractor:
-    summary: Summary
-    network: GaussianNetwork
+    options: Options
+    predictor: Predictor
+    screen: Screen
+    widening: Floats
+    """From the predictor's standard deviations to calibrated ones."""
+    widest: Floats
+    """Of the calibrated ones that are trusted."""
     linear: Floats
-    """Weights of the summary, then a row of intercepts."""
-    baseline: Floats
-    residual_scales: Floats
-    half_widths: Floats
-    """Of the intervals, in the network's standard deviations."""
-    strangeness_limits: Floats
+    """The baseline's weights: a row for the constant, and one for each principal component."""
+    model: PartModel | None = None
+    """Without one, nothing can be refitted."""
 
-    def __call__(self, transients: Floats) -> Extraction:
-        estimate, deviation = self.predict(transients)
-        linear = _affine(self.summary(transients), self.baseline)
-        familiar = (
-            np.max(self.summary.strangeness(transients) / self.strangeness_limits, axis=1) <= 1
+    def __call__(
+        self, transients: Floats, clipped: Flags | bool = False, poll: Poll = lambda: None
+    ) -> Extraction:
+        clipped, batches = np.broadcast_to(clipped, len(transients)), []
+        for start in range(0, len(transients), _BATCH):
+            poll()
+            batch = np.ascontiguousarray(transients[rows := slice(start, start + _BATCH)])
+            with np.errstate(all="ignore"):
+                batches.append(self._judged(batch, clipped[rows] | _is_clipped(batch)))
+        joined = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
+        estimate, deviation, verdict, reason = joined
+        estimate[verdict == _REJECTED], reach = np.nan, Z95 * deviation
+        return Extraction(
+            estimate,
+            estimate - reach,
+            estimate + reach,
+            np.take(VERDICTS, verdict),
+            REASONS[reason],
         )
-        estimate[~familiar] = np.nan
-        reach = self.half_widths * deviation
-        return Extraction(estimate, estimate - reach, estimate + reach, familiar, linear)
 
     def predict(self, transients: Floats) -> tuple[Floats, Floats]:
-        """The estimate, and its uncalibrated standard deviation."""
-        summary = self.summary(transients)
-        with torch.inference_mode():
-            mean, log_deviation = self.network(torch.as_tensor(summary, dtype=torch.float32))
-        linear = _affine(summary, self.linear)
-        scales = self.residual_scales
-        return linear + scales * mean.numpy(), scales * log_deviation.exp().numpy()
+        """The estimate and its calibrated standard deviation, with no verdict."""
+        found = self.predictor(transients)
+        return found.mean, self.widening * found.deviation
+
+    def baseline(self, transients: Floats) -> Floats:
+        """The estimate of a linear fit to the principal components."""
+        return np.asarray(self.linear[0] + self.screen.scores(transients) @ self.linear[1:])
 
     def to_arrays(self) -> dict[str, Floats]:
-        """Plain arrays, so that a stored extractor is data and never code."""
-        own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        weights = {_NETWORK + k: tensor.numpy() for k, tensor in self.network.state_dict().items()}
-        return own | vars(self.summary) | weights
+        model = self.model and asdict(self.model) | {"design": self.model.design.model_dump()}
+        arrays = {"widening": self.widening, "widest": self.widest, "linear": self.linear}
+        arrays["description"] = as_array({"options": asdict(self.options), "model": model})
+        arrays |= {f"predictor.{name}": each for name, each in self.predictor.arrays().items()}
+        return arrays | {f"screen.{name}": each for name, each in vars(self.screen).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats]) -> "Extractor":
-        summary = Summary(*(arrays[field.name] for field in fields(Summary)))
-        network = GaussianNetwork(len(summary.scales), len(arrays["half_widths"]))
-        network.load_state_dict(
-            {k: torch.tensor(arrays[_NETWORK + k]) for k in network.state_dict()}
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
+        def of(owner: str) -> dict[str, Floats]:
+            split = ((*name.partition("."), each) for name, each in arrays.items())
+            return {name: each for prefix, _, name, each in split if prefix == owner}
+
+        described = from_array(arrays["description"])
+        options, model = Options(**described["options"]), described["model"]
+        if model:
+            design, test = Accelerometer.parse(model["design"]), ReleaseTest(**model["test"])
+            model = PartModel(
+                design, test, model["noise"], *map(tuple, (model["errors"], model["tolerances"]))
+            )
+        predictor, screen = restore(of("predictor"), options), Screen(**of("screen"))
+        return cls(
+            options,
+            predictor,
+            screen,
+            arrays["widening"],
+            arrays["widest"],
+            arrays["linear"],
+            model,
         )
-        return cls(summary, network, *(arrays[field.name] for field in fields(cls)[2:]))
+
+    def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
+        look = self.screen(transients)
+        missing = ~np.isfinite(look.noise)
+        estimate, deviation = self.predict(
+            np.nan_to_num(transients) if missing.any() else transients
+        )
+        reason = np.zeros(len(transients), int)
+        reason[(deviation > self.widest).any(axis=1)] = _UNCERTAIN
+        reason[look.distance > 1] = _UNLIKE
+        reason[look.noise > _NOISY] = _NOISIER
+        reason[look.misfit > 1] = _UNEXPLAINED
+        verdict = np.where(reason | clipped | missing, _REJECTED, _TRUSTED)
+        if not verdict.any():
+            return estimate, deviation, verdict, reason
+        reason[look.noise > _NOISIEST] = _TOO_NOISY
+        reason[(verdict > 0) & (np.ptp(transients, axis=1) < 0.25 * np.ptp(self.screen.mean))] = (
+            _STILL
+        )
+        reason[clipped & (reason != _STILL)] = _CLIPPED
+        reason[missing] = _MISSING
+        again = np.flatnonzero((reason > 0) & (reason <= _UNEXPLAINED))
+        if self.model is None:
+            # Noise alone leaves the estimate sound, and only widens its interval.
+            noisy = (reason == _NOISIER) & (look.distance <= 1)
+            deviation[noisy] *= look.noise[noisy, np.newaxis]
+            verdict[noisy] = _TRUSTED
+        elif len(again):
+            model = self.model
+            fit = model.fit(transients[again], model.means, model.spreads(_LOOSE))
+            away = np.abs(fit.variables - model.means)[:, :4] / model.design.spreads
+            good = fit.converged & (roughness(fit.residuals)[1] < _WORST_MISFIT)
+            good &= away.max(axis=1) < _FARTHEST
+            estimate[again], deviation[again] = fit.estimate, fit.deviation
+            verdict[again[good]], reason[again[~good]] = _REFITTED, _UNEXPLAINED
+        return estimate, deviation, verdict, reason
 
 
-def _affine(summary: Floats, weights: Floats) -> Floats:
-    return np.asarray(summary @ weights[:-1] + weights[-1])
+def as_array(description: Mapping[str, Any]) -> Floats:
+    return np.frombuffer(json.dumps(description).encode(), np.uint8).astype(float)
+
+
+def from_array(array: Floats) -> Any:
+    return json.loads(array.astype(np.uint8).tobytes())
+
+
+def _is_clipped(transients: Floats) -> Flags:
+    """Noise seldom repeats a transient's extreme, unless its values are rounded and all repeat."""
+    top, bottom = transients.max(axis=1, keepdims=True), transients.min(axis=1, keepdims=True)
+    ties = np.maximum((transients == top).sum(axis=1), (transients == bottom).sum(axis=1))
+    clipped: Flags = ties > 2
+    for row in np.flatnonzero(clipped):
+        values, counts = np.unique(transients[row], return_counts=True)
+        # Rounding repeats the values next to the extreme too.
+        clipped[row] = (
+            len(values) < 8
+            or max(counts[0] / counts[1:4].max(), counts[-1] / counts[-4:-1].max()) > 2.5
+        )
+    return clipped

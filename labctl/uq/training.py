@@ -1,94 +1,98 @@
-"""Trains an extractor on labelled transients, and calibrates it on some that it never saw."""
+"""Trains an extractor, and calibrates it on parts that it did not learn from."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from labctl.core.arrays import Floats
 
-from .extractor import Extractor, Summary
-from .network import GaussianNetwork
+from .extractor import Extractor
+from .methods import Labelled, Options, Poll, Prediction, fit
+from .metrics import Z95
+from .part_model import PartModel
+from .screen import Screen
 
-_LEVEL = 0.95
-_MOST_COMPONENTS = 16
-_STEPS = 8000
-_BATCH = 256
-_LEARNING_RATE = 1e-2
-# How much stranger than the strangest calibration part a part may be.
-_STRANGENESS_MARGIN = 1.2
+_FOLDS, _MOST_FOR_FOLDS, _HELD_OUT = 20, 2000, 0.25
+# A model's parts are drawn this much wider, so that no familiar part needs an extrapolation.
+_WIDENING = 1.3
+_CALIBRATION_PARTS = 10_000
 
-
-class Labelled(NamedTuple):
-    """A row of each for every part."""
-
-    transients: Floats
-    targets: Floats
+Tune = Callable[[Labelled, Options], Options]
+"""Chooses the options. It sees none of the held-out parts."""
 
 
-def train_extractor(
-    training: Labelled,
-    calibration: Labelled,
-    seed: int = 0,
-    on_step: Callable[[], None] = lambda: None,
-) -> Extractor:
-    """`calibration` is like the parts to come: it sets the intervals and what counts as familiar.
+@dataclass(frozen=True)
+class Trained:
+    """With parts that it did not learn from, and what it made of them."""
 
-    `training` should spread more widely, so that no familiar part needs an extrapolation.
-    `on_step` may raise, to cancel.
-    """
-    summary = _principal_components(training.transients)
-    inputs = summary(training.transients)
-    linear, residuals = _fit_linear(inputs, training.targets)
-    baseline, _ = _fit_linear(summary(calibration.transients), calibration.targets)
-    scales = residuals.std(axis=0)
-    network = _fit_network(inputs, residuals / scales, seed, on_step)
-    limits = summary.strangeness(calibration.transients).max(axis=0) * _STRANGENESS_MARGIN
-    raw = Extractor(summary, network, linear, baseline, scales, np.ones(len(scales)), limits)
-    return _calibrated(raw, *calibration)
+    extractor: Extractor
+    held_out: Labelled
+    prediction: Prediction
+    deviation: Floats
+    """Calibrated, each by other parts than its own."""
 
 
-def _principal_components(transients: Floats) -> Summary:
-    powers, vectors = np.linalg.eigh(np.cov(transients, rowvar=False))
-    # Pure noise spreads its eigenvalues up to this edge (Marchenko-Pastur).
-    edge = np.median(powers) * (1 + math.sqrt(transients.shape[1] / len(transients))) ** 2
-    count = min(max(int(np.sum(powers > 1.05 * edge)), 1), _MOST_COMPONENTS)
-    leading = np.argsort(powers)[::-1][:count]
-    return Summary(transients.mean(axis=0), vectors[:, leading], np.sqrt(powers[leading]))
+def train(
+    data: Labelled, options: Options, poll: Poll = lambda: None, tune: Tune | None = None
+) -> Trained:
+    """With few parts and a quick method, each is held out in turn. Otherwise a quarter is."""
+    data = data.rows(np.random.default_rng(options.seed).permutation(len(data.targets)))
+    if options.method != "polynomial" or len(data.targets) > _MOST_FOR_FOLDS:
+        split = round(_HELD_OUT * len(data.targets))
+        data, held_out = data.rows(slice(split, None)), data.rows(slice(split))
+        return _calibrated(data, held_out, tune(data, options) if tune else options, poll)
+    found = []
+    for test in np.array_split(rows := np.arange(len(data.targets)), _FOLDS):
+        poll()
+        found.append(fit(data.rows(np.delete(rows, test)), options)(data.transients[test]))
+    prediction = Prediction(*map(np.concatenate, zip(*found, strict=True)))
+    return _calibrated(data, data, options, poll, prediction)
 
 
-def _fit_linear(inputs: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """The weights, with the intercepts last, and the residuals."""
-    design = np.column_stack([inputs, np.ones(len(inputs))])
-    weights = np.linalg.lstsq(design, targets)[0]
-    return weights, targets - design @ weights
+def train_on_model(
+    model: PartModel,
+    count: int,
+    options: Options,
+    poll: Poll = lambda: None,
+    tune: Tune | None = None,
+) -> Trained:
+    rng = np.random.default_rng(options.seed)
+    data, held_out = model.draw(count, rng, _WIDENING), model.draw(_CALIBRATION_PARTS, rng)
+    return _calibrated(data, held_out, tune(data, options) if tune else options, poll, model=model)
 
 
-def _fit_network(
-    inputs: Floats, residuals: Floats, seed: int, on_step: Callable[[], None]
-) -> GaussianNetwork:
-    x, y = (torch.as_tensor(array, dtype=torch.float32) for array in (inputs, residuals))
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        network = GaussianNetwork(x.shape[1], y.shape[1])
-        batches = torch.randint(len(x), (_STEPS, _BATCH))
-    optimiser = torch.optim.Adam(network.parameters(), _LEARNING_RATE, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _LEARNING_RATE, _STEPS)
-    for batch in batches:
-        on_step()
-        optimiser.zero_grad()
-        torch.autograd.backward(network.loss(x[batch], y[batch]))
-        optimiser.step()
-        schedule.step()
-    return network
+def conformal(misses: Floats, level: float = 0.95) -> Floats:
+    """The miss that a new part stays below, with this probability."""
+    return np.asarray(np.quantile(misses, level, axis=0, method="weibull"))
 
 
-def _calibrated(extractor: Extractor, transients: Floats, targets: Floats) -> Extractor:
-    """Split conformal prediction: each interval is as wide as 95% of held-out parts need."""
-    estimate, deviation = extractor.predict(transients)
-    misses = np.sort(np.abs(estimate - targets) / deviation, axis=0)
-    rank = math.ceil(_LEVEL * (len(misses) + 1))
-    return replace(extractor, half_widths=misses[rank - 1])
+def _calibrated(
+    data: Labelled,
+    held_out: Labelled,
+    options: Options,
+    poll: Poll,
+    prediction: Prediction | None = None,
+    model: PartModel | None = None,
+) -> Trained:
+    predictor = fit(data, options, poll)
+    prediction = prediction or predictor(held_out.transients)
+    raw = prediction.deviation + 1e-300
+    misses, fold = np.abs(prediction.mean - held_out.targets) / raw, np.arange(len(raw)) % 10
+    deviation = raw * np.array([conformal(misses[fold != n]) / Z95 for n in range(10)])[fold]
+    widening = conformal(misses) / Z95
+    typical = held_out.transients
+    if model is None and held_out is not data:
+        typical = np.vstack([typical, data.transients])
+    widest = widening * np.maximum(
+        1.5 * np.quantile(raw, 0.998, axis=0), 3 * np.median(raw, axis=0)
+    )
+    screen = Screen.fit(typical, options.segments)
+    scores = screen.scores(data.transients)
+    linear = np.linalg.lstsq(np.column_stack([np.ones(len(scores)), scores]), data.targets)[0]
+    return Trained(
+        Extractor(options, predictor, screen, widening, widest, linear, model),
+        held_out,
+        prediction,
+        deviation,
+    )

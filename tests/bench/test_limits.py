@@ -28,7 +28,7 @@ BEAM = FILE.setups["beam"]
         (Play(tone(190e3, 1, 1e-6)), "a symbol must be at least 5 µs"),
         (Measure(190e3, 7, 0.1), "drive limit"),
         (Wait(math.inf), "a wait"),
-        (LoadPart(-1), "index"),
+        (LoadPart(-2), "index"),
         (tone(190e3, 1, 1e-3), "such as Set and Play"),
     ],
 )

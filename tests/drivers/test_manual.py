@@ -59,7 +59,7 @@ def test_the_operators_hands_reach_the_simulated_device(bench_file):
         sweep = bench.start("sweep", **settings).wait(Operator())
         lot = bench.start("accelerometer-test", parts=2).wait(Operator(part=["W3-é", ""]))
     assert sweep.results["q"] == pytest.approx(198.2, rel=0.01)
-    assert lot.read("parts")["part"].tolist() == ["W3-é", "2"]
+    assert lot.read("parts")["part"].tolist() == ["W3-é", "P0002"]
     assert lot.results["rejected"] == 0
     assert lot.results["coverage"] is None
 

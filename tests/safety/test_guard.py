@@ -146,7 +146,7 @@ NUMBERS = [
 def test_each_bad_number_is_refused_by_name(bench, name, spec):
     # A bias of either sign is good, and so is none.
     small = [] if spec.name.startswith("vdc") else [-1, 1e-30]
-    if spec.name in ("blur", "pooling", "quadratures", "floor", "centre"):
+    if spec.name in ("blur", "pooling", "quadratures", "floor", "centre", "dropout"):
         small = [-1]
     needed = {each.name: __file__ for each in find_experiment(name).specs() if each.required}
     for value in ["nan", "inf", float("nan"), float("-inf"), -1e3, 1e30, 10**30, "3 mol", *small]:

@@ -1,51 +1,157 @@
-"""On a linear Gaussian problem, whose posterior has a closed form."""
+"""On a linear Gaussian problem, whose posterior has a closed form, and on the device model."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import optimize, stats
+from sklearn import metrics as peer
 
-from labctl.uq import Extractor, Labelled, coverage, nrmse, train_extractor
+from labctl.physics import Accelerometer, ReleaseTest
+from labctl.uq import METHODS, Extractor, Labelled, Options, PartModel, train, train_on_model
+from labctl.uq.metrics import coverage, nrmse, radar_area, scores
 
-MIXING = np.random.default_rng(0).normal(size=(2, 60))
+TIME = np.linspace(0, 1, 64)
+MIXING = 2 * np.array([np.cos(3 * TIME), np.sin(7 * TIME)])
 NOISE = 0.5
+MODEL = PartModel(Accelerometer(), ReleaseTest(), 0.1)
 
 
-def parts(count, seed):
+def linear_parts(count, seed):
     rng = np.random.default_rng(seed)
     targets = rng.normal(size=(count, 2))
-    return Labelled(targets @ MIXING + rng.normal(0, NOISE, (count, 60)), targets)
+    return Labelled(10 * TIME + targets @ MIXING + rng.normal(0, NOISE, (count, 64)), targets)
+
+
+def lot(count, model=MODEL, **changes):
+    design = model.design.model_copy(update=changes)
+    return replace(model, design=design).draw(count, np.random.default_rng(99))
+
+
+def covered(found, truth):
+    return coverage(found.low, found.high, truth)
 
 
 @pytest.fixture(scope="module")
 def extractor():
-    return train_extractor(parts(16_000, 0), parts(8000, 1))
+    return train_on_model(MODEL, 20_000, Options(segments=4)).extractor
 
 
-def test_intervals_are_the_posterior_ones(extractor):
-    transients, targets = parts(4000, 2)
-    found = extractor(transients)
+def test_intervals_are_the_posterior_ones():
+    transients, targets = linear_parts(4000, 2)
+    estimate, found = train(linear_parts(16_000, 0), Options()).extractor.predict(transients)
     deviation = np.sqrt(np.diag(np.linalg.inv(np.eye(2) + MIXING @ MIXING.T / NOISE**2)))
-    assert found.familiar.mean() > 0.998
-    np.testing.assert_allclose(
-        np.nanmean(found.high - found.low, axis=0), 2 * 1.96 * deviation, 0.05
-    )
-    np.testing.assert_allclose(coverage(found.low, found.high, targets), 0.95, atol=0.015)
+    np.testing.assert_allclose(found.mean(axis=0), deviation, 0.05)
+    np.testing.assert_allclose((estimate - targets).std(axis=0), deviation, 0.05)
 
 
-def test_strange_transients_get_no_estimate(extractor):
-    good = parts(1, 3)[0][0]
-    strange = [good + 2 * np.sin(np.arange(60)), [12, 0] @ MIXING, good * np.nan]
-    found = extractor(np.array([good, *strange]))
-    assert found.familiar.tolist() == [True, False, False, False]
-    assert np.isnan(found.estimate[1:]).all()
-
-
-def test_survives_as_plain_arrays(extractor):
-    transients, _ = parts(5, 4)
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_learns_is_calibrated_and_survives_as_arrays(method):
+    options = Options(method, steps=120, width=8, learning_rate=0.02, passes=30)
+    extractor = train(linear_parts(1200, 0), options).extractor
+    transients, targets = linear_parts(500, 1)
+    estimate, deviation = extractor.predict(transients)
+    found = scores(estimate, deviation, targets)
+    assert found["r2"].min() > 0.8
+    np.testing.assert_allclose(found["cicp"], 0.95, atol=0.04)
     copy = Extractor.from_arrays(extractor.to_arrays())
-    np.testing.assert_array_equal(copy(transients).high, extractor(transients).high)
+    np.testing.assert_array_equal(copy.predict(transients), (estimate, deviation))
+    split = extractor.predictor(transients[:5])
+    assert split.epistemic.any() == (method in ("polynomial", "bnn", "pbnn"))
+    assert split.aleatoric.any() == (method != "bnn")
 
 
-def test_metrics_by_hand():
-    reference = np.array([[0.0], [10.0]])
-    assert nrmse(reference + np.array([[1], [-1]]), reference) == [0.1]
-    assert coverage(reference * 0 - 1, reference * 0 + 1, reference) == [0.5]
+def test_the_refit_is_scipys_optimum():
+    (transient,), _ = lot(1)
+    means, spreads = MODEL.means, MODEL.spreads()
+
+    def residuals(z):
+        variables = means + spreads * np.append(z, np.zeros(4))
+        return np.append((MODEL.transients(variables[np.newaxis])[0] - transient) / 0.1, z)
+
+    best = optimize.least_squares(residuals, np.zeros(4))
+    errors = spreads[:4] * np.sqrt(np.diag(np.linalg.inv(best.jac.T @ best.jac)))
+    fit = MODEL.fit(transient[np.newaxis], means, spreads)
+    assert (abs(fit.variables[0] - means)[:4] / errors) == pytest.approx(
+        abs(best.x) * spreads[:4] / errors, abs=0.05
+    )
+    np.testing.assert_allclose(np.sqrt(np.diag(fit.covariance[0]))[:4], errors, 0.06)
+
+
+def test_the_default_is_at_the_limit_of_the_fit(extractor):
+    transients, truth = lot(2000)
+    found, fit = extractor(transients), MODEL.fit(transients, MODEL.means, MODEL.spreads())
+    assert nrmse(found.estimate, truth).mean() < 1.1 * nrmse(fit.estimate, truth).mean()
+    assert ((found.high - found.low).mean(0) < 1.25 * 3.92 * fit.deviation.mean(0)).all()
+    np.testing.assert_allclose(covered(found, truth), 0.95, atol=0.02)
+    assert np.mean(found.verdict != "trusted") < 0.02
+
+
+def test_200_labelled_parts_are_enough():
+    transients, truth = lot(2000)
+    found = []
+    for seed in range(10):
+        data = MODEL.draw(200, np.random.default_rng(seed))
+        found.append(scores(*train(data, Options(segments=4)).extractor.predict(transients), truth))
+    np.testing.assert_allclose(np.mean([each["cicp"] for each in found], axis=0), 0.95, atol=0.02)
+    assert np.mean([each["nrmse"] for each in found]) < 0.006
+
+
+@pytest.mark.parametrize("gas_factor", [1.6, 2.2])
+def test_leaky_parts_are_refitted(extractor, gas_factor):
+    transients, truth = lot(1000, gas_factor=gas_factor)
+    found = extractor(transients)
+    assert np.mean(found.verdict == "refitted") >= 0.99
+    assert covered(found, truth).min() > 0.93
+
+
+def test_three_times_the_noise_still_covers(extractor):
+    transients, truth = lot(500, replace(MODEL, noise=0.3))
+    found = extractor(transients)
+    assert np.mean(found.verdict == "rejected") <= 0.05
+    assert covered(found, truth).min() > 0.9
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_faults_are_rejected_with_their_reasons(extractor, has_model):
+    good, noise = lot(1).transients[0], np.random.default_rng(0).normal(0, 0.1, 384)
+    faults = [
+        (noise, "no motion"),
+        (300 + noise, "no motion"),
+        (np.zeros(384), "no motion"),
+        (good.clip(-8, 8), "clipped"),
+        (np.where(np.arange(384) == 200, np.nan, good), "missing"),
+        (np.where(np.arange(384) == 9, np.inf, good), "missing"),
+        (good + 0.3 * np.sin(np.arange(384) / 5), "not explained"),
+        (np.where(np.arange(384) == 50, good + 2, good), "not explained"),
+        (np.where(np.arange(384) // 96 == 2, noise, good), "not explained"),
+    ]
+    judge = extractor if has_model else replace(extractor, model=None)
+    found = judge(np.array([good, *(transient for transient, _ in faults)]))
+    assert found.verdict.tolist() == ["trusted"] + ["rejected"] * len(faults)
+    assert [
+        why for (_, why), told in zip(faults, found.reason[1:], strict=True) if why not in told
+    ] == []
+    assert np.isnan([found.estimate[1:], found.low[1:]]).all()
+
+
+def test_metrics_against_peers():
+    rng = np.random.default_rng(0)
+    truth, deviation = rng.normal(5, 3, (50, 2)), rng.uniform(0.5, 2, (50, 2))
+    estimate = truth + rng.normal(size=(50, 2))
+    raw, span = {"multioutput": "raw_values"}, np.ptp(truth, axis=0)
+    low, high = stats.norm.interval(0.95, estimate, deviation)
+    expected = {
+        "nrmse": peer.root_mean_squared_error(truth, estimate, **raw) / span,
+        "r2": peer.r2_score(truth, estimate, **raw),
+        "mae": peer.mean_absolute_error(truth, estimate, **raw),
+        "maxae": list(map(peer.max_error, truth.T, estimate.T)),
+        "cicp": np.mean((low < truth) & (truth < high), axis=0),
+        "nmciw": (high - low).mean(axis=0) / span,
+        "nll": -stats.norm.logpdf(truth, estimate, deviation).mean(0) - np.log(truth.std(0)),
+    }
+    for name, found in scores(estimate, deviation, truth).items():
+        np.testing.assert_allclose(found, expected[name], 1e-6)
+    corners = np.array([0.1, 0.2, 0.3]) * np.exp(2j * np.pi * np.arange(3) / 3)
+    shoelace = np.sum(corners.conj() * np.roll(corners, -1)).imag / 2
+    assert radar_area(0.1, 0.2, 0.7) == pytest.approx(shoelace)

@@ -1,0 +1,1 @@
+"""The accelerometer's final test: lots, extractors, the bench's calibration, and studies."""

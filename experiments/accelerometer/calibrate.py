@@ -1,0 +1,215 @@
+"""Measures a bench's errors with its input shorted, and with parts whose values are known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from labctl import (
+    Advanced,
+    Axis,
+    Experiment,
+    Fraction,
+    InputError,
+    LabctlError,
+    Levels,
+    LoadPart,
+    Play,
+    Plot,
+    Points,
+    Recording,
+    Result,
+    Seconds,
+    Step,
+    Together,
+    Volts,
+)
+from labctl.bench import AccelerometerSetup
+from labctl.core.arrays import Floats
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import SHORT
+from labctl.physics import TARGET_UNITS, Tolerances
+from labctl.readers import Table, read_table
+from labctl.uq.bench_fit import fit_bench
+
+from .part_tables import column_for, identifiers, numbers
+from .release import Release
+
+_NAMES = tuple(Tolerances.model_fields)
+_SHORTED_SAMPLES = 25_000
+_USUAL_PARTS, _MOST_PARTS = 10, 50
+# In stated tolerances, so that a bench outside them is still measured as it is.
+_PRIOR = 4.0
+_WORST_MISFIT, _WORST_SURPRISE = 2.3, 4.5
+
+
+class ReadoutCalibration(Result):
+    """Each error is by how much the bench gives more than its set-up says."""
+
+    gain: Fraction
+    gain_error: Fraction
+    offset: Volts
+    offset_error: Volts
+    drive: Fraction
+    drive_error: Fraction
+    delay: Seconds
+    delay_error: Seconds
+    noise: Volts
+    gain_tolerance: Fraction
+    offset_tolerance: Volts
+    drive_tolerance: Fraction
+    delay_tolerance: Seconds
+    warnings: list[str]
+
+    surprises: np.ndarray
+
+    def plots(self) -> Sequence[Plot]:
+        numbers = np.arange(len(self.surprises)) + 1
+        points = [
+            Points(numbers, column, name)
+            for name, column in zip(TARGET_UNITS, self.surprises.T, strict=True)
+            if column.any()
+        ]
+        return [Plot("Reference minus fit", points, Axis("Part"), Axis("Its standard errors"))]
+
+
+class CalibrateReadout(Experiment):
+    """Measure an accelerometer bench's errors in gain, offset, drive and delay, and its noise.
+
+    The input is shorted first, and then reference parts are tested. Name the run in the set-up,
+    as calibration = "run.h5", and the extractors' intervals narrow.
+    """
+
+    device = "accelerometer"
+
+    references: Path | None = None
+    """A table of the reference parts' known values, in order. Default: the handler's values."""
+    parts: int | None = Field(None, ge=1, le=_MOST_PARTS)
+    """Reference parts to test. Default: all in the table, or else 10."""
+    reference_error: Annotated[Fraction, Advanced] = Field(0.1, ge=1e-3, le=10)
+    """A known value's standard error as a share of the lot's spread, without a column NAME_error.
+    """
+    drift: Annotated[Fraction, Advanced] = Field(0.1, ge=1e-3, le=1)
+    """The share of each stated tolerance that stays, for drift after the calibration."""
+
+    def plan(self) -> Iterator[Step]:
+        silence = Levels(np.zeros((2, 1)), _SHORTED_SAMPLES / self.setup.sample_rate)
+        yield Together(LoadPart(SHORT), Play(silence))
+        yield from self._release.steps(self._count)
+
+    def analyse(self, recording: Recording) -> Iterator[Result]:
+
+        setup, release = self.setup_as(AccelerometerSetup), self._release
+        listed, errors = self._listed()
+        units = iter(recording)
+        short = next(units).signal.values[_SHORTED_SAMPLES // 10 :].astype(float)
+        offset, noise = short.mean(), short.std()
+        if not 0.01 < noise / setup.readout_noise < 100:
+            raise LabctlError(f"the shorted input has {noise:.2g} V of noise: check the wiring")
+        tested = [self._reference(unit, listed) for unit in units]
+        transients, known = map(np.array, zip(*tested, strict=True))
+        # A simulated bench states none, and is given those of a real one.
+        stated = release.in_model_units(setup.tolerances)
+        stated = np.where(stated > 0, stated, release.in_model_units(Tolerances()))
+        spreads = _PRIOR * stated
+        # The means of stretches, since hum and drift do not average away as white noise does.
+        spreads[1] = short.reshape(10, -1).mean(axis=1).std(ddof=1) / 3 / setup.readout_gain
+        centre = release.known_errors + np.array([0, offset / setup.readout_gain, 0, 0])
+        model = replace(release.model(), noise=noise / setup.readout_gain, errors=tuple(centre))
+        fit = fit_bench(model, spreads, transients, known, errors)
+        if fit.misfits[worst := fit.misfits.argmax()] > _WORST_MISFIT:
+            raise LabctlError(f"the set-up's model does not explain reference part {worst + 1}")
+        if np.abs(fit.surprises).max() > _WORST_SURPRISE:
+            part, target = divmod(int(np.abs(fit.surprises).argmax()), len(TARGET_UNITS))
+            raise LabctlError(
+                f"the {list(TARGET_UNITS)[target]} of reference part {part + 1} disagrees with its "
+                "transient and the other parts. Check its value, unit, error and place in the table"
+            )
+        to_volts = np.array([1, setup.readout_gain, 1, 1])
+        found, deviations = (
+            (fit.errors - release.known_errors) * to_volts,
+            fit.deviations * to_volts,
+        )
+        stated, told = stated * to_volts, []
+        fields: dict[str, Any] = {}
+        for name, value, deviation, bound in zip(_NAMES, found, deviations, stated, strict=True):
+            tolerance = np.hypot(2 * deviation, self.drift * bound)
+            if tolerance > bound and abs(value) < bound + 2 * deviation:
+                told.append(f"These references do not narrow the {name}, so it stays as stated.")
+                value, tolerance = 0, bound
+            elif abs(value) > bound + 2 * deviation:
+                told.append(
+                    f"The {name} is off by more than its stated tolerance. Earlier lots may "
+                    "be wrong."
+                )
+            fields |= {name: value, f"{name}_error": deviation, f"{name}_tolerance": tolerance}
+        yield ReadoutCalibration(**fields, noise=noise, warnings=told, surprises=fit.surprises)
+
+    def _reference(self, unit: RecordedUnit, listed: Floats | None) -> tuple[Floats, Floats]:
+        assert unit.part is not None
+        if unit.clipped:
+            raise LabctlError(f"reference part {unit.number} clipped the input")
+        known = np.array([unit.part.reference.get(name, np.nan) for name in TARGET_UNITS])
+        if listed is not None and self._table:
+            names, given = (
+                identifiers(self._table.columns, len(listed)).tolist(),
+                unit.part.identifier,
+            )
+            if given and column_for("part", self._table.columns) and given not in names:
+                raise LabctlError(f"the table of references has no part {given}")
+            known = listed[names.index(given) if given in names else unit.number - 1]
+        if np.isnan(known).all():
+            raise LabctlError(
+                f"no value of part {unit.number} is known: give a table as references"
+            )
+        return self._release.transients(unit.signal.values)[0], known
+
+    def _listed(self) -> tuple[Floats | None, Floats]:
+        """The table's values, and the standard error of each target."""
+        lot = self.setup_as(AccelerometerSetup).model.draw(2000, np.random.default_rng(0))
+        errors = self.reference_error * lot.targets().std(axis=0)
+        if (table := self._table) is None:
+            return None, errors
+
+        def read(suffix: str) -> Floats:
+            found = (
+                (column_for(name + suffix, table.columns), unit)
+                for name, unit in TARGET_UNITS.items()
+            )
+            return np.column_stack([numbers(column, table.rows, unit) for column, unit in found])
+
+        values, own = read(""), read("_error")
+        if np.isnan(values).all(axis=1).any():
+            reason = f"each row needs a value for one or more of {', '.join(TARGET_UNITS)}"
+            raise InputError(fields={"references": reason})
+        away = np.abs(values - lot.targets().mean(axis=0)) / lot.targets().std(axis=0)
+        if (odd := np.flatnonzero((away > 10).any(axis=0))).size:
+            name, unit = list(TARGET_UNITS.items())[odd[0]]
+            reason = (
+                f"{name} is far from the model's. Without a unit in its heading it is in "
+                f"{unit or 'ratios'}"
+            )
+            raise InputError(fields={"references": reason})
+        stated = np.fmax.reduce(own, axis=0)
+        return values, np.where(stated > 0, stated, errors)
+
+    @cached_property
+    def _table(self) -> Table | None:
+        return read_table(self.references) if self.references else None
+
+    @cached_property
+    def _release(self) -> Release:
+        return Release(self.setup_as(AccelerometerSetup))
+
+    @property
+    def _count(self) -> int:
+        listed = self._table.rows if self._table else _MOST_PARTS
+        if (count := self.parts or (listed if self._table else _USUAL_PARTS)) > min(
+            listed, _MOST_PARTS
+        ):
+            raise InputError(fields={"parts": f"it can be {min(listed, _MOST_PARTS)} at most"})
+        return count

@@ -1,0 +1,81 @@
+"""Which parts a lot has, and where on their wafer they lay."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from labctl import InputError
+from labctl.core.arrays import Floats
+from labctl.readers import Column, Table, read_table
+
+from .part_tables import column_for, identifiers, numbered, numbers
+
+_LARGEST_LIST = 10_000_000
+
+
+@dataclass(frozen=True)
+class Dies:
+    names: list[str]
+    places: Floats
+    """A row for x and one for y, with NaN where unknown."""
+    is_listed: bool = False
+
+    @classmethod
+    def unplaced(cls, count: int) -> Self:
+        return cls(numbered(count).tolist(), np.full((2, count), np.nan))
+
+    @classmethod
+    def on_wafer(cls, across: int) -> Self:
+        y, x = np.mgrid[across:0:-1, 1 : across + 1]
+        inside = np.hypot(x - (across + 1) / 2, y - (across + 1) / 2) <= across / 2
+        names = [f"X{i}Y{j}" for i, j in zip(x[inside], y[inside], strict=True)]
+        return cls(names, np.array([x[inside], y[inside]], float))
+
+    @classmethod
+    def in_columns(cls, columns: list[Column], count: int) -> Self:
+        places = [numbers(column_for(axis, columns), count) for axis in "xy"]
+        return cls(identifiers(columns, count).tolist(), np.array(places), is_listed=True)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        table = _read_lot(path)
+        dies = cls.in_columns(table.columns, table.rows)
+        has_names = dies.names != numbered(table.rows).tolist() or column_for("part", table.columns)
+        if np.isnan(dies.places[0]).all() != np.isnan(dies.places[1]).all() or not (
+            has_names or np.isfinite(dies.places).any()
+        ):
+            raise InputError(
+                fields={"lot": "it needs a column part, or columns x and y, or all three"}
+            )
+        if len(dies._rows) < table.rows:
+            twice = next(name for row, name in enumerate(dies.names) if dies._rows[name] != row)
+            raise InputError(fields={"lot": f"it lists {twice} more than once"})
+        return dies
+
+    def find(self, number: int, given: str) -> tuple[str, Floats]:
+        """An identifier that the handler has `given` overrules the order of the list."""
+        row = self._rows.get(given) if given and self.is_listed else number
+        place = np.full(2, np.nan) if row is None else self.places[:, row]
+        return given or self.names[number], place
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+
+def _read_lot(path: Path) -> Table:
+    """A list of identifiers alone has no numbers, and so is no table to the reader."""
+    with suppress(OSError, UnicodeError):
+        if path.stat().st_size < _LARGEST_LIST:
+            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
+            if (names := list(filter(None, lines))) and not re.search(
+                r"[,;\t\0 ]", "".join(names[1:])
+            ):
+                has_heading = column_for("part", [Column(names[0], "", np.empty(0))]) is not None
+                return Table([Column("part", "", np.array(names[has_heading:]))])
+    return read_table(path)

@@ -1,0 +1,66 @@
+"""Chooses the targets among a table's columns."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from labctl import InputError
+from labctl.core.arrays import Floats
+from labctl.physics import TARGET_UNITS
+from labctl.readers import Column, Table
+
+from .lot import SUFFIXES, PartHeading
+from .part_tables import column_for, numbers, plain
+
+_MOST_TARGETS = 64
+_SI_UNITS = ("m", "Hz", "kg", "s", "V", "F", "Pa", "N/m", "N*s/m")
+
+
+def choose_labels(
+    columns: list[Column], wanted: list[str]
+) -> tuple[dict[str, str], Floats, list[str]]:
+    """The targets with their units, their values, and what was left out."""
+    heading = [column_for(role, columns) for role in ("part", "x", "y")]
+    chosen = [_named(columns, name) for name in wanted] or [
+        each for each in columns if each.is_numeric and each not in heading and not each.is_counter
+    ]
+    varied = [
+        each for each in chosen if len(np.unique(numbers(each, 0)[np.isfinite(each.values)])) > 1
+    ]
+    told = [
+        f"{each.name} never varies, so it is no target." for each in chosen if each not in varied
+    ]
+    if unused := [each.name for each in columns if each not in chosen and each not in heading]:
+        told.append(f"Not learned: {', '.join(unused[:12])}{' and more' * len(unused[12:13])}.")
+    if not 1 <= len(varied) <= _MOST_TARGETS:
+        reason = f"{len(varied)} columns of labels vary, and 1 to {_MOST_TARGETS} are needed"
+        raise InputError(fields={"targets": f"{reason}: name them, or give a file of labels"})
+    targets = {plain(each.name): _unit_for(each) for each in varied}
+    names = [*PartHeading.model_fields, *(name + end for name in targets for end in SUFFIXES)]
+    if (
+        len(set(names)) < len(PartHeading.model_fields) + len(SUFFIXES) * len(varied)
+        or "" in targets
+    ):
+        taken = ", ".join(PartHeading.model_fields)
+        raise InputError(fields={"targets": f"each needs a heading of its own, other than {taken}"})
+    values = [numbers(each, 0, unit) for each, unit in zip(varied, targets.values(), strict=True)]
+    return targets, np.column_stack(values), told
+
+
+def _named(columns: list[Column], name: str) -> Column:
+    table = Table(columns)
+    if (column := table.find(f"column {name}") or table.find(name)) is None:
+        known = ", ".join(each.name for each in columns[:20]) or "only samples"
+        raise InputError(fields={"targets": f"there is no column {name!r}; the file has {known}"})
+    return column
+
+
+def _unit_for(column: Column) -> str:
+    """The SI unit, where there is one for the column's."""
+    if not column.unit:
+        return TARGET_UNITS.get(plain(column.name), "")
+    for unit in _SI_UNITS:
+        with suppress(InputError):
+            numbers(column, 0, unit)
+            return unit
+    return column.unit

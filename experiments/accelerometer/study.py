@@ -1,0 +1,183 @@
+"""The paper's comparison of the methods, on the set-up's model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, ValidationInfo, field_validator
+
+from labctl import Advanced, Axis, Bars, Experiment, Fraction, Line, Plot, Recording, Result, Rows
+from labctl.bench import AccelerometerSetup
+from labctl.physics import TARGET_UNITS
+from labctl.uq import METHODS, Options
+from labctl.uq.metrics import radar_area
+from labctl.uq.studies import Outcome, cases, run_case
+
+from .held_out import Score
+from .release import Release
+
+_CHOICES = {
+    "studies": ("sizes", "noise", "conditions", "kl", "passes"),
+    "methods": METHODS,
+}
+# Steps of training, test parts, and trainings of each case.
+_SIZES = {"quick": (250, 200, 1), "full": (3000, 2000, 3)}
+_USUAL = "sizes", "200"
+_AXES = {
+    "sizes": Axis("Labelled parts"),
+    "noise, unseen": Axis("Added noise", "fraction"),
+    "noise, trained on it": Axis("Added noise", "fraction"),
+    "kl": Axis("KL weight", log=True),
+    "passes": Axis("Passes", log=True),
+}
+
+
+class StudyScore(Score):
+    """The two variances are shares of the target's own."""
+
+    study: str
+    setting: str
+    method: str
+    calibrated: bool
+    aleatoric: float
+    epistemic: float
+    flagged: Fraction
+
+
+class Comparison(Result):
+    """From 200 labelled parts, as means over the targets."""
+
+    ranking: list[str]
+    """By the radar area of the calibrated methods, best first."""
+    nrmse: dict[str, float]
+    coverage: dict[str, Fraction]
+    raw_coverage: dict[str, Fraction]
+    radar_area: dict[str, float]
+    raw_radar_area: dict[str, float]
+
+    means: Any
+    """By study, method and calibration, and then by setting: each score."""
+
+    def plots(self) -> Sequence[Plot]:
+        plots = [
+            Plot(
+                "Radar area, calibrated",
+                [Bars(self.ranking, [self.radar_area[m] for m in self.ranking])],
+            )
+        ]
+        for study in dict.fromkeys(study for study, _, _ in self.means):
+            shown = [("nrmse", False), ("nmciw", False), ("cicp", False), ("cicp", True)]
+            plots += [self._plot(study, *each) for each in shown[: 2 if study == "passes" else 4]]
+            if split := self.means.get((study, "pbnn", False)):
+                series = [_series(study, split, name, name) for name in ("aleatoric", "epistemic")]
+                plots.append(Plot(f"{study}: variance of pbnn", series, _AXES.get(study, Axis())))
+        return plots
+
+    def _plot(self, study: str, score: str, calibrated: bool) -> Plot:
+        series = [
+            _series(study, self.means[key], score, method)
+            for method in self.ranking
+            if (key := (study, method, calibrated)) in self.means
+        ]
+        state = "" if score == "nrmse" else ", calibrated" if calibrated else ", raw"
+        y = Axis("", "fraction") if score == "cicp" else Axis(log=study in _AXES)
+        return Plot(f"{study}: {score.upper()}{state}", series, _AXES.get(study, Axis()), y)
+
+
+def _series(
+    study: str, settings: dict[str, dict[str, float]], score: str, label: str
+) -> Line | Bars:
+    values = [each[score] for each in settings.values()]
+    return (
+        Line(list(map(float, settings)), values, label)
+        if study in _AXES
+        else Bars(list(settings), values, label)
+    )
+
+
+class UqStudy(Experiment):
+    """Compare the extraction methods, raw and calibrated, in the paper's five studies.
+
+    They vary the number of labelled parts, the noise, the damping, the KL weight and the number of
+    passes. All parts are drawn from the set-up's model.
+    """
+
+    device = "accelerometer"
+    tables = (StudyScore,)
+
+    size: Literal["quick", "full"] = "quick"
+    """Quick trains briefly and once. Full trains twelve times as long, and three times over."""
+    studies: str = ",".join(_CHOICES["studies"])
+    """Which of the studies to run."""
+    methods: str = ",".join(_CHOICES["methods"])
+    """Which of the methods to compare."""
+    steps: Annotated[int | None, Advanced] = Field(None, ge=10, le=1_000_000)
+    """Of each network's training. Default: 250 if quick, and 3,000 if full."""
+
+    @field_validator("studies", "methods")
+    @classmethod
+    def _are_known(cls, text: str, info: ValidationInfo) -> str:
+        names, known = (
+            [name.strip() for name in text.lower().split(",")],
+            _CHOICES[str(info.field_name)],
+        )
+        if set(names) - set(known):
+            raise ValueError(f"choose among {', '.join(known)}")
+        return ",".join(dict.fromkeys(names))
+
+    def needs_setup(self) -> bool:
+        return True
+
+    def analyse(self, recording: Recording) -> Iterator[Result | Rows]:
+
+        model, (steps, tested, repeats) = (
+            Release(self.setup_as(AccelerometerSetup)).model(),
+            _SIZES[self.size],
+        )
+        # The slowest first, which also shows each process its full memory at once.
+        methods = [method for method in reversed(METHODS) if method in self.methods.split(",")]
+        jobs = [
+            case
+            for seed in self.rng().integers(2**31, size=repeats).tolist()
+            for method in methods
+            for case in cases(
+                model,
+                Options(method, len(model.test.segments), seed, self.steps or steps),
+                tested,
+                self.studies.split(","),
+            )
+        ]
+        recording.say(f"Training {len(jobs)} extractors.")
+        outcomes: list[Outcome] = []
+        for found in recording.map(run_case, jobs):
+            outcomes += found
+            for *heading, scores in found:
+                names: dict[str, Any] = dict(
+                    zip(("study", "setting", "method", "calibrated"), heading, strict=True)
+                )
+                yield StudyScore.many(target=list(TARGET_UNITS), **names, **scores)
+        yield _compared(outcomes, methods)
+
+
+def _compared(outcomes: list[Outcome], methods: Sequence[str]) -> Comparison:
+
+    groups = defaultdict(list)
+    for each in outcomes:
+        groups[each.study, each.method, each.calibrated, each.setting].append(each.scores)
+    means: dict[tuple[str, str, bool], dict[str, dict[str, float]]] = defaultdict(dict)
+    for (study, method, calibrated, setting), group in groups.items():
+        means[study, method, calibrated][setting] = {
+            name: float(np.mean([scores[name] for scores in group])) for name in group[0]
+        }
+    fields = {}
+    for prefix, calibrated in (("", True), ("raw_", False)):
+        usual = {method: means[_USUAL[0], method, calibrated][_USUAL[1]] for method in methods}
+        fields["nrmse"] = {method: each["nrmse"] for method, each in usual.items()}
+        fields[f"{prefix}coverage"] = {method: each["cicp"] for method, each in usual.items()}
+        fields[f"{prefix}radar_area"] = {
+            method: radar_area(each["nrmse"], each["nmciw"], each["cicp"])
+            for method, each in usual.items()
+        }
+    ranking = sorted(methods, key=fields["radar_area"].__getitem__)
+    return Comparison(**fields, ranking=ranking, means=dict(means))

@@ -1,0 +1,153 @@
+"""Trains an extractor on the device model or on labelled transients. Its run is the extractor."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from labctl import Advanced, InputError, Recording, Result, Row, Rows
+from labctl.bench import AccelerometerSetup
+from labctl.physics import TARGET_UNITS, ReleaseTest
+from labctl.readers import read_table
+from labctl.uq import Labelled, Method, Options, Trained, train, train_on_model
+from labctl.uq.training import Tune
+from labctl.uq.tuning import search
+
+from .held_out import HeldOutReport, Score
+from .labels import choose_labels
+from .release import Release
+from .saved import MODEL_PARTS, Array, Protocol, Saved, Value
+from .transients import OnTransients
+
+_FEWEST_PARTS, _FEWEST_FOR_NETWORK = 30, 80
+
+
+class Attempt(Row):
+    table: ClassVar[str] = "search"
+    width: int
+    learning_rate: float
+    dropout: float
+    kl_weight: float
+    loss: float
+
+
+class TrainExtractor(OnTransients):
+    """Train an extractor on the set-up's model, or on your own labelled transients.
+
+    The run file is the extractor, for `accelerometer-test` and `extract`. Its results are from
+    parts that it did not learn from.
+    """
+
+    tables = (Score, Attempt, Array, Value)
+
+    method: Method = "polynomial"
+    """The default measures best. The others are networks."""
+    parts: int | None = Field(None, ge=_FEWEST_PARTS, le=500_000)
+    """Parts to draw from the model: 20,000 by default. With a file, take only its first so many."""
+    file: Path | None = None
+    """In place of the model: a row of samples for each part, or a run of accelerometer-test."""
+    labels: Path | None = None
+    """A table with a row of known values for each part, where the file has none."""
+    targets: str = Field("", max_length=10_000)
+    """The columns to learn. Default: all numbers but the samples, identifiers and positions."""
+    segments: Annotated[int | None, Advanced] = Field(None, ge=1, le=64)
+    """The equal stretches of which a transient is made. Default: 4 for 384 samples, else 1."""
+    search: Annotated[int | None, Advanced] = Field(None, ge=1, le=1000)
+    """Trials in which to search a network's width, learning rate, dropout and KL weight."""
+    steps: Annotated[int, Advanced] = Field(2000, ge=10, le=1_000_000)
+    """Of a network's training, with 64 parts each."""
+    width: Annotated[int, Advanced] = Field(32, ge=4, le=512)
+    """A network's channels."""
+    learning_rate: Annotated[float, Advanced] = Field(3e-3, ge=1e-6, le=1)
+    """At its peak."""
+    dropout: Annotated[float, Advanced] = Field(0, ge=0, le=0.9)
+    """The share of a network's features that each step leaves out."""
+    kl_weight: Annotated[float, Advanced] = Field(0.1, ge=1e-9, le=100)
+    """Of the prior on the weights of bnn and pbnn."""
+    passes: Annotated[int, Advanced] = Field(100, ge=2, le=10_000)
+    """For each prediction of bnn, pbnn and bayesflow."""
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        of_a_file = ("labels", "targets", "segments", "rate", "part", "decimal")
+        if not self.file and (given := [name for name in of_a_file if getattr(self, name)]):
+            raise ValueError(f"{given[0]} goes with a file")
+        if self.search and self.method == "polynomial":
+            raise ValueError("search is for the networks: the polynomial chooses its own penalty")
+        return self
+
+    def needs_setup(self) -> bool:
+        return self.file is None
+
+    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
+
+        attempts: list[Attempt] = []
+
+        def tuned(data: Labelled, given: Options) -> Options:
+            tried = list(search(data, given, self.search or 0, recording.map))
+            for options, loss in tried:
+                known = {
+                    key: vars(options)[key] for key in vars(options).keys() & Attempt.model_fields
+                }
+                attempts.append(Attempt(**known, loss=loss))
+            return min(tried, key=lambda attempt: attempt.loss).options
+
+        given = self.model_dump(include={*vars(Options())} - {"segments"})
+        options = Options(**given, seed=int(self.rng().integers(2**31)))
+        tune = tuned if self.search else None
+        if self.file:
+            saved, trained, told = self._on_file(self.file, options, recording, tune)
+        else:
+            saved, trained, told = self._on_model(options, recording, tune)
+        report = HeldOutReport.of(saved, trained, told)
+        yield report.rows()
+        yield from attempts
+        yield from saved.rows()
+        yield report
+
+    def _on_model(
+        self, options: Options, recording: Recording, tune: Tune | None
+    ) -> tuple[Saved, Trained, list[str]]:
+
+        release = Release(self.setup_as(AccelerometerSetup))
+        options = replace(options, segments=len(release.test.segments))
+        trained = train_on_model(
+            release.model(), self.parts or MODEL_PARTS, options, recording.say, tune
+        )
+        return Saved(trained.extractor, TARGET_UNITS, Protocol.of(release)), trained, []
+
+    def _on_file(
+        self, path: Path, options: Options, recording: Recording, tune: Tune | None
+    ) -> tuple[Saved, Trained, list[str]]:
+
+        wanted = [name.strip() for name in self.targets.split(",") if name.strip()]
+        table = read_table(self.labels, None, self.decimal) if self.labels else None
+        data = self.read(path, None, table, wanted)
+        targets, labels, told = choose_labels(data.others, wanted)
+        usable = np.isfinite(data.values).all(axis=1) & np.isfinite(labels).all(axis=1)
+        usable &= ~np.asarray(data.clipped)
+        if lost := np.sum(~usable):
+            told.append(f"{lost} parts have empty cells or clipped, and were left out.")
+        rows = np.flatnonzero(usable)[: self.parts]
+        fewest = self.parts or (
+            _FEWEST_PARTS if self.method == "polynomial" else _FEWEST_FOR_NETWORK
+        )
+        if len(rows) < fewest:
+            raise InputError(
+                f"{path.name} has {len(rows)} whole parts, and this takes {fewest} or more"
+            )
+        samples, test = data.protocol.samples, ReleaseTest()
+        usual = len(test.segments) if samples == len(test.segments) * test.samples else 1
+        if samples % (segments := self.segments or usual) or samples < 4 * segments:
+            raise InputError(fields={"segments": f"{samples} samples do not split into {segments}"})
+        chosen = Labelled(data.values[rows], labels[rows])
+        trained = train(chosen, replace(options, segments=segments), recording.say, tune)
+        is_simulated = any("is simulated" in note for note in data.notes)
+        return (
+            Saved(trained.extractor, targets, data.protocol, is_simulated),
+            trained,
+            data.notes + told,
+        )

@@ -1,0 +1,78 @@
+"""Whether a transient is like those that an extractor learned from."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from labctl.core.arrays import Floats
+
+from .summary import principal_components
+
+# Of good parts, for each of its tests.
+_FALSE_ALARMS = 0.0015
+_BLOCK = 8
+_LEADING = 6
+
+
+class Look(NamedTuple):
+    """Each as a share of its limit, but for the noise, which is one of that in training."""
+
+    distance: Floats
+    misfit: Floats
+    noise: Floats
+
+
+@dataclass(frozen=True)
+class Screen:
+    mean: Floats
+    components: Floats
+    patterns: Floats
+    """What each component looks like."""
+    limits: Floats
+    """Of the noise, of the misfit, and of the distance along the first 1, 2, ... components."""
+
+    def __call__(self, transients: Floats) -> Look:
+        noise, misfit, distances = self._measures(transients)
+        distance = (distances / self.limits[2:]).max(axis=1)
+        return Look(distance, misfit / self.limits[1], noise / self.limits[0])
+
+    def scores(self, transients: Floats) -> Floats:
+        return transients @ self.components - self.mean @ self.components
+
+    @classmethod
+    def fit(cls, transients: Floats, segments: int) -> Self:
+        """Each fifth is measured by the others' components, which would flatter their own."""
+
+        def unlimited(rows: Floats) -> "Screen":
+            mean, components, _ = principal_components(rows, segments)
+            return cls(mean, components, np.linalg.pinv(components), np.empty(0))
+
+        whole, fold = unlimited(transients), np.arange(len(transients)) % 5
+        noise, misfit, distances = whole._measures(transients)
+        for test in (fold == number for number in range(5 * (len(transients) < 5000))):
+            noise[test], misfit[test], _ = unlimited(transients[~test])._measures(transients[test])
+        # The largest of a few is no bound for the many to come.
+        margin = max(1, math.log(1 / _FALSE_ALARMS) / math.log(len(transients)))
+        limits = margin * np.quantile(np.column_stack([misfit, distances]), 1 - _FALSE_ALARMS, 0)
+        return cls(
+            whole.mean, whole.components, whole.patterns, np.append(np.median(noise), limits)
+        )
+
+    def _measures(self, transients: Floats) -> tuple[Floats, Floats, Floats]:
+        centred = transients - self.mean
+        scores = centred @ self.components
+        noise, misfit = roughness(centred - scores @ self.patterns)
+        return noise, misfit, np.cumsum(scores[:, :_LEADING] ** 2, axis=1)
+
+
+def roughness(residuals: Floats) -> tuple[Floats, Floats]:
+    """The noise, and how far the rest is from white noise of that size, which gives about 1."""
+    steps = residuals[:, 1:] - residuals[:, :-1]
+    power = np.einsum("ij,ij->i", steps, steps) / (2 * steps.shape[1]) + 1e-300
+    size = min(_BLOCK, max(1, residuals.shape[1] // 8))
+    sums = residuals[:, : residuals.shape[1] // size * size].reshape(len(power), -1, size).sum(2)
+    slow = np.einsum("ij,ij->i", sums, sums) / (size * sums.shape[1])
+    spike = np.abs(residuals).max(axis=1) ** 2 / (2.5 * math.log(residuals.shape[1]))
+    return np.sqrt(power), np.maximum(slow, spike) / power
