@@ -43,13 +43,16 @@ def sbi_posterior(data, components):
     def tensor(values):
         return torch.as_tensor(values, dtype=torch.float32)
 
-    with contextlib.redirect_stdout(io.StringIO()), tempfile.TemporaryDirectory() as folder:
-        with contextlib.chdir(folder):
-            inference = NPE(show_progress_bars=False)
-            inference.append_simulations(
-                tensor((data.targets - mean) / scale), tensor(summary(data.transients))
-            ).train()
-            posterior = inference.build_posterior()
+    # It logs to the working folder.
+    with (
+        contextlib.redirect_stdout(io.StringIO()),
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.chdir(folder),
+    ):
+        inference = NPE(show_progress_bars=False)
+        targets, summaries = (data.targets - mean) / scale, summary(data.transients)
+        inference.append_simulations(tensor(targets), tensor(summaries)).train()
+        posterior = inference.build_posterior()
 
     def samples(transient):
         x = tensor(summary(transient[np.newaxis]))

@@ -128,6 +128,11 @@ def fit_line(
     return values, covariance * max(1, left @ left / max(1, len(data) - len(rows)))
 
 
+def median(values: Floats) -> float:
+    """The upper one of two, at a fifth of NumPy's cost for a short array."""
+    return float(np.partition(values, middle := len(values) // 2)[middle])
+
+
 def _inverse(normal: Floats, damping: float = 0.0) -> Floats:
     """A direction that the data does not fix gets a huge variance, and no error."""
     size = np.sqrt(np.diag(normal)) + 1e-150

@@ -92,9 +92,9 @@ class Resonance:
     def background(self, x: Floats) -> Complexes:
         """All but the resonance itself, at unit drive and without the delay."""
         values = self.values
-        found = _complex(values, BACKGROUND) + x * (
-            _complex(values, SLOPE) + x * _complex(values, BOW)
-        )
+        found = np.full(len(x), _complex(values, BACKGROUND))
+        if values[SLOPE:MODES].any():
+            found += x * (_complex(values, SLOPE) + x * _complex(values, BOW))
         for mode in self.modes:
             found = found + _complex(mode, 2) * _line(x, mode)
         return np.asarray(found)
@@ -149,14 +149,13 @@ class Resonance:
         else:
             w = self._motion_from_amplitude(points, linear, behind)
         is_exact = not (points.has_phase or self.values[[G1, A2, H]].any())
+        a1, g1, a2, h, g2, a3 = self.values[A1:DELAY].tolist()
         for _ in range(2):
             p = w.real**2 + w.imag**2
-            a1, a2, a3 = self.values[[A1, A2, A3]]
             bent, bending = linear - 1j * self._bend(p), -1j * (a1 + p * (2 * a2 + 3 * a3 * p))
             # The slopes against w and its conjugate.
             direct, crossed = bent + bending * p, bending * w * w
-            if self.values[[G1, G2, H]].any():
-                g1, g2, h = self.values[[G1, G2, H]]
+            if g1 or g2 or h:
                 direct -= points.drive * (-4j * g1 * w.imag + 6 * g2 * p * (w.conj() - w) - 1j * h)
                 crossed -= points.drive * (2 * w * (g1 + g2 * (3 * p - w * w)) + 0.5j * h)
             along, across = np.abs(direct), np.abs(crossed) + 1e-300
@@ -210,11 +209,11 @@ class Resonance:
         return -points.drive * (2 * p - w * w if index == G1 else p * (3 * p - 2 * w * w))
 
     def _bend(self, p: Floats) -> Floats:
-        a1, a2, a3 = self.values[[A1, A2, A3]]
-        return np.asarray(p * (a1 + p * (a2 + p * a3)))
+        a1, _, a2, _, _, a3 = self.values[A1:DELAY].tolist()
+        return np.asarray(p * (a1 + p * (a2 + p * a3) if a2 or a3 else a1))
 
     def _force(self, w: Complexes, p: Floats) -> Any:
-        g1, g2, h = self.values[[G1, G2, H]]
+        _, g1, _, h, g2, _ = self.values[A1:DELAY].tolist()
         if not (g1 or g2 or h):
             return 1.0
         square = w * w

@@ -12,7 +12,7 @@ import numpy as np
 from labctl.core.arrays import Flags, Floats
 
 from . import resonance as terms
-from .least_squares import WHITE, Solution, solve
+from .least_squares import WHITE, Solution, median, solve
 from .resonance import Points, Resonance
 from .sweep_starts import Start, mirrored, starts
 
@@ -60,7 +60,8 @@ def search(points: Points, electrodes: bool) -> Candidate | None:
     """With `electrodes`, their terms are kept even where they do not explain all that is left."""
     best: Candidate | None = None
     for batch in (islice(found := starts(points), 1), found):
-        ranked = sorted(batch, key=partial(_misfit_at, points))
+        if len(ranked := list(batch)) > 1:
+            ranked.sort(key=partial(_misfit_at, points))
         for candidate in filter(None, (_from_start(points, start) for start in ranked[:2])):
             candidate = _pruned(_extended(candidate, electrodes))
             best = candidate if best is None or _beats(candidate, best) else best
@@ -169,10 +170,13 @@ def _extensions(best: Candidate, electrodes: bool) -> Iterator[tuple[Floats, Seq
     # A peak that hardly bends has no large travel to explain.
     chains += [_ELECTRODES] * bool(electrodes or abs(values[terms.A1]) > SLIGHT_BEND)
     offers: list[tuple[float, Floats, tuple[int, ...]]] = []
-    for chain in chains:
-        if more := next((group for group in chain if group[0] not in solution.free), ()):
-            offers.append((solution.with_more(_slopes(best, values, more))[0], values, tuple(more)))
-    if len(best.curve.modes) < _MOST_MODES - 1:
+    unused = (next((g for g in chain if g[0] not in solution.free), ()) for chain in chains)
+    groups = list(filter(None, unused))
+    slopes = _slopes(best, values, [index for group in groups for index in group])
+    for more in groups:
+        offers.append((solution.with_more(slopes[: len(more)])[0], values, more))
+        slopes = slopes[len(more) :]
+    if len(best.curve.modes) < _MOST_MODES - 1 and _has_a_bump(best):
         offers.append(_another_mode(best))
 
     def precedence(offer: tuple[float, Floats, tuple[int, ...]]) -> tuple[bool, float]:
@@ -185,6 +189,16 @@ def _extensions(best: Candidate, electrodes: bool) -> Iterator[tuple[Floats, Seq
     for gain, start, added in offers:
         if solution.is_worth(gain, len(added)):
             yield start, added
+
+
+def _has_a_bump(best: Candidate) -> bool:
+    """Whether the residuals of any 1, 2, 4, ... neighbours add up to more than noise would."""
+    left, count = best.solution.residuals, len(best.points.x)
+    sums = left.view(complex) if best.points.has_phase else left
+    limit = 2 * (math.log(count) + 2) * best.solution.power / len(left)
+    while len(sums) > 1 and np.abs(sums).max() ** 2 < limit:
+        sums, limit = sums[:-1:2] + sums[1::2], 2 * limit
+    return len(sums) > 1 or not (best.is_white and best.kept.all())
 
 
 def _another_mode(best: Candidate) -> tuple[float, Floats, tuple[int, ...]]:
@@ -255,5 +269,5 @@ def _local_median(values: Floats) -> Floats:
     """Never below the overall median. A stretch that fits badly is a flaw, not an outlier."""
     from scipy.ndimage import median_filter
 
-    local: Floats = np.maximum(median_filter(values, 15, mode="mirror"), 1.3 * np.median(values))
+    local: Floats = np.maximum(median_filter(values, 15, mode="mirror"), 1.3 * median(values))
     return local

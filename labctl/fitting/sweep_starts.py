@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 
-from .least_squares import differences, solve
+from .least_squares import differences, median, solve
 from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points, Resonance
 
 _ROUNDS = 6
+# Points for a start, both near the peak and across the range.
+_ENOUGH = 250
 
 
 class Start(NamedTuple):
@@ -79,12 +81,12 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
     x, y, count = x[order], y[order], len(x) // 8 + 1
 
     def level(part: slice) -> Any:
-        return np.median(y[part].real) + 1j * np.median(y[part].imag), np.median(x[part])
+        return median(y[part].real) + 1j * median(y[part].imag), median(x[part])
 
     (left, x_left), (right, x_right) = level(slice(count)), level(slice(-count, None))
     height = np.abs(y - left - (right - left) * (x - x_left) / (x_right - x_left))
     # A single stray point is no bump.
-    height[1:-1] = np.median([height[:-2], height[1:-1], height[2:]], axis=0)
+    height[1:-1] = height[1:-1].clip(np.minimum(height[:-2], height[2:]), np.maximum(height[:-2], height[2:]))
     height[[0, -1]] = 0
     top = int(height.argmax())
     high = height > 0.5 * height[top]
@@ -104,7 +106,7 @@ def _reweighted(terms: NDArray[Any], target: NDArray[Any], weight: Floats) -> tu
 
 def _muted(weight: Floats, misfit: Floats) -> Floats:
     misfit = misfit * weight
-    return np.asarray(weight / np.hypot(1, misfit / (3 * np.median(misfit) + 1e-300)))
+    return np.asarray(weight / np.hypot(1, misfit / (3 * median(misfit) + 1e-300)))
 
 
 def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bool = True) -> Start:
@@ -112,7 +114,8 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
     x, drive = points.x, points.drive
     y = points.response * np.exp(1j * delay * x) / drive
     centre, half_width = _locate(x, y) if located else (0.0, 1e6)
-    x = x - centre
+    few = _every_so_often(np.ones(len(x), bool)) | _every_so_often(abs(x - centre) < 8 * half_width)
+    x, y, drive = x[few] - centre, y[few], drive[few]
     background, slope = 0j, 0j
     weight: Floats = drive / (np.abs(x) + half_width)
     for round in range(_ROUNDS):
@@ -130,6 +133,11 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
     values[A1] = bend.real * abs(peak) ** 2 / abs(pole.imag)
     values[[DELAY, SLOPE, SLOPE + 1]] = -delay if mirrored else delay, slope.real, slope.imag
     return Start(values, bool(mirrored))
+
+
+def _every_so_often(among: Flags) -> Flags:
+    count = np.cumsum(among)
+    return among & (count % (count[-1] // _ENOUGH + 1) == 0)
 
 
 def _bent_peak(points: Points) -> Start:
