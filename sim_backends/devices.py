@@ -21,6 +21,8 @@ from labctl.physics.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
 
 from .beam_readout import BeamReadout
 
+_MAINS = 50 * math.tau
+
 
 @dataclass
 class Surroundings:
@@ -67,12 +69,17 @@ class SimulatedBeam:
 class SimulatedAccelerometer:
     class Options(Declared):
         errors: BenchErrors = BenchErrors()
+        hum: Volts = Field(0, ge=0)
         open_share: Fraction = Field(0, ge=0, le=1)
         stuck_share: Fraction = Field(0, ge=0, le=1)
         noise: Volts | None = Field(None, ge=0)
         """By default, the set-up's `readout_noise`."""
         gas_factor: Number | None = Field(None, gt=0)
         """The lot's mean, where it is not the model's: leaky parts have more."""
+
+    _motion: AccelerometerMotion
+    _is_connected: bool
+    _mains: float
 
     def __init__(self, setup: AccelerometerSetup, options: Options) -> None:
         self.noise = setup.readout_noise if options.noise is None else options.noise
@@ -88,7 +95,9 @@ class SimulatedAccelerometer:
         farads = self._motion.advance(volts * (1 + errors.drive), rate, acceleration)
         readout = self._volts_per_farad * farads * self._is_connected
         steps, self._last = np.diff(readout, prepend=self._last), readout[-1]
-        return readout - errors.delay * rate * steps + errors.offset
+        phases = self._mains + _MAINS / rate * np.arange(len(readout) + 1)
+        self._mains, hum = phases[-1], math.sqrt(2) * self._options.hum * np.sin(phases[:-1])
+        return np.asarray(readout - errors.delay * rate * steps + errors.offset + hum)
 
     def memory(self, around: Surroundings) -> float:
         return self._memory
@@ -97,7 +106,7 @@ class SimulatedAccelerometer:
         part = self._lot.draw(1, rng)
         if not part.can_exist():
             raise InstrumentError("the accelerometer's model gave a part that cannot exist")
-        fault = rng.random()
+        fault, self._mains = rng.random(), rng.uniform(0, math.tau)
         self._is_connected = index != SHORT and fault >= self._options.open_share
         self._motion = AccelerometerMotion(part, stuck=1 - fault <= self._options.stuck_share)
         slowest = max(part.drag / part.stiffness, 2 * part.mass / part.drag)[0]

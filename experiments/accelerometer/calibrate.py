@@ -34,17 +34,19 @@ from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import SHORT
 from labctl.physics import TARGET_UNITS, Tolerances
 from labctl.readers import Table, read_table
-from labctl.uq.bench_fit import fit_bench
+from labctl.uq.bench_fit import REACH, fit_bench
+from labctl.uq.extractor import WORST_MISFIT
 
-from .part_tables import column_for, identifiers, numbers
+from .part_tables import column_for, identifiers, naming_column, numbers
 from .release import Release
 
 _NAMES = tuple(Tolerances.model_fields)
-_SHORTED_SAMPLES = 25_000
+# In segments.
+_SETTLING, _SHORTED = 30, 250
 _USUAL_PARTS, _MOST_PARTS = 10, 50
 # In stated tolerances, so that a bench outside them is still measured as it is.
 _PRIOR = 4.0
-_WORST_MISFIT, _WORST_SURPRISE = 2.3, 4.5
+_WORST_SURPRISE = 4.5
 
 
 class ReadoutCalibration(Result):
@@ -59,6 +61,7 @@ class ReadoutCalibration(Result):
     delay: Seconds
     delay_error: Seconds
     noise: Volts
+    hum: Volts
     gain_tolerance: Fraction
     offset_tolerance: Volts
     drive_tolerance: Fraction
@@ -97,7 +100,8 @@ class CalibrateReadout(Experiment):
     """The share of each stated tolerance that stays, for drift after the calibration."""
 
     def plan(self) -> Iterator[Step]:
-        silence = Levels(np.zeros((2, 1)), _SHORTED_SAMPLES / self.setup.sample_rate)
+        test = self._release.test
+        silence = Levels(np.zeros((2, 1)), (_SETTLING + _SHORTED) * test.samples / test.rate)
         yield Together(LoadPart(SHORT), Play(silence))
         yield from self._release.steps(self._count)
 
@@ -106,8 +110,11 @@ class CalibrateReadout(Experiment):
         setup, release = self.setup_as(AccelerometerSetup), self._release
         listed, errors = self._listed()
         units = iter(recording)
-        short = next(units).signal.values[_SHORTED_SAMPLES // 10 :].astype(float)
-        offset, noise = short.mean(), short.std()
+        short = (
+            next(units).signal.values.reshape(-1, release.test.samples)[_SETTLING:].astype(float)
+        )
+        offset, noise = short.mean(), np.sqrt(short.var(axis=1, ddof=1).mean())
+        hum = np.sqrt(max(0, short.mean(axis=1).var(ddof=1) - noise**2 / release.test.samples))
         if not 0.01 < noise / setup.readout_noise < 100:
             raise LabctlError(f"the shorted input has {noise:.2g} V of noise: check the wiring")
         tested = [self._reference(unit, listed) for unit in units]
@@ -119,9 +126,17 @@ class CalibrateReadout(Experiment):
         # The means of stretches, since hum and drift do not average away as white noise does.
         spreads[1] = short.reshape(10, -1).mean(axis=1).std(ddof=1) / 3 / setup.readout_gain
         centre = release.known_errors + np.array([0, offset / setup.readout_gain, 0, 0])
-        model = replace(release.model(), noise=noise / setup.readout_gain, errors=tuple(centre))
+        model = replace(
+            release.model(),
+            noise=noise / setup.readout_gain,
+            hum=hum / setup.readout_gain,
+            errors=tuple(centre),
+        )
         fit = fit_bench(model, spreads, transients, known, errors)
-        if fit.misfits[worst := fit.misfits.argmax()] > _WORST_MISFIT:
+        if (far := np.abs(fit.errors - centre) > 0.8 * REACH * spreads).any():
+            name = _NAMES[far.argmax()]
+            raise LabctlError(f"the {name} is too far off to calibrate: correct it in the set-up")
+        if fit.misfits[worst := fit.misfits.argmax()] > WORST_MISFIT:
             raise LabctlError(f"the set-up's model does not explain reference part {worst + 1}")
         if np.abs(fit.surprises).max() > _WORST_SURPRISE:
             part, target = divmod(int(np.abs(fit.surprises).argmax()), len(TARGET_UNITS))
@@ -147,7 +162,9 @@ class CalibrateReadout(Experiment):
                     "be wrong."
                 )
             fields |= {name: value, f"{name}_error": deviation, f"{name}_tolerance": tolerance}
-        yield ReadoutCalibration(**fields, noise=noise, warnings=told, surprises=fit.surprises)
+        yield ReadoutCalibration(
+            **fields, noise=noise, hum=hum, warnings=told, surprises=fit.surprises
+        )
 
     def _reference(self, unit: RecordedUnit, listed: Floats | None) -> tuple[Floats, Floats]:
         assert unit.part is not None
@@ -155,11 +172,9 @@ class CalibrateReadout(Experiment):
             raise LabctlError(f"reference part {unit.number} clipped the input")
         known = np.array([unit.part.reference.get(name, np.nan) for name in TARGET_UNITS])
         if listed is not None and self._table:
-            names, given = (
-                identifiers(self._table.columns, len(listed)).tolist(),
-                unit.part.identifier,
-            )
-            if given and column_for("part", self._table.columns) and given not in names:
+            names = identifiers(self._table.columns, len(listed)).tolist()
+            given = unit.part.identifier
+            if given and naming_column(self._table.columns) and given not in names:
                 raise LabctlError(f"the table of references has no part {given}")
             known = listed[names.index(given) if given in names else unit.number - 1]
         if np.isnan(known).all():

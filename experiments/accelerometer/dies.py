@@ -13,7 +13,7 @@ from labctl import InputError
 from labctl.core.arrays import Floats
 from labctl.readers import Column, Table, read_table
 
-from .part_tables import column_for, identifiers, numbered, numbers
+from .part_tables import column_for, identifiers, naming_column, numbered, numbers
 
 _LARGEST_LIST = 10_000_000
 
@@ -45,7 +45,7 @@ class Dies:
     def read(cls, path: Path) -> Self:
         table = _read_lot(path)
         dies = cls.in_columns(table.columns, table.rows)
-        has_names = dies.names != numbered(table.rows).tolist() or column_for("part", table.columns)
+        has_names = naming_column(table.columns) is not None
         if np.isnan(dies.places[0]).all() != np.isnan(dies.places[1]).all() or not (
             has_names or np.isfinite(dies.places).any()
         ):
@@ -77,5 +77,7 @@ def _read_lot(path: Path) -> Table:
                 r"[,;\t\0 ]", "".join(names[1:])
             ):
                 has_heading = column_for("part", [Column(names[0], "", np.empty(0))]) is not None
+                has_digits = [bool(re.search(r"\d", name)) for name in names]
+                has_heading |= has_digits.count(False) == 1 < len(names) and not has_digits[0]
                 return Table([Column("part", "", np.array(names[has_heading:]))])
     return read_table(path)

@@ -55,7 +55,7 @@ class Extract(OnTransients):
         if self.needs_setup():
             saved = Saved.for_setup(Release(self.setup_as(AccelerometerSetup)), recording.say)
             told = ["No extractor was given, so the parts are taken to be of the set-up's model."]
-        data = self.read(self.file, saved.protocol.samples if saved else None)
+        data = self.read(self.file, saved.protocol if saved else None)
         if saved is None:
             assert data.release is not None
             saved = Saved.for_setup(data.release, recording.say)
@@ -70,6 +70,8 @@ class Extract(OnTransients):
         ]
         found = saved.extractor(data.values, data.clipped, recording.say)
         yield lot.add(data.values, found, np.array(dies.names), dies.places, np.transpose(known))
+        if len(set(dies.names)) < count:
+            lot.warnings.append("Some parts share an identifier.")
         if (found.verdict == "rejected").all():
             lot.warnings.append("Are the samples in the unit of training, which for a model is fF?")
         lists: dict[str, Any] = {

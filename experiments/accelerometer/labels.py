@@ -10,7 +10,7 @@ from labctl.physics import TARGET_UNITS
 from labctl.readers import Column, Table
 
 from .lot import SUFFIXES, PartHeading
-from .part_tables import column_for, numbers, plain
+from .part_tables import column_for, naming_column, numbers, plain
 
 _MOST_TARGETS = 64
 _SI_UNITS = ("m", "Hz", "kg", "s", "V", "F", "Pa", "N/m", "N*s/m")
@@ -20,7 +20,7 @@ def choose_labels(
     columns: list[Column], wanted: list[str]
 ) -> tuple[dict[str, str], Floats, list[str]]:
     """The targets with their units, their values, and what was left out."""
-    heading = [column_for(role, columns) for role in ("part", "x", "y")]
+    heading = [naming_column(columns), *(column_for(role, columns) for role in ("part", "x", "y"))]
     chosen = [_named(columns, name) for name in wanted] or [
         each for each in columns if each.is_numeric and each not in heading and not each.is_counter
     ]
@@ -57,8 +57,13 @@ def _named(columns: list[Column], name: str) -> Column:
 
 def _unit_for(column: Column) -> str:
     """The SI unit, where there is one for the column's."""
+    name, size = plain(column.name), np.nanmax(np.abs(column.values))
     if not column.unit:
-        return TARGET_UNITS.get(plain(column.name), "")
+        # Only a size that no other unit gives shows that the numbers are SI already.
+        unit = TARGET_UNITS.get(name, "")
+        return unit if (size > 300 if unit == "Hz" else size < 1e-3) else ""
+    if column.unit in ("g", "mg") and "mass" not in name:
+        return "m/s^2"
     for unit in _SI_UNITS:
         with suppress(InputError):
             numbers(column, 0, unit)

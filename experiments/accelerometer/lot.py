@@ -14,10 +14,11 @@ from labctl import Axis, Fraction, Line, Plot, Points, Result, Row, Rows, Tiles,
 from labctl.core.arrays import Flags, Floats
 from labctl.core.units import format_estimate
 from labctl.uq import VERDICTS, Extraction
+from labctl.uq.extractor import UNEXPLAINED
 from labctl.uq.metrics import coverage, nrmse
 
 from .saved import Saved
-from .specification import DECISIONS, decide
+from .specification import DECISIONS, check_scale, decide
 
 SUFFIXES = ("", "_low", "_high", "_reference")
 _LEAST_COVERAGE = 0.93
@@ -52,6 +53,7 @@ class Lot:
     """Room for `count` parts, which are added in order."""
 
     def __init__(self, saved: Saved, limits: Floats, count: int, warnings: list[str]) -> None:
+        check_scale(limits, saved.targets, saved.extractor.linear)
         self.saved, self.limits, self.warnings = saved, limits, warnings
         self.values = np.full((len(SUFFIXES), count, len(saved.targets)), np.nan)
         self.places = np.full((2, count), np.nan)
@@ -96,6 +98,11 @@ class Lot:
             }
             fields["lot_yield"] = counts["pass"] / counts["parts"]
         told = [f"{count} rejected: {reason}." for reason, count in self._reasons.items()]
+        if self._reasons[UNEXPLAINED] > 5 + 0.2 * counts["parts"]:
+            told.append(
+                "So many unexplained parts point to the bench or the model, and the other "
+                "estimates may be wrong too. Look for hum, and calibrate."
+            )
         return fields | {"lot": self, "warnings": [*self.warnings, *told]}
 
     def final(self) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from labctl.core.units import parse_quantity
 from labctl.readers import Column
 
 _HEADINGS = {
-    "part": r"(part|die|device|dut|chip|serial|sample)?_?(id|identifier|name|no|nr|number)?|sn",
+    "part": r"(part|die|device|dut|chip|serial|sample|unit)?_?(id|identifier|name|no|nr|number)?"
+    r"|sn|(bar_?)?code",
     "x": r"(die_?)?(x|col|column)(_?(coord|pos|position))?",
     "y": r"(die_?)?(y|row)(_?(coord|pos|position))?",
 }
@@ -25,27 +26,43 @@ def plain(name: str) -> str:
 
 
 def column_for(role: str, columns: Iterable[Column]) -> Column | None:
-    pattern = _HEADINGS.get(role) or re.escape(role)
-    return next(
-        (each for each in columns if each.name and re.fullmatch(pattern, plain(each.name))), None
-    )
+    return next((column for column in columns if _has_role(column, role)), None)
 
 
-def numbered(count: int, first: int = 0) -> NDArray[np.str_]:
+def _has_role(column: Column, role: str) -> bool:
+    name = plain(column.name)
+    return bool(name and re.fullmatch(_HEADINGS.get(role) or re.escape(role), name))
+
+
+def numbered(count: int) -> NDArray[np.str_]:
     """For parts that have no identifier."""
-    return np.array([f"P{n + 1:04}" for n in range(first, first + count)])
+    return np.array([f"P{n + 1:04}" for n in range(count)])
+
+
+def naming_column(columns: Iterable[Column]) -> Column | None:
+    """Of those that could name the parts, the one that tells most of them apart."""
+
+    def merit(column: Column) -> tuple[int, bool]:
+        return len(set(_as_text(column).tolist()) - {""}), _has_role(column, "part")
+
+    possible = [each for each in columns if _has_role(each, "part") or not each.is_numeric]
+    best = max(possible, key=merit, default=None)
+    return best if best and merit(best)[0] else None
 
 
 def identifiers(columns: Sequence[Column], count: int) -> NDArray[np.str_]:
-    texts = (each for each in columns if not each.is_numeric)
-    if (column := column_for("part", columns) or next(texts, None)) is None:
+    if (column := naming_column(columns)) is None:
         return numbered(count)
-    names = column.values
-    if column.is_numeric:
-        names = np.array(["" if np.isnan(n) else f"{n:.17g}" for n in names.tolist()])
-    if np.char.encode(names.astype(str)).itemsize > TEXT_BYTES:
+    names = _as_text(column)
+    if np.char.encode(names).itemsize > TEXT_BYTES:
         raise InputError(f"an identifier in {column.name} is longer than {TEXT_BYTES} bytes")
     return np.where(names == "", numbered(count), names).astype(str)
+
+
+def _as_text(column: Column) -> NDArray[np.str_]:
+    if not column.is_numeric:
+        return column.values.astype(str)
+    return np.array(["" if np.isnan(n) else f"{n:.15g}" for n in column.values.tolist()], str)
 
 
 def numbers(column: Column | None, count: int, unit: str | None = None) -> Floats:

@@ -59,6 +59,7 @@ class Release:
             readout.noise / self.setup.readout_gain,
             tuple(errors.tolist()),
             tuple(self.in_model_units(readout.tolerances).tolist()),
+            readout.hum / self.setup.readout_gain,
         )
 
     @property

@@ -110,10 +110,14 @@ class Saved:
             return told
         if release:
             bench = release.model()
+            own, theirs = (each.design.constants() for each in (model, bench))
+            if other := [name for name in own if own[name] != theirs[name]]:
+                reason = f"it was trained for a device with another {', '.join(other)}"
+                raise InputError(fields={"extractor": reason})
             beyond = np.abs(np.subtract(bench.errors, model.errors)) + bench.tolerances
             outside = np.flatnonzero(beyond > 1.001 * np.array(model.tolerances) + 1e-12)
-            if len(outside):
-                names = ", ".join(np.array(list(Tolerances.model_fields))[outside])
+            lacking = [*np.array(list(Tolerances.model_fields))[outside]]
+            if names := ", ".join(lacking + ["hum"] * (bench.hum > 1.001 * model.hum)):
                 reason = (
                     f"it does not cover this set-up's errors in {names}: train one on this bench"
                 )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from labctl import InputError
 from labctl.core.arrays import Floats
-from labctl.core.units import parse_quantity
+from labctl.core.units import format_estimate, parse_quantity
 
 from .part_tables import plain
 
@@ -47,6 +47,22 @@ def _span(name: str, ends: list[str], unit: str) -> tuple[float, float]:
     if not low < high:
         raise ValueError(f"the limits of {name} must rise")
     return low, high
+
+
+def check_scale(limits: Floats, targets: Mapping[str, str], linear: Floats) -> None:
+    """Refuses a limit in the wrong unit. `linear` is an extractor's, which knows the lot."""
+    spreads = np.linalg.norm(linear[1:], axis=0)
+    for (name, unit), ends, mean, spread in zip(
+        targets.items(), limits.T, linear[0], spreads, strict=True
+    ):
+        sizes = np.abs(ends[np.isfinite(ends) & (ends != 0)])
+        if (sizes > 200 * (abs(mean) + spread)).any() or (
+            sizes < (abs(mean) - 3 * spread) / 200
+        ).any():
+            lot = format_estimate(mean, spread or abs(mean), unit)
+            raise InputError(
+                fields={"limits": f"the parts' {name} is {lot}: check the unit of its limits"}
+            )
 
 
 def decide(low: Floats, high: Floats, limits: Floats) -> NDArray[np.str_]:

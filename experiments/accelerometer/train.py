@@ -1,6 +1,6 @@
 """Trains an extractor on the device model or on labelled transients. Its run is the extractor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Self
@@ -10,19 +10,23 @@ from pydantic import Field, model_validator
 
 from labctl import Advanced, InputError, Recording, Result, Row, Rows
 from labctl.bench import AccelerometerSetup
+from labctl.core.arrays import Flags
 from labctl.physics import TARGET_UNITS, ReleaseTest
 from labctl.readers import read_table
 from labctl.uq import Labelled, Method, Options, Trained, train, train_on_model
+from labctl.uq.suspects import still_parts, wild_parts
 from labctl.uq.training import Tune
 from labctl.uq.tuning import search
 
 from .held_out import HeldOutReport, Score
 from .labels import choose_labels
+from .part_tables import identifiers
 from .release import Release
 from .saved import MODEL_PARTS, Array, Protocol, Saved, Value
 from .transients import OnTransients
 
 _FEWEST_PARTS, _FEWEST_FOR_NETWORK = 30, 80
+_OF_A_NETWORK = {"search", "steps", "width", "learning_rate", "dropout", "kl_weight", "passes"}
 
 
 class Attempt(Row):
@@ -75,8 +79,11 @@ class TrainExtractor(OnTransients):
         of_a_file = ("labels", "targets", "segments", "rate", "part", "decimal")
         if not self.file and (given := [name for name in of_a_file if getattr(self, name)]):
             raise ValueError(f"{given[0]} goes with a file")
-        if self.search and self.method == "polynomial":
-            raise ValueError("search is for the networks: the polynomial chooses its own penalty")
+        changed = self.model_dump(include=_OF_A_NETWORK, exclude_defaults=True)
+        if self.method == "polynomial" and changed:
+            raise ValueError(f"{next(iter(changed))} is for the networks: choose one as method")
+        if (self.parts or MODEL_PARTS) < self._fewest:
+            raise ValueError(f"a network takes {_FEWEST_FOR_NETWORK} parts or more")
         return self
 
     def needs_setup(self) -> bool:
@@ -127,27 +134,39 @@ class TrainExtractor(OnTransients):
         table = read_table(self.labels, None, self.decimal) if self.labels else None
         data = self.read(path, None, table, wanted)
         targets, labels, told = choose_labels(data.others, wanted)
-        usable = np.isfinite(data.values).all(axis=1) & np.isfinite(labels).all(axis=1)
-        usable &= ~np.asarray(data.clipped)
-        if lost := np.sum(~usable):
-            told.append(f"{lost} parts have empty cells or clipped, and were left out.")
-        rows = np.flatnonzero(usable)[: self.parts]
-        fewest = self.parts or (
-            _FEWEST_PARTS if self.method == "polynomial" else _FEWEST_FOR_NETWORK
-        )
-        if len(rows) < fewest:
-            raise InputError(
-                f"{path.name} has {len(rows)} whole parts, and this takes {fewest} or more"
-            )
         samples, test = data.protocol.samples, ReleaseTest()
         usual = len(test.segments) if samples == len(test.segments) * test.samples else 1
         if samples % (segments := self.segments or usual) or samples < 4 * segments:
             raise InputError(fields={"segments": f"{samples} samples do not split into {segments}"})
-        chosen = Labelled(data.values[rows], labels[rows])
-        trained = train(chosen, replace(options, segments=segments), recording.say, tune)
+        parts, names = Labelled(data.values, labels), identifiers(data.others, len(labels))
+        is_whole = np.isfinite(data.values).all(axis=1) & np.isfinite(labels).all(axis=1)
+        flaws: dict[str, Callable[[], Flags]] = {
+            "with empty cells, or clipped": lambda: np.asarray(~is_whole | data.clipped),
+            "that do not move": lambda: still_parts(parts, segments),
+            "whose labels are far from what their transients say": lambda: wild_parts(
+                parts, segments, recording.say
+            ),
+        }
+        for flaw, find in flaws.items():
+            if (flawed := find()).any():
+                told.append(
+                    f"Left out {flawed.sum()} parts {flaw}: {', '.join(names[flawed][:8])}."
+                )
+                parts, names = parts.rows(~flawed), names[~flawed]
+            if len(names) < (fewest := self.parts or self._fewest):
+                raise InputError(
+                    f"{path.name} has {len(names)} whole parts, and this takes {fewest} or more"
+                )
+        trained = train(
+            parts.rows(slice(self.parts)), replace(options, segments=segments), recording.say, tune
+        )
         is_simulated = any("is simulated" in note for note in data.notes)
         return (
             Saved(trained.extractor, targets, data.protocol, is_simulated),
             trained,
             data.notes + told,
         )
+
+    @property
+    def _fewest(self) -> int:
+        return _FEWEST_PARTS if self.method == "polynomial" else _FEWEST_FOR_NETWORK

@@ -29,5 +29,6 @@ def with_calibration(table: dict[str, Any], folder: Path, within: str) -> dict[s
         "errors": {name: run.results[name] for name in Tolerances.model_fields},
         "tolerances": {name: run.results[f"{name}_tolerance"] for name in Tolerances.model_fields},
         "noise": run.results["noise"],
+        "hum": run.results["hum"],
     }
     return table | {"calibration": found}

@@ -171,6 +171,7 @@ class Calibration(Declared):
     errors: BenchErrors
     tolerances: Tolerances
     noise: Volts = Field(gt=0)
+    hum: Volts = Field(ge=0)
 
 
 class AccelerometerSetup(Setup):
@@ -181,6 +182,8 @@ class AccelerometerSetup(Setup):
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)
     """Root mean square of one sample. The extractor's intervals rest on it."""
+    readout_hum: Volts = Field(0.001, ge=0)
+    """Root mean square of the noise that is slower than a segment, as mains hum is."""
     tolerances: Tolerances = Tolerances()
     calibration: Calibration | None = None
     """A bench file names its run."""
@@ -190,7 +193,10 @@ class AccelerometerSetup(Setup):
     def readout(self) -> Calibration:
         """As well as it is known."""
         return self.calibration or Calibration(
-            errors=BenchErrors(), tolerances=self.tolerances, noise=self.readout_noise
+            errors=BenchErrors(),
+            tolerances=self.tolerances,
+            noise=self.readout_noise,
+            hum=self.readout_hum,
         )
 
 

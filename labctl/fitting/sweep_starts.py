@@ -86,7 +86,9 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
     (left, x_left), (right, x_right) = level(slice(count)), level(slice(-count, None))
     height = np.abs(y - left - (right - left) * (x - x_left) / (x_right - x_left))
     # A single stray point is no bump.
-    height[1:-1] = height[1:-1].clip(np.minimum(height[:-2], height[2:]), np.maximum(height[:-2], height[2:]))
+    height[1:-1] = height[1:-1].clip(
+        np.minimum(height[:-2], height[2:]), np.maximum(height[:-2], height[2:])
+    )
     height[[0, -1]] = 0
     top = int(height.argmax())
     high = height > 0.5 * height[top]
@@ -137,7 +139,7 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
 
 def _every_so_often(among: Flags) -> Flags:
     count = np.cumsum(among)
-    return among & (count % (count[-1] // _ENOUGH + 1) == 0)
+    return np.asarray(among & (count % (count[-1] // _ENOUGH + 1) == 0))
 
 
 def _bent_peak(points: Points) -> Start:

@@ -30,6 +30,7 @@ TARGET_UNITS = {
     "thickness": "m",
     "edge_loss": "m",
 }
+_VARIABLES = ("thickness", "edge_loss", "offset", "gas_factor")
 
 
 class Accelerometer(Declared):
@@ -77,12 +78,15 @@ class Accelerometer(Declared):
 
     @property
     def means(self) -> Floats:
-        return np.array([self.thickness, self.edge_loss, self.offset, self.gas_factor])
+        return np.array([getattr(self, name) for name in _VARIABLES])
 
     @property
     def spreads(self) -> Floats:
-        names = ("thickness", "edge_loss", "offset", "gas_factor")
-        return np.array([getattr(self, f"{name}_spread") for name in names])
+        return np.array([getattr(self, f"{name}_spread") for name in _VARIABLES])
+
+    def constants(self) -> dict[str, float]:
+        """What all lots of this design share."""
+        return {name: value for name, value in self if not name.startswith(_VARIABLES)}
 
 
 @dataclass(frozen=True)

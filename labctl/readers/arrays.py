@@ -23,6 +23,8 @@ _RATES, _STEPS = ("fs", "rate", "sample_rate", "samplerate"), ("dt", "tinterval"
 def read_numpy(path: Path, part: str | None) -> Table:
     loaded = np.load(path, allow_pickle=False, mmap_mode="r")
     if isinstance(loaded, np.ndarray):
+        # Records of several channels, as for a network, become one row each.
+        loaded = loaded.reshape(len(loaded), -1) if loaded.ndim == 3 else loaded
         return _choose({"data": loaded}, part, "NumPy")
     with loaded:
         return _choose(dict(loaded), part, "NumPy")

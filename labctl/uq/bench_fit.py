@@ -11,6 +11,9 @@ from labctl.physics import Parts
 from .part_model import PartModel
 from .screen import roughness
 
+# In the bench's spreads.
+REACH = 5.0
+
 
 class BenchFit(NamedTuple):
     errors: Floats
@@ -38,13 +41,13 @@ def fit_bench(
         parts, bench = np.split(origin + units * scaled, [-4])
         variables = np.hstack([parts.reshape(count, 4), np.tile(bench, (count, 1))])
         targets = Parts(model.design, *variables.T[:4]).targets()
-        left = (transients - model.transients(variables)) / model.noise
+        left = model.whitened(transients - model.transients(variables)) / model.noise
         return left, np.where(known, (references - targets) / errors, 0)
 
     def residuals(scaled: Floats) -> Floats:
         return np.concatenate([*map(np.ravel, misses(scaled)), scaled[:-4] / 10, scaled[-4:]])
 
-    bounds = np.append(np.full(4 * count, 10.0), np.full(4, 5.0))
+    bounds = np.append(np.full(4 * count, 10.0), np.full(4, REACH))
     with threadpool_limits(1):
         found = least_squares(
             residuals, np.zeros(len(units)), bounds=(-bounds, bounds), max_nfev=30
@@ -53,4 +56,4 @@ def fit_bench(
     variances = np.diag(np.linalg.inv(slopes.T @ slopes))[-4:]
     left, surprises = misses(found.x)
     bench = (origin + units * found.x)[-4:]
-    return BenchFit(bench, spreads * np.sqrt(variances), roughness(left)[1], surprises)
+    return BenchFit(bench, spreads * np.sqrt(variances), roughness(left, 1)[1], surprises)

@@ -8,22 +8,23 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.core.arrays import Flags, Floats
+from labctl.core.arrays import Flags, Floats, Integers
 from labctl.physics.accelerometer import Accelerometer, ReleaseTest
 
 from .methods import Options, Poll, Predictor, restore
 from .metrics import Z95
 from .part_model import PartModel
-from .screen import Screen, roughness
+from .screen import Look, Screen, roughness
 
 VERDICTS = ("trusted", "refitted", "rejected")
+UNEXPLAINED = "not explained by the model"
 REASONS = np.array(
     [
         "",
         "unlike the parts of training",
         "noisier than in training",
         "too uncertain",
-        "not explained by the model",
+        UNEXPLAINED,
         "clipped",
         "values are missing",
         "no motion: an open contact or a stuck mass",
@@ -34,9 +35,11 @@ _UNLIKE, _NOISIER, _UNCERTAIN, _UNEXPLAINED, _CLIPPED, _MISSING, _STILL, _TOO_NO
 _TRUSTED, _REFITTED, _REJECTED = range(3)
 # Beside the noise of training.
 _NOISY, _NOISIEST = 1.2, 10.0
-_WORST_MISFIT = 2.3
+WORST_MISFIT = 2.3
+_LEAST_MOTION = 0.01
 # In the lot's spreads: a refit must not lean on the lot, of which its part is not typical.
-_LOOSE, _FARTHEST = 10.0, 40.0
+# A leak may change the gas by any factor.
+_LOOSE, _FARTHEST = np.array([10.0, 10.0, 10.0, 100.0]), 40.0
 _BATCH = 2048
 
 
@@ -72,7 +75,7 @@ class Extractor:
             poll()
             batch = np.ascontiguousarray(transients[rows := slice(start, start + _BATCH)])
             with np.errstate(all="ignore"):
-                batches.append(self._judged(batch, clipped[rows] | _is_clipped(batch)))
+                batches.append(self._judged(batch, clipped[rows]))
         joined = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
         estimate, deviation, verdict, reason = joined
         estimate[verdict == _REJECTED], reach = np.nan, Z95 * deviation
@@ -110,9 +113,8 @@ class Extractor:
         options, model = Options(**described["options"]), described["model"]
         if model:
             design, test = Accelerometer.parse(model["design"]), ReleaseTest(**model["test"])
-            model = PartModel(
-                design, test, model["noise"], *map(tuple, (model["errors"], model["tolerances"]))
-            )
+            errors, tolerances = tuple(model["errors"]), tuple(model["tolerances"])
+            model = PartModel(design, test, model["noise"], errors, tolerances, model["hum"])
         predictor, screen = restore(of("predictor"), options), Screen(**of("screen"))
         return cls(
             options,
@@ -124,7 +126,10 @@ class Extractor:
             model,
         )
 
-    def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
+    def screened(
+        self, transients: Floats, clipped: Flags | bool = False
+    ) -> tuple[Floats, Floats, Integers, Look]:
+        """`predict`, with the place in REASONS of why each part is not to be trusted, or 0."""
         look = self.screen(transients)
         missing = ~np.isfinite(look.noise)
         estimate, deviation = self.predict(
@@ -135,15 +140,17 @@ class Extractor:
         reason[look.distance > 1] = _UNLIKE
         reason[look.noise > _NOISY] = _NOISIER
         reason[look.misfit > 1] = _UNEXPLAINED
-        verdict = np.where(reason | clipped | missing, _REJECTED, _TRUSTED)
+        reason[clipped | _is_clipped(transients, look, self.screen.typical[0])] = _CLIPPED
+        reason[look.is_still | ((reason > 0) & (look.motion < _LEAST_MOTION))] = _STILL
+        reason[look.noise > _NOISIEST] = _TOO_NOISY
+        reason[missing] = _MISSING
+        return estimate, deviation, reason, look
+
+    def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
+        estimate, deviation, reason, look = self.screened(transients, clipped)
+        verdict = np.where(reason, _REJECTED, _TRUSTED)
         if not verdict.any():
             return estimate, deviation, verdict, reason
-        reason[look.noise > _NOISIEST] = _TOO_NOISY
-        reason[(verdict > 0) & (np.ptp(transients, axis=1) < 0.25 * np.ptp(self.screen.mean))] = (
-            _STILL
-        )
-        reason[clipped & (reason != _STILL)] = _CLIPPED
-        reason[missing] = _MISSING
         again = np.flatnonzero((reason > 0) & (reason <= _UNEXPLAINED))
         if self.model is None:
             # Noise alone leaves the estimate sound, and only widens its interval.
@@ -153,8 +160,8 @@ class Extractor:
         elif len(again):
             model = self.model
             fit = model.fit(transients[again], model.means, model.spreads(_LOOSE))
-            away = np.abs(fit.variables - model.means)[:, :4] / model.design.spreads
-            good = fit.converged & (roughness(fit.residuals)[1] < _WORST_MISFIT)
+            away = np.abs(fit.variables - model.means)[:, :3] / model.design.spreads[:3]
+            good = fit.converged & (roughness(fit.residuals, model.noise)[1] < WORST_MISFIT)
             good &= away.max(axis=1) < _FARTHEST
             estimate[again], deviation[again] = fit.estimate, fit.deviation
             verdict[again[good]], reason[again[~good]] = _REFITTED, _UNEXPLAINED
@@ -169,16 +176,13 @@ def from_array(array: Floats) -> Any:
     return json.loads(array.astype(np.uint8).tobytes())
 
 
-def _is_clipped(transients: Floats) -> Flags:
-    """Noise seldom repeats a transient's extreme, unless its values are rounded and all repeat."""
+def _is_clipped(transients: Floats, look: Look, noise: float) -> Flags:
+    """Noise seldom repeats a transient's extreme, unless its values are coarsely rounded."""
     top, bottom = transients.max(axis=1, keepdims=True), transients.min(axis=1, keepdims=True)
     ties = np.maximum((transients == top).sum(axis=1), (transients == bottom).sum(axis=1))
     clipped: Flags = ties > 2
     for row in np.flatnonzero(clipped):
-        values, counts = np.unique(transients[row], return_counts=True)
-        # Rounding repeats the values next to the extreme too.
-        clipped[row] = (
-            len(values) < 8
-            or max(counts[0] / counts[1:4].max(), counts[-1] / counts[-4:-1].max()) > 2.5
-        )
+        step = np.diff(np.unique(transients[row])).min(initial=np.inf)
+        if step > noise / 20:
+            clipped[row] = ties[row] > 5 and look.misfit[row] > 1
     return clipped

@@ -14,11 +14,9 @@ from labctl.physics.accelerometer import Accelerometer, Parts, ReleaseTest
 
 from .methods import Labelled
 
-GAIN, OFFSET, DRIVE, DELAY = range(4, 8)
-# A tolerance is a bound. As a standard deviation this share of it also covers two errors at theirs.
-TOLERANCE_AS_DEVIATION = 0.75
+_GAS, GAIN, OFFSET, DRIVE, DELAY = range(3, 8)
 _FEMTO = 1e-15
-_STEPS = 12
+_STEPS = 20
 # In the lot's own spreads.
 _NUDGE, _LONGEST_STEP = 1e-3, 6.0
 # Of the nominal part's: beyond it the equation is too stiff to be worth following.
@@ -44,14 +42,16 @@ class PartModel:
     errors: tuple[float, ...] = (0, 0, 0, 0)
     """The bench's gain, offset, drive and delay, as far as they are known."""
     tolerances: tuple[float, ...] = (0, 0, 0, 0)
+    """Bounds. Taken as standard deviations, they also cover a bench with all errors at theirs."""
+    hum: float = 0.0
+    """Noise so slow that it shifts each segment as a whole."""
 
     @property
     def means(self) -> Floats:
         return np.append(self.design.means, self.errors)
 
-    def spreads(self, widening: float = 1.0) -> Floats:
-        bench = TOLERANCE_AS_DEVIATION * np.array(self.tolerances)
-        return np.append(widening * self.design.spreads, bench)
+    def spreads(self, widening: Floats | float = 1.0) -> Floats:
+        return np.append(widening * self.design.spreads, self.tolerances)
 
     def draw(self, count: int, rng: np.random.Generator, widening: float = 1.0) -> Labelled:
         """Each part on a bench of its own."""
@@ -60,7 +60,19 @@ class PartModel:
             raise InputError("the spreads in the set-up's model give parts that cannot exist")
         transients = self.transients(variables)
         transients += self.noise * rng.standard_normal(transients.shape, np.float32)
+        if self.hum:
+            shifts = rng.normal(0, self.hum, (count, len(self.test.segments)))
+            transients += shifts.repeat(self.test.samples, axis=1)
         return Labelled(transients, parts.targets())
+
+    def whitened(self, transients: Floats) -> Floats:
+        """With each segment's mean shrunk, so that hum and noise together are white noise."""
+        if not self.hum:
+            return transients
+        segments = transients.reshape(-1, self.test.samples)
+        kept = (1 + self.test.samples * (self.hum / self.noise) ** 2) ** -0.5
+        shrunk = segments - (1 - kept) * segments.mean(axis=1, keepdims=True)
+        return np.asarray(shrunk).reshape(transients.shape)
 
     def transients(self, variables: Floats) -> Floats:
         from labctl.physics.accelerometer_motion import release_transients
@@ -78,6 +90,7 @@ class PartModel:
     def fit(self, transients: Floats, means: Floats, spreads: Floats) -> Fit:
         """By Gauss-Newton, with each part's own noise. `means` has one row, or one for each."""
         free, count = np.flatnonzero(spreads), len(transients)
+        transients = self.whitened(transients)
         units = np.where(np.arange(8) < 4, self.spreads(), spreads)[free]
         prior, centre = (units / spreads[free]) ** 2, np.broadcast_to(means, (count, 8))
         nudges = np.zeros((len(free) + 1, 8))
@@ -86,7 +99,7 @@ class PartModel:
         normals, busy = np.empty((count, len(free), len(free))), np.arange(count)
         for _ in range(_STEPS):
             nearby = (variables[busy, np.newaxis] + nudges).reshape(-1, 8)
-            model = self.transients(nearby).reshape(len(busy), len(nudges), -1)
+            model = self.whitened(self.transients(nearby)).reshape(len(busy), len(nudges), -1)
             left, slopes = transients[busy] - model[:, 0], (model[:, 1:] - model[:, :1]) / _NUDGE
             variance = np.mean(left**2, axis=1, keepdims=True).clip(self.noise**2)
             normal = slopes @ slopes.mT / variance[..., np.newaxis] + np.diag(prior)
@@ -95,9 +108,10 @@ class PartModel:
             step = np.linalg.solve(normal, pull[..., np.newaxis])[..., 0]
             normals[busy], residuals[busy] = normal, left - (step[:, np.newaxis] @ slopes)[:, 0]
             moved = variables[busy]
-            moved[:, free] += (
-                units * step / (np.abs(step).max(1, keepdims=True) / _LONGEST_STEP).clip(1)
-            )
+            longest = np.full(step.shape, _LONGEST_STEP)
+            # The gas changes by a factor, and so never passes zero.
+            longest[:, _GAS] = moved[:, _GAS] / units[_GAS] * np.where(step[:, _GAS] > 0, 1, 0.6)
+            moved[:, free] += units * step / (np.abs(step) / longest).max(1, keepdims=True).clip(1)
             sane = self._is_sane(moved)
             variables[busy[sane]] = moved[sane]
             normals[busy[~sane]] = np.nan

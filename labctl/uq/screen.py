@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 
 from .summary import principal_components
 
@@ -17,11 +17,14 @@ _LEADING = 6
 
 
 class Look(NamedTuple):
-    """Each as a share of its limit, but for the noise, which is one of that in training."""
+    """The first two are shares of their limits, and the noise is one of that in training."""
 
     distance: Floats
     misfit: Floats
     noise: Floats
+    motion: Floats
+    """The variance that is not noise, over that of a typical part."""
+    is_still: Flags
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,17 @@ class Screen:
     patterns: Floats
     """What each component looks like."""
     limits: Floats
-    """Of the noise, of the misfit, and of the distance along the first 1, 2, ... components."""
+    """Of the misfit, and of the distance along the first 1, 2, ... components."""
+    typical: Floats
+    """The noise, and the variance that is not noise."""
 
     def __call__(self, transients: Floats) -> Look:
-        noise, misfit, distances = self._measures(transients)
-        distance = (distances / self.limits[2:]).max(axis=1)
-        return Look(distance, misfit / self.limits[1], noise / self.limits[0])
+        (usual, motion), (noise, misfit, distances) = self.typical, self._measures(transients)
+        distance = (distances / self.limits[1:]).max(axis=1)
+        moved = transients.var(axis=1) - noise**2
+        # Where phases differ from part to part, a flat line is the most ordinary transient of all.
+        is_still = moved < np.minimum(np.maximum(noise, usual) ** 2, 0.1 * motion)
+        return Look(distance, misfit / self.limits[0], noise / usual, moved / motion, is_still)
 
     def scores(self, transients: Floats) -> Floats:
         return transients @ self.components - self.mean @ self.components
@@ -47,7 +55,7 @@ class Screen:
 
         def unlimited(rows: Floats) -> "Screen":
             mean, components, _ = principal_components(rows, segments)
-            return cls(mean, components, np.linalg.pinv(components), np.empty(0))
+            return cls(mean, components, np.linalg.pinv(components), np.empty(0), np.zeros(2))
 
         whole, fold = unlimited(transients), np.arange(len(transients)) % 5
         noise, misfit, distances = whole._measures(transients)
@@ -56,23 +64,25 @@ class Screen:
         # The largest of a few is no bound for the many to come.
         margin = max(1, math.log(1 / _FALSE_ALARMS) / math.log(len(transients)))
         limits = margin * np.quantile(np.column_stack([misfit, distances]), 1 - _FALSE_ALARMS, 0)
-        return cls(
-            whole.mean, whole.components, whole.patterns, np.append(np.median(noise), limits)
-        )
+        typical = np.median([noise, (transients.var(axis=1) - noise**2).clip(1e-300)], axis=1)
+        return cls(whole.mean, whole.components, whole.patterns, limits, typical)
 
     def _measures(self, transients: Floats) -> tuple[Floats, Floats, Floats]:
         centred = transients - self.mean
         scores = centred @ self.components
-        noise, misfit = roughness(centred - scores @ self.patterns)
+        noise, misfit = roughness(centred - scores @ self.patterns, self.typical[0])
         return noise, misfit, np.cumsum(scores[:, :_LEADING] ** 2, axis=1)
 
 
-def roughness(residuals: Floats) -> tuple[Floats, Floats]:
-    """The noise, and how far the rest is from white noise of that size, which gives about 1."""
+def roughness(residuals: Floats, least: float) -> tuple[Floats, Floats]:
+    """The noise, and how far the rest is from white noise of that size, which gives about 1.
+
+    Data with less noise than `least` is not held to a finer standard.
+    """
     steps = residuals[:, 1:] - residuals[:, :-1]
     power = np.einsum("ij,ij->i", steps, steps) / (2 * steps.shape[1]) + 1e-300
     size = min(_BLOCK, max(1, residuals.shape[1] // 8))
     sums = residuals[:, : residuals.shape[1] // size * size].reshape(len(power), -1, size).sum(2)
     slow = np.einsum("ij,ij->i", sums, sums) / (size * sums.shape[1])
     spike = np.abs(residuals).max(axis=1) ** 2 / (2.5 * math.log(residuals.shape[1]))
-    return np.sqrt(power), np.maximum(slow, spike) / power
+    return np.sqrt(power), np.maximum(slow, spike) / np.maximum(power, (0.9 * least) ** 2)

@@ -118,7 +118,7 @@ def test_demo(cli):
     ("module", "heavy"),
     [
         ("labctl.cli", {"numpy", "pydantic", "pint"}),
-        ("labctl_experiments.accelerometer_test", {"torch", "numba", "qtpy"}),
+        ("labctl_experiments.accelerometer.lot_test", {"torch", "numba", "qtpy"}),
         ("labctl.engine.worker.server, labctl_sim.daq", {"torch", "qtpy", "PySide6"}),
     ],
 )

@@ -105,6 +105,20 @@ def test_leaky_parts_are_refitted(extractor, gas_factor):
     assert covered(found, truth).min() > 0.93
 
 
+@pytest.mark.parametrize(("gas_factor", "noise"), [(0.1, 0.1), (5, 0.1), (1, 1e-6)])
+def test_whatever_the_model_explains_gets_an_estimate(extractor, gas_factor, noise):
+    changes = {"gas_factor": gas_factor, "gas_factor_spread": 0.08 * gas_factor}
+    transients, truth = lot(100, replace(MODEL, noise=noise), **changes)
+    assert covered(extractor(transients), truth).min() > 0.88
+
+
+@pytest.mark.parametrize("step", [0.003, 0.02, 0.05, 0.1])
+def test_rounding_is_not_taken_for_clipping(extractor, step):
+    rounded = step * np.round(lot(500).transients / step)
+    assert np.mean(extractor(rounded).verdict == "rejected") < 0.01
+    assert set(extractor(rounded.clip(-6, 6)).verdict) == {"rejected"}
+
+
 def test_three_times_the_noise_still_covers(extractor):
     transients, truth = lot(500, replace(MODEL, noise=0.3))
     found = extractor(transients)

@@ -17,6 +17,16 @@ NAMED = FRAME.add_prefix("s").assign(Serial=list("ABCDE"), **{"Die X": 1, "Die Y
 SAVERS = {
     "bare.csv": lambda path: np.savetxt(path, TRANSIENTS, delimiter=","),
     "array.npy": lambda path: np.save(path, TRANSIENTS),
+    "channels.npy": lambda path: np.save(path, TRANSIENTS.reshape(5, 4, 96)),
+    "times.csv": lambda path: FRAME.to_csv(path, header=list(np.arange(384) % 96 * 8), index=False),
+    "total.csv": lambda path: (
+        pd.concat([FRAME, FRAME.sum().to_frame("Total").T])
+        .set_axis([*"ABCDE", "Total"])
+        .add_prefix("y")
+        .assign(y=3)
+        .to_csv(path)
+    ),
+    "rounded.csv": lambda path: np.savetxt(path, TRANSIENTS, "%.1f", ","),
     "pandas.csv": FRAME.to_csv,
     "numbered.csv": lambda path: FRAME.to_csv(path, index=False),
     "german.csv": lambda path: NAMED.to_csv(path, sep=";", decimal=",", index=False),
@@ -64,6 +74,7 @@ def test_rows_of_nan_keep_their_places(extractor):
 def test_another_length_or_rate_is_refused(extractor, bench_file):
     np.save("short.npy", TRANSIENTS[:, :380])
     np.save("right.npy", TRANSIENTS)
+    FRAME.to_csv("timed.csv", header=list(np.arange(384) * 1e-5), index=False)
     faster = labctl.run(
         "accelerometer-test",
         bench=bench_file({'"125 kHz"': '"250 kHz"', '"8 us"': '"4 us"'}),
@@ -72,6 +83,7 @@ def test_another_length_or_rate_is_refused(extractor, bench_file):
     for settings, reason in [
         ({"file": "short.npy"}, "380.* trained for 384"),
         ({"file": "right.npy", "rate": "100 kHz"}, "125 kHz, but the data has 100 kHz"),
+        ({"file": "timed.csv"}, "125 kHz, but the data has 100 kHz"),
         ({"file": faster.path}, "125 kHz, but the data has 250 kHz"),
     ]:
         with pytest.raises(labctl.InputError, match=reason):
@@ -95,7 +107,7 @@ def test_a_recorded_lot_is_extracted_again_and_can_be_learned_from(bench):
 def test_any_labelled_transients_train_an_extractor(bench, events, form):
     transients, labels = decays(150, 0)
     settings = {"file": "train.csv"}
-    samples = pd.DataFrame(transients).add_prefix("t").assign(part=[f"D{n}" for n in range(150)])
+    samples = pd.DataFrame(transients).add_prefix("t").assign(part=range(150))
     if form == "one table":
         pd.concat([labels, samples], axis=1).to_csv("train.csv", index=False)
     elif form == "two files":
@@ -117,6 +129,24 @@ def test_any_labelled_transients_train_an_extractor(bench, events, form):
     )
     assert inside.mean() > 0.88
     assert np.nanmedian(found["tau_high"] - found["tau_low"]) < 0.4e-3
+
+
+def test_dead_parts_and_mistyped_labels_are_named_and_dead_parts_never_trusted(bench):
+    """Ring-downs that differ in phase, so that their mean is as flat as an open contact."""
+    rng, time = np.random.default_rng(0), np.arange(200)
+    pitch = rng.normal(0.5, 0.008, 200)
+    transients = np.exp(-time / 80) * np.sin(pitch[:, np.newaxis] * time)
+    transients[[3, 4]] = 0
+    transients += rng.normal(0, 0.01, transients.shape)
+    pitch[9] *= 10
+    np.savez("train.npz", x=transients, pitch=pitch)
+    trained = bench.run("train-extractor", file="train.npz")
+    still, wild = trained.results["warnings"][-2:]
+    assert still.endswith("do not move: P0004, P0005.")
+    assert "P0010" in wild
+    assert trained.results["nrmse"] < 0.01
+    np.save("open.npy", rng.normal(0, 0.01, (20, 200)))
+    assert bench.run("extract", file="open.npy", extractor=trained.path).results["rejected"] == 20
 
 
 def test_training_says_what_is_wrong_with_a_file(bench):

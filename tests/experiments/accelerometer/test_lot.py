@@ -77,6 +77,7 @@ def test_a_scanned_identifier_finds_its_place(bench_file):
         ({"limits": "f0=6kHz..5kHz"}, "must rise"),
         ({"limits": "q=1..2"}, "not among the targets"),
         ({"limits": "mass=1V.."}, "cannot be converted"),
+        ({"limits": "offset=-20..20"}, "check the unit of its limits"),
         ({"limits": "f0>5"}, "write them as in"),
         ({"lot": "twice.csv"}, "lists A more than once"),
         ({"wafer": 2, "parts": 5}, "has 4 parts"),
@@ -99,7 +100,7 @@ def test_limits_are_read_as_written(low, span, between):
 
 def test_open_and_stuck_parts_never_pass_and_leaky_ones_are_refitted(bench_file):
     path = bench_file(add=simulating("gas_factor = 1.6", "open_share = 0.15", "stuck_share = 0.15"))
-    run = labctl.run("accelerometer-test", bench=path, parts=100, limits="f0=1..", seed=1)
+    run = labctl.run("accelerometer-test", bench=path, parts=100, limits="f0=1kHz..", seed=1)
     results, table = run.results, run.read("parts")
     assert 18 < results["rejected"] == results["retest"] == 100 - results["refitted"] < 42
     assert {why[:9] for why in table["reason"][table["verdict"] == "rejected"]} == {"no motion"}
@@ -124,9 +125,21 @@ def test_tolerances_cover_a_benchs_errors_and_a_calibration_narrows_them(bench_f
     assert calibrated.results["coverage"] > 0.93
     assert (widths(calibrated) < 0.65 * widths(stated)).all()
     with pytest.raises(labctl.InputError, match="does not cover this set-up's errors in gain"):
-        lot("", extractor=labctl.run("train-extractor", parts=100).path)
+        lot("", extractor=labctl.run("train-extractor", parts=100, out="exact.h5").path)
     with pytest.raises(labctl.InputError, match="these have changed: drive_gain"):
         lot(f"{line}\ndrive_gain = 2")
+    with pytest.raises(labctl.InputError, match="a device with another bandwidth"):
+        lot(f"{EXACT}\nmodel = {{ bandwidth = 2800 }}", extractor="exact.h5")
+
+
+def test_a_calibration_measures_hum_and_the_intervals_allow_for_it(bench_file):
+    hum = simulating('hum = "7 mV"')
+    found = labctl.run("calibrate-readout", bench=bench_file(add=hum), seed=1, out="cal.h5").results
+    assert found["hum"] == pytest.approx(0.007, rel=0.1)
+    path = bench_file({EXACT: f"calibration = '{Path('cal.h5').absolute()}'"}, add=hum)
+    results = labctl.run("accelerometer-test", bench=path, parts=60, seed=2).results
+    assert results["coverage"] > 0.93
+    assert results["rejected"] < 3
 
 
 def test_a_table_of_references_is_used_and_checked(bench):
