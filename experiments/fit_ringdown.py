@@ -36,6 +36,7 @@ class FitRingdown(FromFile):
     The record may have a driven stretch before the decay, and noise after it.
     """
 
+    reads_runs_of = "ringdown"
     tables = (Stretch,)
 
     f0: Hertz | None = Field(None, ge=1e-6, le=1e16)

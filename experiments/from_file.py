@@ -1,9 +1,9 @@
 """What the experiments on a user's file share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from labctl import Advanced, Experiment, Run
+from labctl import Advanced, Experiment
 from labctl.readers import Table, read_table
 
 
@@ -16,12 +16,6 @@ class FromFile(Experiment):
     """The sheet, group or array, in a file that has several."""
     decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
-
-    @classmethod
-    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
-        """fit-sweep can read a run of sweep, but no other run's table."""
-        fits = cls.command_name() == f"fit-{run.experiment}"
-        return {name: value for name, value in offered.items() if fits or name != "file"}
 
     def read(self) -> Table:
         return read_table(self.file, self.part, self.decimal)

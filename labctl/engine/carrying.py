@@ -23,17 +23,20 @@ def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
 
 def _files(run: Run, kind: type[Experiment]) -> dict[str, Any]:
     """A run of train-extractor is an `extractor`, and one with a table is a study's `file`."""
-    names = [run.experiment.removeprefix("train-")] if run.experiment.startswith("train-") else []
-    if not kind.drives_bench() and run.tables and run.streams[run.tables[0]].rows:
-        names.append("file")
-    return {name: str(run.path) for name in names if name in kind.model_fields}
+    if run.experiment.startswith("train-"):
+        name = run.experiment.removeprefix("train-")
+        return {name: str(run.path)} if name in kind.model_fields else {}
+    is_reader = "file" in kind.model_fields and not kind.drives_bench()
+    has_table = run.tables and run.streams[run.tables[0]].rows
+    fits = kind.reads_runs_of in (None, run.experiment)
+    return {"file": str(run.path)} if is_reader and has_table and fits else {}
 
 
 def _resonance(run: Run, kind: type[Experiment]) -> dict[str, Any]:
     f0, q = run.results.get("f0"), run.results.get("q")
     if not isinstance(f0, float) or kind.device != "beam":
         return {}
-    if not kind.uses_setup():
+    if not kind.drives_bench() and kind.needs_setup is Experiment.needs_setup:
         return {"f0": f0} if "f0" in kind.model_fields else {}
     settings: dict[str, Any] = {"nominal_f0": float(f"{f0:.9g}")}
     if isinstance(q, float):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -34,9 +34,8 @@ class Experiment(Declared):
     """The kinds of Row that `analyse` yields."""
     has_stages: ClassVar[bool] = False
     """Whether `analyse` adds to the plan, with `recording.stage`."""
-    needs_setup: ClassVar[bool] = False
-    """For a study of the set-up's model. An experiment with a plan always has its set-up."""
-
+    reads_runs_of: ClassVar[str | None] = None
+    """The experiment whose runs a study takes as its `file`. By default, any with a table."""
     reports_progress: ClassVar[bool] = False
     """Whether `analyse` yields Progress events, in place of the count of units."""
 
@@ -61,9 +60,17 @@ class Experiment(Declared):
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
 
+    def table_kinds(self) -> Iterable[type[Row]]:
+        """`tables`, unless the columns depend on the parameters."""
+        return self.tables
+
+    def needs_setup(self) -> bool:
+        """An experiment with a plan does, and so may a study of the set-up's model."""
+        return self.drives_bench()
+
     def schemas(self) -> dict[str, Schema]:
         """The columns of each of its tables."""
-        return schemas_of(self.tables)
+        return schemas_of(self.table_kinds())
 
     def largest_staged_drive(self) -> float:
         """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""
@@ -97,10 +104,6 @@ class Experiment(Declared):
     def drives_bench(cls) -> bool:
         """False for a study, which has no plan."""
         return cls.plan is not Experiment.plan
-
-    @classmethod
-    def uses_setup(cls) -> bool:
-        return cls.drives_bench() or cls.needs_setup
 
     @classmethod
     def command_name(cls) -> str:

@@ -131,7 +131,7 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         kind, parameters = scan_of(kind), parameters | scan
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    setup = file.choose_setup(kind.device, options.setup) if kind.uses_setup() else ""
+    setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
     experiment = experiment.bound(informed(file.setups[setup], options) if setup else None, seed)
     if setup:
         check_limits(experiment, experiment.setup)

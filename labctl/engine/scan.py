@@ -49,7 +49,7 @@ class Scan(Experiment, ScanOptions):
         }
         options = ScanOptions.parse(own)
         axes = self._read_axes(options)
-        first = {axis.spec.name: _ends(axis)[0] for axis in axes if self._is_parameter(axis)}
+        first = self._first_values(axes)
         fixed = dict(self.scanned(**parameters | first)) | dict.fromkeys(first)
         # Lists are kept in SI units, as the parameters are.
         read = {a.name: a.values for a in axes if not isinstance(options.scan[a.name], str)}
@@ -66,6 +66,9 @@ class Scan(Experiment, ScanOptions):
     @classmethod
     def drives_bench(cls) -> bool:
         return cls.scanned.drives_bench()
+
+    def needs_setup(self) -> bool:
+        return self.scanned(**self._fixed | self._first_values(self._read_axes(self))).needs_setup()
 
     def bound(self, setup: Setup | None, seed: int) -> Self:
         """This lays out the points, and checks each."""
@@ -123,8 +126,16 @@ class Scan(Experiment, ScanOptions):
         yield Progress(pace.total, pace.total, 0)
         yield ScanResult.of(table, self)
 
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.scanned.model_fields}
+
+    @classmethod
+    def _first_values(cls, axes: list[Scanned]) -> dict[str, Any]:
+        return {axis.spec.name: _ends(axis)[0] for axis in axes if cls._is_parameter(axis)}
+
     def _visit(self, point: Point) -> Visit:
-        parameters = {name: getattr(self, name) for name in self.scanned.model_fields}
+        parameters = self._fixed
         conditions: dict[str, float] = {}
         setup = self._setup
         for axis in self._axes:
@@ -182,7 +193,7 @@ def scannable(kind: type[Experiment]) -> dict[str, FieldSpec]:
 def scan_of(kind: type[Experiment]) -> type[Scan]:
     fields: dict[str, Any] = dict.fromkeys(kind.model_fields, (Any, None))
     scan: type[Scan] = create_model(f"ScanOf{kind.__name__}", __base__=Scan, **fields)
-    scan.scanned, scan.device, scan.needs_setup = kind, kind.device, kind.needs_setup
+    scan.scanned, scan.device = kind, kind.device
     return scan
 
 

@@ -1,6 +1,5 @@
 """Run files: one crash-safe HDF5 file for each run. See docs/run-file.md."""
 
-from .arrays import load_arrays, save_arrays
 from .export import export_csv
 from .index import Listed, list_runs, matching
 from .layout import Header
@@ -18,9 +17,7 @@ __all__ = [
     "export_csv",
     "list_runs",
     "load",
-    "load_arrays",
     "matching",
     "repair_abandoned",
     "reserve_path",
-    "save_arrays",
 ]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -83,5 +84,8 @@ def test_a_readout_and_a_table_are_carried(bench):
     trained, swept = bench.run("digits", count=20, folds=2), bench.run("sweep", points=41, vac=0.05)
     assert labctl.carry(trained, "classify") == {"readout": str(trained.path)}
     assert labctl.carry(trained, "fit-sweep") == labctl.carry(swept, "classify") == {}
+    assert labctl.carry(swept, "extract") == {}
+    extractor = replace(trained, experiment="train-extractor")
+    assert labctl.carry(extractor, "extract") == {"extractor": str(trained.path)}
     again = bench.run("fit-sweep", **labctl.carry(swept, "fit-sweep"))
     assert again.results["q"] == pytest.approx(swept.results["q"], rel=0.01)

@@ -118,7 +118,7 @@ def test_a_hypercube_has_a_point_in_each_stratum(bench):
         ("sweep", {"scan_settle": 1}, "scan: is required"),
         ("sweep", {"scan": "vac=1,4", "start": 189e3, "stop": 193e3, "points": 81}, "largest safe"),
         ("bias-sweep", {"scan": "bias=1,2"}, "cannot be scanned"),
-        ("accelerometer-test", {"scan": "angle=0,1"}, "sets the angle itself"),
+        ("accelerometer-test", {"scan": "angle=0,1", "parts": 1}, "sets the angle itself"),
     ],
 )
 def test_a_bad_scan_is_refused_before_it_has_a_file(bench, experiment, settings, cause):
