@@ -18,14 +18,23 @@ def main(options):
     with tempfile.TemporaryDirectory() as folder, emulated_bench(Path(folder)) as path:
         bare = _bare_nidaqmx(path)
         report("a bare nidaqmx loop, with the shim to the emulator", f"{bare:.1%} of a core")
-        marks = []
-        with labctl.Bench(path, lambda event: _mark(event, bench, marks)) as bench:
-            run = bench.run(Images, out=folder, realtime=True)
+        worker, both = _load(path, folder)
+        report("labctl's worker, with all of that", f"{worker:.1%}: {worker / bare:.1f}x")
+        report("both of labctl's processes", f"{both:.1%} of a core", "10%", both < 0.1)
+        extra = f"[setups.beam]\nextra_inputs = {[f'ai{n}' for n in range(1, 8)]}"
+        path.write_text(path.read_text("utf-8").replace("[setups.beam]", extra), "utf-8")
+        for what, raw in (("the same with eight inputs", False), ("and their raw samples", True)):
+            _, both = _load(path, folder, raw=raw)
+            report(what, f"{both:.1%} of a core", "50%", both < 0.5)
+
+
+def _load(path, folder, **options):
+    """A lost sample would end the run with an error."""
+    marks = []
+    with labctl.Bench(path, lambda event: _mark(event, bench, marks)) as bench:
+        bench.run(Images, out=folder, realtime=True, **options)
     wall, worker, front = np.subtract(marks[-1], marks[0])
-    report("samples lost", "none" if run.status == "finished" else run.error)
-    report("labctl's worker, with all of that", f"{worker / wall:.1%}: {worker / wall / bare:.1f}x")
-    load = (worker + front) / wall
-    report("both of labctl's processes", f"{load:.1%} of a core", "10%", load < 0.1)
+    return worker / wall, (worker + front) / wall
 
 
 class Images(labctl.Experiment):

@@ -1,4 +1,4 @@
-"""NI X Series cards, such as the 6366: outputs and one input, streaming on one clock."""
+"""NI X Series cards, such as the 6366: outputs and inputs, streaming on one clock."""
 
 import math
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ class NiDaq(Backend):
         self._input: Any = None
         self._streaming = False
         self._settings: dict[str, object] = {}
-        self._scaling: tuple[float, ...] = ()
+        self._scaling: list[tuple[float, ...]] = []
         with explained(name):
             cards = System.local().devices.device_names
             if name.lower() not in map(str.lower, cards):
@@ -81,24 +81,26 @@ class NiDaq(Backend):
                     levels.append(f"{format_quantity(volts, 'V', digits=3)} on {output}")
         return " and ".join(levels)
 
-    def configure(self, rate: float, outputs: Sequence[str], input: str, volts: float) -> None:
+    def configure(
+        self, rate: float, outputs: Sequence[str], inputs: Sequence[str], volts: float
+    ) -> None:
         self.close()
         try:
             with explained(self._name):
-                self._check_fit(rate, volts)
+                self._check_fit(rate, len(inputs), volts)
                 self._configure_output(rate, outputs)
                 try:
-                    self._configure_input(rate, input, volts, shared_clock=True)
+                    self._configure_input(rate, inputs, volts, shared_clock=True)
                 except DaqError as error:
                     if error.error_code not in NO_ROUTE:
                         raise
                     self._input.close()
-                    self._configure_input(rate, input, volts, shared_clock=False)
+                    self._configure_input(rate, inputs, volts, shared_clock=False)
         except BaseException:
             self.close()
             raise
 
-    def scaling(self) -> tuple[float, ...]:
+    def scaling(self) -> Sequence[Sequence[float]]:
         return self._scaling
 
     def write(self, samples: Floats) -> None:
@@ -113,7 +115,7 @@ class NiDaq(Backend):
             self._output.start()
 
     def read(self, count: int) -> Counts:
-        counts = np.empty((1, count), np.int16)
+        counts = np.empty((len(self._scaling), count), np.int16)
         with explained(self._name):
             try:
                 self._reader.read_int16(counts, count, count / self._rate + _TIMEOUT)
@@ -152,9 +154,14 @@ class NiDaq(Backend):
                 writer = AnalogMultiChannelWriter(task.out_stream, auto_start=True)
                 writer.write_one_sample(np.zeros(len(self._all_outputs)), _TIMEOUT)
 
-    def _check_fit(self, rate: float, volts: float) -> None:
+    def _check_fit(self, rate: float, inputs: int, volts: float) -> None:
         """With one input in use, a card that shares its converter is as good as any."""
         card = self._card
+        if inputs > 1 and not card.ai_simultaneous_sampling_supported:
+            raise InputError(
+                f"the {self._identity} reads its inputs in turn, which shifts their phases. "
+                "Leave out extra_inputs, or use a card such as the 6366."
+            )
         clocked = self._all_outputs and card.ao_samp_clk_supported
         fastest = min(card.ao_max_rate if clocked else 0, card.ai_max_single_chan_rate)
         if rate > fastest * (1 + 1e-6):
@@ -180,11 +187,16 @@ class NiDaq(Backend):
         task.control(TaskMode.TASK_RESERVE)
         self._writer, self._rate = AnalogMultiChannelWriter(task.out_stream, auto_start=False), rate
 
-    def _configure_input(self, rate: float, input: str, volts: float, shared_clock: bool) -> None:
+    def _configure_input(
+        self, rate: float, inputs: Sequence[str], volts: float, shared_clock: bool
+    ) -> None:
         self._input = task = nidaqmx.Task()
-        channel = task.ai_channels.add_ai_voltage_chan(
-            f"{self._name}/{input}", "", TerminalConfiguration.DIFF, -volts, volts
-        )
+        channels = [
+            task.ai_channels.add_ai_voltage_chan(
+                f"{self._name}/{name}", "", TerminalConfiguration.DIFF, -volts, volts
+            )
+            for name in inputs
+        ]
         clock = self._output.timing.samp_clk_term if shared_clock else ""
         task.timing.cfg_samp_clk_timing(rate, clock, sample_mode=_CONTINUOUS)
         if not shared_clock:
@@ -195,10 +207,10 @@ class NiDaq(Backend):
         # A bad setting may show only now.
         task.control(TaskMode.TASK_COMMIT)
         self._reader = AnalogUnscaledReader(task.in_stream)
-        self._scaling = tuple(channel.ai_dev_scaling_coeff)
+        self._scaling = [tuple(channel.ai_dev_scaling_coeff) for channel in channels]
         self._settings = {
             "rate": self._output.timing.samp_clk_rate,
-            "range": channel.ai_rng_high,
+            "range": channels[0].ai_rng_high,
             "scaling": self._scaling,
             "input_clock": clock or "its own, started by the output's trigger",
         }

@@ -26,7 +26,8 @@ class SimulatedDaq(Simulated):
         super().__init__(world)
         self._queue = SampleQueue()
         self._running = False
-        self._rate, self._input, self._input_range = 0.0, "", _RANGE
+        self._rate, self._input_range = 0.0, _RANGE
+        self._inputs: Sequence[str] = ("",)
         self._outputs: Sequence[str] = ()
 
     def settings(self) -> dict[str, object]:
@@ -35,11 +36,13 @@ class SimulatedDaq(Simulated):
     def reach(self) -> dict[str, tuple[float, float]]:
         return {"drive": (-_RANGE, _RANGE)}
 
-    def configure(self, rate: float, outputs: Sequence[str], input: str, volts: float) -> None:
-        self._rate, self._outputs, self._input, self._input_range = rate, outputs, input, volts
+    def configure(
+        self, rate: float, outputs: Sequence[str], inputs: Sequence[str], volts: float
+    ) -> None:
+        self._rate, self._outputs, self._inputs, self._input_range = rate, outputs, inputs, volts
 
-    def scaling(self) -> tuple[float, ...]:
-        return 0.0, self._input_range / _FULL_SCALE
+    def scaling(self) -> Sequence[Sequence[float]]:
+        return [(0.0, self._input_range / _FULL_SCALE)] * len(self._inputs)
 
     def write(self, samples: Floats) -> None:
         if not -_RANGE <= samples.min() <= samples.max() <= _RANGE:
@@ -59,7 +62,7 @@ class SimulatedDaq(Simulated):
             time.sleep(max(0.0, count / self._rate - self.world.lag()))
         counts = self._play(count)
         counts *= _FULL_SCALE / self._input_range
-        return np.rint(counts.clip(-32768, 32767, out=counts)).astype(np.int16)[np.newaxis]
+        return np.rint(counts.clip(-32768, 32767, out=counts)).astype(np.int16)
 
     def make_safe(self) -> None:
         # Whatever the wall clock has reached has been played, whether or not it was read.
@@ -77,4 +80,4 @@ class SimulatedDaq(Simulated):
         volts *= _FULL_SCALE / _RANGE
         np.rint(volts, out=volts)
         volts *= _RANGE / _FULL_SCALE
-        return self.world.convert(self._outputs, volts, self._rate, self._input)
+        return self.world.convert(self._outputs, volts, self._rate, self._inputs)

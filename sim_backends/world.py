@@ -128,8 +128,10 @@ class World:
             else:
                 self._move(volts, rate)
 
-    def convert(self, outputs: Sequence[str], volts: Floats, rate: float, input: str) -> Floats:
-        """Hold each column of volts on these outputs for one sample. Returns that input's volts."""
+    def convert(
+        self, outputs: Sequence[str], volts: Floats, rate: float, inputs: Sequence[str]
+    ) -> Floats:
+        """Hold each column of volts on these outputs for one sample. Returns the inputs' volts."""
         setup, self._forces = self._setup, None
         if tuple(outputs) == setup.outputs:
             drive = volts if setup.drive_gain == 1 else volts * setup.drive_gain
@@ -138,14 +140,20 @@ class World:
             for name, row in zip(outputs, volts, strict=True):
                 if name in setup.outputs:
                     drive[setup.outputs.index(name)] = row * setup.drive_gain
-        if input == setup.input:
-            return self._respond(drive, rate)
-        self._move(drive, rate)
-        seen = _BARE_INPUT_NOISE * self._noise.standard_normal(size=(len(drive[0]),))
-        if input == setup.loopback:
-            recent = np.concatenate((self._last_drive, drive[0]))
+        if setup.input not in inputs:
+            self._move(drive, rate)
+        rows = [
+            self._respond(drive, rate) if name == setup.input else self._spare_input(name, drive[0])
+            for name in inputs
+        ]
+        return rows[0][np.newaxis] if len(rows) == 1 else np.array(rows).reshape(-1, volts.shape[1])
+
+    def _spare_input(self, name: str, drive: Floats) -> Floats:
+        seen: Floats = _BARE_INPUT_NOISE * self._noise.standard_normal(len(drive), np.float32)
+        if name == self._setup.loopback:
+            recent = np.concatenate((self._last_drive, drive))
             self._last_drive = recent[-len(self._last_drive) :]
-            seen += setup.loopback_gain * np.convolve(recent, _LOOPBACK_TAPS, "valid")
+            seen += self._setup.loopback_gain * np.convolve(recent, _LOOPBACK_TAPS, "valid")
         return seen
 
     def load(self, index: int) -> Part:

@@ -14,9 +14,10 @@ _LOOPBACK_RANGE = 10.0
 
 def configure_daq(daq: Daq, setup: Setup, loopback: bool = False) -> None:
     if loopback and setup.loopback:
-        daq.configure(setup.sample_rate, setup.outputs, setup.loopback, _LOOPBACK_RANGE)
+        daq.configure(setup.sample_rate, setup.outputs, [setup.loopback], _LOOPBACK_RANGE)
     else:
-        daq.configure(setup.sample_rate, setup.outputs, setup.input, setup.input_range)
+        inputs = [setup.input, *setup.extra_inputs]
+        daq.configure(setup.sample_rate, setup.outputs, inputs, setup.input_range)
 
 
 def check_instruments(rack: Rack, setup: Setup, demands: Demands) -> None:

@@ -58,11 +58,13 @@ class Instrument(Protocol):
 class Daq(Instrument, Protocol):
     """Outputs and inputs on one clock. `make_safe` drops the queue and writes 0 V."""
 
-    def configure(self, rate: float, outputs: Sequence[str], input: str, volts: float) -> None:
+    def configure(
+        self, rate: float, outputs: Sequence[str], inputs: Sequence[str], volts: float
+    ) -> None:
         """Prepare a stream at exactly this rate, with this input range. No output moves."""
 
-    def scaling(self) -> tuple[float, ...]:
-        """Volts as a polynomial in the raw count, constant term first."""
+    def scaling(self) -> Sequence[Sequence[float]]:
+        """For each input, volts as a polynomial in the raw count, constant term first."""
 
     def write(self, samples: Floats) -> None:
         """Queue volts, a row for each output."""

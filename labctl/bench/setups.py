@@ -70,6 +70,8 @@ class Setup(Declared):
     outputs: tuple[Channel, ...]
     """The DAQ's outputs, one for each driven electrode."""
     input: Channel = "ai0"
+    extra_inputs: Annotated[tuple[Channel, ...], _Listed] = Field((), max_length=31)
+    """Recorded beside it, in volts at the DAQ's terminals."""
     input_range: Volts = Field(10, gt=0)
     """At the DAQ's terminals."""
     loopback: Channel | None = None
@@ -96,6 +98,8 @@ class Setup(Declared):
         channels = [*self.outputs, self.input, self.loopback]
         if len(set(channels)) < len(channels):
             raise ValueError("outputs, input and loopback must be different channels")
+        if len({self.input, *self.extra_inputs}) <= len(self.extra_inputs):
+            raise ValueError("input and extra_inputs must be different channels")
         if self.loopback and self.limits.drive * abs(self.loopback_gain) > _WIDEST_INPUT:
             raise ValueError(
                 f"the drive could put more than {_WIDEST_INPUT:g} V on the loopback input: "

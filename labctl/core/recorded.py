@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Columns
+from .errors import InputError
 
 
 class Column(NamedTuple):
@@ -37,7 +38,20 @@ STREAMS: dict[str, Schema] = {
     },
     "units": _WHEN,
     "raw": {"counts": Column("i2")},
+    "extra_envelopes": _WHEN,
+    "extra_signals": _WHEN,
 }
+
+
+def streams_for(extra_inputs: Sequence[str], raw: bool) -> dict[str, Schema]:
+    """Those of one run, with the columns of each extra input."""
+    streams = {name: dict(schema) for name, schema in STREAMS.items()}
+    for name in extra_inputs:
+        streams["extra_envelopes"] |= {f"{name}_{key}": v for key, v in _QUADRATURES.items()}
+        streams["extra_signals"][name] = Column("f4", "V")
+        streams["raw"][name] = Column("i2")
+    wanted = {"raw": raw, "extra_envelopes": extra_inputs, "extra_signals": extra_inputs}
+    return {name: schema for name, schema in streams.items() if wanted.get(name, True)}
 
 
 def concatenate(blocks: Sequence[Columns]) -> Columns:
@@ -98,6 +112,17 @@ class RecordedUnit:
         """Every input sample taken while Levels played."""
         rows = self._rows("signal")
         return self._trace(rows, rows["volts"])
+
+    def extra(self, channel: str) -> Trace:
+        """Of one of the set-up's `extra_inputs`: its envelope, or its samples if Levels played."""
+        envelopes, signals = self._rows("extra_envelopes"), self._rows("extra_signals")
+        if f"{channel}_x" in envelopes:
+            return self._trace(
+                envelopes, envelopes[f"{channel}_x"] + 1j * envelopes[f"{channel}_y"]
+            )
+        if channel not in signals:
+            raise InputError(f"{channel} was not recorded: add it to the set-up's extra_inputs")
+        return self._trace(signals, signals[channel])
 
     @property
     def duration(self) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError
-from labctl.core.recorded import STREAMS, Schema
+from labctl.core.recorded import Schema, streams_for
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
 
@@ -97,7 +97,8 @@ class Request:
         )
         # A scan of a study has them too, though empty, so that it is resumed like any other.
         records = self.plays or (isinstance(experiment, Scan) and not self.replays)
-        streams = {k: v for k, v in STREAMS.items() if records and (k != "raw" or options.raw)}
+        extra_inputs = experiment.setup.extra_inputs if self.setup else ()
+        streams = streams_for(extra_inputs, options.raw) if records else {}
         resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})

@@ -150,12 +150,13 @@ def check_plan(
             raise InputError(f"a unit may play for at most {LONGEST_UNIT:g} s, not {played:g} s")
         units += tasks[-1].closes
         bench_time += sum(task.drive_time for task in tasks)
+    inputs = 1 + len(setup.extra_inputs)
     return Tally(
         units=units,
         bench_time=bench_time,
         demands=demands,
-        bytes=rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT,
-        raw_bytes=2 * bench_time * setup.sample_rate,
+        bytes=inputs * rows * _BYTES_PER_ROW + units * _BYTES_PER_UNIT,
+        raw_bytes=2 * inputs * bench_time * setup.sample_rate,
         conditions=Set(**conditions),
         number=stage.number,
         fingerprint=digest.hexdigest(),

@@ -12,7 +12,10 @@ from .layout import UNITS
 from .run import Run
 
 _CHUNK_ROWS = 1 << 18
-_BY_UNIT = [name for name, schema in STREAMS.items() if "unit" in schema and name != UNITS]
+
+
+def _by_unit(run: Run) -> list[str]:
+    return [name for name in run.streams if name != UNITS and "unit" in STREAMS.get(name, ())]
 
 
 def whole_units(run: Run) -> int:
@@ -22,7 +25,7 @@ def whole_units(run: Run) -> int:
 def without_broken_unit(run: Run) -> Run:
     """The run as if it had ended with its last whole unit."""
     whole, streams = whole_units(run), dict(run.streams)
-    for name in _BY_UNIT:
+    for name in _by_unit(run):
         chunks = run.chunks(name, _CHUNK_ROWS, ["unit"])
         rows = sum(int(np.searchsorted(chunk["unit"], whole)) for chunk in chunks)
         streams[name] = replace(streams[name], rows=rows)
@@ -35,7 +38,7 @@ def recorded_units(run: Run) -> Iterator[RecordedUnit]:
         entry["unit"]: Part(entry["identifier"], entry["reference"])
         for entry in run.journal("part")
     }
-    cutters = {name: _Cutter(run.chunks(name, _CHUNK_ROWS)) for name in _BY_UNIT}
+    cutters = {name: _Cutter(run.chunks(name, _CHUNK_ROWS)) for name in _by_unit(run)}
     for number in range(whole_units(run)):
         pieces = {name: list(cutter.take(number)) for name, cutter in cutters.items()}
         streams = {name: concatenate(found) for name, found in pieces.items() if found}

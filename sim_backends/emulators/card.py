@@ -29,11 +29,12 @@ class Model(NamedTuple):
     product: str
     input_rate: float
     output_rate: float
+    is_simultaneous: bool = False
     shares_clock: bool = True
 
 
 MODELS = {
-    "6366": Model("USB-6366 (64 MS) (BNC)", 2e6, TIMEBASE / 30),
+    "6366": Model("USB-6366 (64 MS) (BNC)", 2e6, TIMEBASE / 30, is_simultaneous=True),
     "6363": Model("USB-6363", 2e6, TIMEBASE / 35),
     "6212": Model("USB-6212", 400e3, 250e3),
 }
@@ -121,16 +122,16 @@ class Card:
 
     def _convert(self, task: Task, volts: Floats) -> None:
         reader = self.listening()
-        seen = reader.channels[0] if reader else ""
+        seen = reader.channels if reader else []
         readout = self.world.convert(task.channels, volts, task.actual_rate(), seen)
         task.moved += volts.shape[1]
         self.world.held |= dict(zip(task.channels, volts[:, -1].tolist(), strict=True))
         self._show(float(max(volts.max(), -volts.min())))
-        if reader and len(reader.buffer) + len(readout) > reader.size:
+        if reader and len(reader.buffer) + volts.shape[1] > reader.size:
             reader.error = OVERFLOW
         elif reader:
-            reader.buffer.put(_counts(readout, reader)[np.newaxis])
-            reader.moved += len(readout)
+            reader.buffer.put(_counts(readout, reader))
+            reader.moved += volts.shape[1]
 
     def _show(self, peak: float) -> None:
         if peak != self.peak:

@@ -139,6 +139,7 @@ class Daqmx:
             0x231E: ", ".join(f"{self._name}/{channel}" for channel in INPUTS),
             0x231F: ", ".join(f"{self._name}/{channel}" for channel in OUTPUTS),
             0x298C: model.input_rate,
+            0x298F: model.is_simultaneous,
             0x2990: [side * span for span in INPUT_RANGES for side in (-1, 1)],
             0x2996: True,
             0x2997: model.output_rate,
@@ -171,8 +172,7 @@ class Daqmx:
     ) -> None:
         self._add(task, "ai", names, (*INPUTS, *(f"_{name}_vs_aognd" for name in OUTPUTS)))
         fitting = [span for span in INPUT_RANGES if span >= max(high, -low)]
-        # The model reads one input at a time.
-        if wiring not in (_DIFFERENTIAL, _DEFAULT_WIRING) or not fitting or len(task.channels) > 1:
+        if wiring not in (_DIFFERENTIAL, _DEFAULT_WIRING) or not fitting:
             raise _Status(_BAD_VALUE)
         task.range = fitting[0]
 

@@ -164,14 +164,14 @@ def test_handler(connect):
 def test_daq_streams_without_gaps_and_stops_at_zero(connect):
     rack, world = connect("daq")
     daq, ramp = rack.daq, np.linspace(-0.9, 0.9, 30_000)
-    daq.configure(2e6, ["ao0"], "ai1", 2)
+    daq.configure(2e6, ["ao0"], ["ai1"], 2)
     daq.write(ramp[np.newaxis, :12_000])
     daq.start()
     counts = [daq.read(10_000)]
     daq.write(ramp[np.newaxis, 12_000:])
     counts += [daq.read(count) for count in (2, 15_998)]
     assert counts[0].dtype == np.int16
-    volts = polyval(np.hstack(counts)[0].astype(float), daq.scaling())
+    volts = polyval(np.hstack(counts)[0].astype(float), daq.scaling()[0])
     error = volts[4:] - 2 * ramp[2:25_998]
     assert abs(error.mean()) < 1e-4
     assert np.abs(error).max() < 2.5e-3
@@ -182,7 +182,7 @@ def test_daq_streams_without_gaps_and_stops_at_zero(connect):
 @both
 def test_daq_refuses_a_gap_and_volts_beyond_its_range(connect):
     daq = connect("daq")[0].daq
-    daq.configure(2e6, ["ao0", "ao1"], "ai0", 10)
+    daq.configure(2e6, ["ao0", "ao1"], ["ai0"], 10)
     with pytest.raises(InstrumentError):
         daq.write(np.full((2, 100), 10.1))
     daq.write(np.zeros((2, 100)))

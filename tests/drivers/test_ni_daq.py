@@ -20,7 +20,7 @@ from labctl_drivers.ni_daq import NiDaq
 
 def streaming(emulation, volts=1.0):
     daq = emulation.connect().daq
-    daq.configure(2e6, ["ao0"], "ai1", 5)
+    daq.configure(2e6, ["ao0"], ["ai1"], 5)
     daq.write(np.full((1, 100_000), volts))
     daq.start()
     daq.read(1000)
@@ -69,7 +69,7 @@ def test_a_break_is_named_and_the_held_level_goes_to_zero(emulate, fault, messag
 def test_old_samples_never_play_again_and_the_level_outlasts_its_client(emulate, eventually):
     emulation = emulate("daq")
     rack = emulation.connect()
-    rack.daq.configure(2e6, ["ao0"], "ai0", 1)
+    rack.daq.configure(2e6, ["ao0"], ["ai0"], 1)
     rack.daq.write(np.linspace(1, 0.5, 1000)[np.newaxis])
     rack.daq.start()
     rack.clock.sleep(1)
@@ -84,27 +84,27 @@ def test_without_a_route_for_the_clock_both_start_on_one_trigger(emulate):
     emulation.inject("daq", "no_route")
     daq = streaming(emulation)
     assert "trigger" in daq.settings()["input_clock"]
-    assert daq.read(1000).mean() * daq.scaling()[1] == pytest.approx(2, abs=0.01)
+    assert daq.read(1000).mean() * daq.scaling()[0][1] == pytest.approx(2, abs=0.01)
 
 
 def test_an_unfit_card_or_setting_is_refused(emulate):
     daq = emulate("daq", card="6212").connect().daq
     with pytest.raises(InputError, match=r"USB-6212.* at most 250 kHz .* needs 2 MHz"):
-        daq.configure(2e6, ["ao0"], "ai0", 10)
+        daq.configure(2e6, ["ao0"], ["ai0"], 10)
     with pytest.raises(InputError, match=r"nearest is 190\.11406844 kHz"):
-        daq.configure(190e3, ["ao0"], "ai0", 10)
+        daq.configure(190e3, ["ao0"], ["ai0"], 10)
     with pytest.raises(InputError, match="no input_range above 10 V"):
-        daq.configure(125e3, ["ao0"], "ai0", 20)
+        daq.configure(125e3, ["ao0"], ["ai0"], 20)
     with pytest.raises(InstrumentError, match="lacks the set-up's"):
-        daq.configure(125e3, ["ao7"], "ai0", 10)
-    daq.configure(190.11406844e3, ["ao0"], "ai0", 10)
+        daq.configure(125e3, ["ao7"], ["ai0"], 10)
+    daq.configure(190.11406844e3, ["ao0"], ["ai0"], 10)
 
 
 def test_a_card_that_another_program_holds_is_refused_and_left_alone(emulate):
     streaming(emulation := emulate("daq"))
     second = emulation.connect().daq
     with pytest.raises(InstrumentError, match="another program"):
-        second.configure(2e6, ["ao0"], "ai0", 10)
+        second.configure(2e6, ["ao0"], ["ai0"], 10)
     with pytest.raises(InstrumentError, match="another program"):
         second.make_safe()
     assert emulation.card.playing()

@@ -26,7 +26,7 @@ class Loopback:
     start = make_safe = lambda self: None
 
     def scaling(self):
-        return 0.0, VOLTS_PER_COUNT
+        return [(0.0, VOLTS_PER_COUNT)]
 
     def write(self, samples):
         self.queue = np.concatenate([self.queue, samples[0]])

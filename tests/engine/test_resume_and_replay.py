@@ -84,7 +84,7 @@ def test_a_lot_resumed_on_real_drivers_from_the_command_line(emulate):
     assert run.read("parts")["part"].tolist() == [f"P{n:04}" for n in range(1, 31)]
     start, scaling = (
         run.read("plays")["first_sample"][-1],
-        run.instruments["daq"]["settings"]["scaling"],
+        run.instruments["daq"]["settings"]["scaling"][0],
     )
     raw = np.polynomial.polynomial.polyval(run.read("raw")["counts"][start:][:596], scaling)
     np.testing.assert_allclose(raw, run.read("signal")["volts"][-596:], atol=1e-5)

@@ -14,7 +14,7 @@ def started(samples, path=None, realtime=False):
     file = read_bench_file(path)
     rack = Rack(file, Mock(), Mock())
     rack.simulator.mount("beam", file.setups["beam"], 1, realtime)
-    rack.daq.configure(2e6, ["ao0"], "ai0", 10)
+    rack.daq.configure(2e6, ["ao0"], ["ai0"], 10)
     rack.daq.write(np.array([samples], float))
     rack.daq.start()
     return rack
@@ -24,13 +24,13 @@ def test_noise_is_20_mv_whatever_the_block_size():
     whole = started(np.zeros(60_000)).daq.read(60_000)
     daq = started(np.zeros(60_000)).daq
     np.testing.assert_array_equal(np.hstack([daq.read(n) for n in (7, 40_000, 19_993)]), whole)
-    assert whole.std() * daq.scaling()[1] == pytest.approx(0.02, rel=0.02)
+    assert whole.std() * daq.scaling()[0][1] == pytest.approx(0.02, rel=0.02)
 
 
 def test_feedthrough_is_1_percent_and_one_sample_late(bench_file):
     path = bench_file(add="[setups.beam.simulation]\nnoise = 0\ngain = 0\n")
     daq = started([0, 4, 0, 0], path).daq
-    np.testing.assert_allclose(daq.read(4)[0] * daq.scaling()[1], [0, 0, 0.04, 0], atol=2e-4)
+    np.testing.assert_allclose(daq.read(4)[0] * daq.scaling()[0][1], [0, 0, 0.04, 0], atol=2e-4)
 
 
 def test_an_empty_queue_is_a_gap():

@@ -5,13 +5,13 @@ Every value is taken at a sample number that the drive fixes, so block boundarie
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from labctl.core.arrays import Columns, Complexes, Counts, Integers
+from labctl.core.arrays import Columns, Complexes, Counts, Floats, Integers
 from labctl.core.drives import Carrier
 from labctl.core.events import Block
 from labctl.dsp import LONGEST_WINDOW, Demodulator, Segment
@@ -30,6 +30,7 @@ class _Pending:
     demodulator: Demodulator | None
     done: int
     clipped: int = 0
+    extra_clipped: set[str] = field(default_factory=set)
 
     @property
     def reach(self) -> int:
@@ -42,6 +43,7 @@ class Played:
 
     task: Task
     clipped: int
+    extra_clipped: set[str]
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,17 @@ class Origin:
 
 
 class Capture:
-    def __init__(self, rate: float, scaling: Sequence[float], delay: float, origin: Origin) -> None:
-        """`delay` is in samples."""
+    def __init__(
+        self, rate: float, scaling: Floats, delay: float, origin: Origin, extra: Sequence[str] = ()
+    ) -> None:
+        """`delay` is in samples. `scaling` has a row for the input, and one for each `extra`."""
+        self._extra = list(enumerate(extra, 1))
         self._rate, self._scaling, self._origin = rate, scaling, origin
         self._shift = round(delay)
         self._delay_left = delay - self._shift
         self._pending: deque[_Pending] = deque()
         # Samples are numbered by when the device gave them. `_end` is the first not yet seen.
-        self._counts: Counts = np.empty(0, np.int16)
+        self._counts: Counts = np.empty((len(scaling), 0), np.int16)
         self._end = origin.sample - self._shift
         self._reads_to = origin.sample
 
@@ -80,16 +85,16 @@ class Capture:
         demodulator = None
         if isinstance(segment.drive, Carrier):
             reference = segment.oscillator.delayed(self._delay_left)
-            demodulator = Demodulator(reference, self._scaling[1])
+            demodulator = Demodulator(reference, self._scaling[0, 1])
         self._pending.append(pending := _Pending(task, segment, demodulator, segment.start))
         self._reads_to = max(self._reads_to, segment.stop + pending.reach)
 
     def take(self, counts: Counts) -> Iterator[Block | Played]:
-        if not len(self._counts):
+        if not self._counts.size:
             # The first window reaches back before the stream, where the input is taken as steady.
-            self._counts = np.full(LONGEST_WINDOW, counts[0])
-        self._counts = np.concatenate((self._counts[-LONGEST_WINDOW:], counts))
-        self._end += len(counts)
+            self._counts = counts[:, :1].repeat(LONGEST_WINDOW, axis=1)
+        self._counts = np.hstack((self._counts[:, -LONGEST_WINDOW:], counts))
+        self._end += counts.shape[1]
         while self._pending:
             pending = self._pending[0]
             stop = min(pending.segment.stop, self._end - pending.reach)
@@ -101,30 +106,46 @@ class Capture:
             self._pending.popleft()
             if pending.task.unit is not None:
                 yield self._summary(pending)
-            yield Played(pending.task, pending.clipped)
+            yield Played(pending.task, pending.clipped, pending.extra_clipped)
 
     def _record(self, pending: _Pending, start: int, stop: int) -> Iterator[Block]:
-        first = self._end - len(self._counts)
-        counts = self._counts[start - first : stop - first]
-        if counts.min() == _RAILS.min or counts.max() == _RAILS.max:
+        first = self._end - self._counts.shape[1]
+        counts = (every := self._counts[:, start - first : stop - first])[0]
+        pending.extra_clipped |= {name for row, name in self._extra if _at_rails(every[row])}
+        if _at_rails(counts):
             pending.clipped += int(
                 np.count_nonzero((counts == _RAILS.min) | (counts == _RAILS.max))
             )
         segment, demodulator = pending.segment, pending.demodulator
         if demodulator is None or pending.task.in_full:
-            volts = polyval(counts.astype(np.float64), self._scaling).astype(np.float32)
-            yield Block("signal", self._when(pending, np.arange(start, stop)) | {"volts": volts})
+            volts = [
+                polyval(row.astype(np.float64), scaling).astype(np.float32)
+                for row, scaling in zip(every, self._scaling, strict=True)
+            ]
+            when = self._when(pending, np.arange(start, stop))
+            yield Block("signal", when | {"volts": volts[0]})
+            if self._extra:
+                yield Block("extra_signals", when | {name: volts[row] for row, name in self._extra})
         if demodulator is None:
             return
         step = demodulator.decimation
         grid = np.arange(start + (segment.start - start) % step, stop, step)
         if len(grid):
-            envelope = demodulator.at(grid, self._counts, first)
-            yield Block("envelope", self._when(pending, grid) | _quadratures(envelope))
+            when = self._when(pending, grid)
+            extra: Columns = {}
+            yield Block(
+                "envelope", when | _quadratures(demodulator.at(grid, self._counts[0], first))
+            )
+            for row, name in self._extra:
+                envelope = demodulator.at(grid, self._counts[row], first)
+                envelope *= float(self._scaling[row, 1] / self._scaling[0, 1])
+                extra |= _quadratures(envelope, f"{name}_")
+            if extra:
+                yield Block("extra_envelopes", when | extra)
         low, high = np.searchsorted(segment.edges[1:], (start, stop), side="right")
         if high > low:
             ends = segment.edges[low + 1 : high + 1]
-            nodes = _quadratures(demodulator.at(ends, self._counts, first))
+            nodes = _quadratures(demodulator.at(ends, self._counts[0], first))
             drive = segment.drive.volts[low:high].astype(np.float32)
             yield Block("nodes", self._when(pending, ends) | {"drive": drive} | nodes)
 
@@ -149,5 +170,9 @@ class Capture:
         }
 
 
-def _quadratures(envelope: Complexes) -> Columns:
-    return {"x": envelope.real, "y": envelope.imag}
+def _at_rails(counts: Counts) -> bool:
+    return bool(counts.min() == _RAILS.min or counts.max() == _RAILS.max)
+
+
+def _quadratures(envelope: Complexes, prefix: str = "") -> Columns:
+    return {f"{prefix}x": envelope.real, f"{prefix}y": envelope.imag}

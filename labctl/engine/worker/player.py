@@ -37,15 +37,15 @@ class Player:
         """Play until `tasks` ends and the last response is in. Each block ends with `raw`."""
         setup = self._setup
         configure_daq(daq, setup, loopback)
-        scaling = np.divide(
-            daq.scaling(), setup.loopback_gain if loopback else setup.input_gain
-        ).tolist()
+        extra = () if loopback else setup.extra_inputs
+        scaling = np.array(daq.scaling(), float)
+        scaling[0] /= setup.loopback_gain if loopback else setup.input_gain
         source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup)
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
         origin = Origin(self._sample, self._now())
         daq.start()
         self.running = True
-        capture = Capture(setup.sample_rate, scaling, setup.delay_samples, origin)
+        capture = Capture(setup.sample_rate, scaling, setup.delay_samples, origin, extra)
         peak = 0.0
         while True:
             while source.placed:
@@ -56,11 +56,15 @@ class Player:
             if peak != previous:
                 yield Readings({"drive": peak})
             # Some cards move samples in pairs.
-            counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))[0]
-            self._sample += len(counts)
+            counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))
+            self._sample += counts.shape[1]
             yield from capture.take(counts)
-            yield Block("raw", {"counts": counts})
-            daq.write(source.render(len(counts)))
+            raw = dict(zip(("counts", *extra), counts, strict=True))
+            # A loopback has no extra inputs, and the columns must stay of one length.
+            yield Block(
+                "raw", {name: 0 * counts[0] for name in setup.extra_inputs if loopback} | raw
+            )
+            daq.write(source.render(counts.shape[1]))
         daq.make_safe()
         self.running = False
         yield Readings({"drive": 0.0})

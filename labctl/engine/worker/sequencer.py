@@ -54,7 +54,8 @@ class Sequencer:
         self._player = Player(setup, outlet.run_time, first_sample)
         self._history: list[Play | Measure] = []
         self._part: Part | None = None
-        self._clipped = self._broken_off = False
+        self._broken_off = False
+        self._clipped: set[str] = set()
 
     def run(self, demands: Demands, held: Set | None = None) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
@@ -150,7 +151,7 @@ class Sequencer:
                 case Block(stream, columns):
                     if columns["unit"][0] != UNRECORDED:
                         self._emit(item)
-                    if not loopback:
+                    if not (loopback or stream.startswith("extra_")):
                         self._trip.check_rows(stream, columns)
                 case Readings(values):
                     self._trip.drive = values["drive"]
@@ -192,9 +193,11 @@ class Sequencer:
         self._emit(Block(stream, {k: np.array([v], column.dtype) for (k, column), v in columns}))
 
     def _flag_clipping(self, played: Played) -> None:
-        if played.clipped and played.task.unit is not None and not self._clipped:
-            self._clipped = True
-            text = f"The input clipped, first in unit {played.task.unit}: lower the drive or gain."
+        inputs = played.extra_clipped | ({self._setup.input} if played.clipped else set())
+        for name in sorted(inputs - self._clipped) if played.task.unit is not None else ():
+            self._clipped.add(name)
+            which = "The input" if name == self._setup.input else f"The extra input {name}"
+            text = f"{which} clipped, first in unit {played.task.unit}: lower the drive or gain."
             self._emit(Notice(text, warning=True))
 
     def _done(self, task: Task) -> None:
