@@ -36,7 +36,8 @@ class FitRingdown(FromFile):
     The record may have a driven stretch before the decay, and noise after it.
     """
 
-    reads_runs_of = "ringdown"
+    # The table of a ring-down holds its backbone, and not the decay.
+    reads_runs_of = ""
     tables = (Stretch,)
 
     f0: Hertz | None = Field(None, ge=1e-6, le=1e16)
