@@ -153,7 +153,7 @@ class World:
         if name == self._setup.loopback:
             recent = np.concatenate((self._last_drive, drive))
             self._last_drive = recent[-len(self._last_drive) :]
-            seen += self._setup.loopback_gain * np.convolve(recent, _LOOPBACK_TAPS, "valid")
+            return seen + self._setup.loopback_gain * np.convolve(recent, _LOOPBACK_TAPS, "valid")
         return seen
 
     def load(self, index: int) -> Part:

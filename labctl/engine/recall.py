@@ -17,6 +17,7 @@ from labctl.storage.layout import SCAN_PREFIX, UNITS
 from .catalogue import find_experiment, installed_as
 from .experiment import Experiment
 from .field_limits import check_limits
+from .given_files import parameters_again
 from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
@@ -48,7 +49,7 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     if run.status in ("finished", "running"):
         state = "is still running" if run.status == "running" else "has finished"
         raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
-    experiment = experiment_of(run, kind)(**run.parameters)
+    experiment = experiment_of(run, kind)(**parameters_again(run))
     options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
     if isinstance(experiment, Scan) and not experiment.drives_bench():
         study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
@@ -72,8 +73,11 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
     chosen = ReplayOptions.parse({"note": run.note} | given)
     found, setup = experiment_of(run, kind), _setup_of(run)
 
+    files = {name: changes[name] for name in changes.keys() & run.files.keys()}
+    parameters = parameters_again(run, files)
+
     def changed(**values: Any) -> Experiment:
-        return found(**run.parameters | values).bound(setup, run.seed)
+        return found(**parameters | files | values).bound(setup, run.seed)
 
     experiment, original = changed(**changes), changed()
     for name in changes:

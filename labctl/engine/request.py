@@ -14,6 +14,7 @@ from labctl.storage.naming import DEFAULT_FOLDER
 from .catalogue import find_experiment
 from .experiment import Experiment
 from .field_limits import check_limits
+from .given_files import given_files
 from .known_device import informed
 from .messages import Begin
 from .options import DeviceOptions, RunOptions
@@ -81,12 +82,15 @@ class Request:
                 "instruments": run.instruments,
                 "replay_of": str(run.path),
             }
+        # A scan of a study has streams too, though empty, so that it is resumed like any other.
+        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
         header = Header(
             experiment=experiment.command_name(),
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
             options=self._options_that_matter(),
+            files=given_files(experiment) if records else {},
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -95,8 +99,6 @@ class Request:
             tables=list(tables),
             **origin,
         )
-        # A scan of a study has them too, though empty, so that it is resumed like any other.
-        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
         extra_inputs = experiment.setup.extra_inputs if self.setup else ()
         streams = streams_for(extra_inputs, options.raw) if records else {}
         resume = self.resumes.resume() if self.resumes else None

@@ -27,6 +27,7 @@ class Header:
     parameter_units: dict[str, str]
     seed: int
     options: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, dict[str, str]] = field(default_factory=dict)
     sample: str = ""
     note: str = ""
     simulated: bool = False

@@ -54,6 +54,7 @@ _JSON = (
     "parameters",
     "parameter_units",
     "options",
+    "files",
     "results",
     "result_units",
     "instruments",
@@ -81,6 +82,7 @@ class Run:
     simulated: bool
     parameters: dict[str, Any] = field(repr=False)
     options: dict[str, Any] = field(repr=False)
+    files: dict[str, dict[str, str]] = field(repr=False)
     seed: int = field(repr=False)
     error: str = field(repr=False)
     sample: str = field(repr=False)

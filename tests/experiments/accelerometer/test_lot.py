@@ -58,6 +58,15 @@ def test_a_lot_file_names_and_places_the_parts(bench, text, x):
     np.testing.assert_array_equal(table["x"], x)
 
 
+def test_a_lot_file_that_has_changed_renames_no_part_unasked(bench):
+    Path("lot.csv").write_text("part,x,y\nA,1,2\nB,3,4\n")
+    run = bench.run("accelerometer-test", lot="lot.csv")
+    Path("lot.csv").write_text("part,x,y\nC,1,2\nB,3,4\n")
+    with pytest.raises(labctl.InputError, match=r"lot\.csv has changed"):
+        labctl.replay(run.path)
+    assert labctl.replay(run.path, lot="lot.csv").read("parts")["part"].tolist() == ["C", "B"]
+
+
 def test_a_scanned_identifier_finds_its_place(bench_file):
     Path("lot.csv").write_text("part,x,y\nA,1,2\nB,3,4\nC,5,6\n")
     replies = iter(["B", "nobody", ""])
