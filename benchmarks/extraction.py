@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from labctl.physics import Accelerometer, ReleaseTest, Tolerances
-from labctl.uq import METHODS, Options, PartModel, train, train_on_model
+from labctl.uq import NETWORKS, Options, PartModel, train, train_on_model
 from labctl.uq.metrics import Z95, coverage, nrmse
 
 from .measuring import median_times, report, time_command
@@ -119,7 +119,7 @@ def from_labelled_parts(test):
         "0.5",
         ratio <= 0.5,
     )
-    for method in METHODS[1:]:
+    for method in NETWORKS:
         estimate, deviation = train(data, replace(OPTIONS, method=method)).extractor.predict(
             test.transients
         )
@@ -201,7 +201,7 @@ def speeds(extractor, test, sbi_samples):
 
 
 def main(options):
-    warnings.filterwarnings("ignore", module="sbi")
+    warnings.filterwarnings("ignore", message="No prior was passed")
     with threadpool_limits(1):
         extractor, test = train_on_model(MODEL, 20_000, OPTIONS).extractor, lot()
         on_the_model(extractor, test)

@@ -69,7 +69,7 @@ class World:
         self._noise = np.random.Generator(np.random.SFC64([seed, _NOISE, first_unit]))
         self._forces: object = None
         self._mounted_at, self._last_readout = self._now, 0.0
-        self._last_drive = np.zeros(len(_LOOPBACK_TAPS) - 1)
+        self._last_drive: Floats = np.zeros(len(_LOOPBACK_TAPS) - 1)
         self.realtime = realtime
         self.keep_pace_from_now()
 

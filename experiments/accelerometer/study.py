@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from labctl import Advanced, Axis, Bars, Experiment, Fraction, Line, Plot, Recording, Result, Rows
 from labctl.bench import AccelerometerSetup
 from labctl.physics import TARGET_UNITS
-from labctl.uq import METHODS, Options
+from labctl.uq import Options, method_names
 from labctl.uq.metrics import radar_area
 from labctl.uq.studies import Outcome, cases, run_case
 
@@ -19,7 +19,7 @@ from .release import Release
 
 _CHOICES = {
     "studies": ("sizes", "noise", "conditions", "kl", "passes"),
-    "methods": METHODS,
+    "methods": method_names(),
 }
 # Steps of training, test parts, and trainings of each case.
 _SIZES = {"quick": (250, 200, 1), "full": (3000, 2000, 3)}
@@ -136,7 +136,9 @@ class UqStudy(Experiment):
             _SIZES[self.size],
         )
         # The slowest first, which also shows each process its full memory at once.
-        methods = [method for method in reversed(METHODS) if method in self.methods.split(",")]
+        methods = [
+            method for method in reversed(method_names()) if method in self.methods.split(",")
+        ]
         jobs = [
             case
             for seed in self.rng().integers(2**31, size=repeats).tolist()

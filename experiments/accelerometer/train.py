@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -13,7 +13,7 @@ from labctl.bench import AccelerometerSetup
 from labctl.core.arrays import Flags
 from labctl.physics import TARGET_UNITS, ReleaseTest
 from labctl.readers import read_table
-from labctl.uq import Labelled, Method, Options, Trained, train, train_on_model
+from labctl.uq import NETWORKS, Labelled, Options, Trained, method_names, train, train_on_model
 from labctl.uq.suspects import still_parts, wild_parts
 from labctl.uq.training import Tune
 from labctl.uq.tuning import search
@@ -24,6 +24,11 @@ from .part_tables import identifiers
 from .release import Release
 from .saved import MODEL_PARTS, Array, Protocol, Saved, Value
 from .transients import OnTransients
+
+if TYPE_CHECKING:
+    Method = str
+else:
+    Method = Literal[tuple(method_names())]
 
 _FEWEST_PARTS, _FEWEST_FOR_NETWORK = 30, 80
 _OF_A_NETWORK = {"search", "steps", "width", "learning_rate", "dropout", "kl_weight", "passes"}
@@ -80,10 +85,10 @@ class TrainExtractor(OnTransients):
         if not self.file and (given := [name for name in of_a_file if getattr(self, name)]):
             raise ValueError(f"{given[0]} goes with a file")
         changed = self.model_dump(include=_OF_A_NETWORK, exclude_defaults=True)
-        if self.method == "polynomial" and changed:
+        if self.method not in NETWORKS and changed:
             raise ValueError(f"{next(iter(changed))} is for the networks: choose one as method")
         if (self.parts or MODEL_PARTS) < self._fewest:
-            raise ValueError(f"a network takes {_FEWEST_FOR_NETWORK} parts or more")
+            raise ValueError(f"{self.method} takes {_FEWEST_FOR_NETWORK} parts or more")
         return self
 
     def needs_setup(self) -> bool:

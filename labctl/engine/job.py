@@ -36,6 +36,7 @@ from .messages import Answer, Finish, Interim, Pause, Stop, Told
 from .pool import Pool
 from .recording import Recording, Services, Steps
 from .request import Request
+from .row_batches import RowBatches
 from .scribe import LocalScribe, amend
 from .tables import Lines, Tables, as_lines
 
@@ -57,6 +58,7 @@ class Job:
         self.experiment, self.seed = request.experiment, request.seed
         self.simulated = request.is_simulated(file)
         self._tables = Tables(self.experiment.schemas(), request.rows_kept())
+        self._batches = RowBatches(self._write)
         self._acquisition = Acquisition(link) if link else None
         self._findings = Findings()
         self._course: Course | None = None
@@ -189,14 +191,19 @@ class Job:
         self._end(error)
 
     def _analyse(self, recording: Recording) -> None:
+        batched: set[type] = set()
         for item in self.experiment.analyse(recording):
             if self.ended:
                 return
-            if isinstance(item, Row | Rows | Lines):
+            if type(item) in batched:
+                self._batches.add(item)  # type: ignore[arg-type]
+            elif isinstance(item, Row | Rows | Lines):
                 self._begin()
-                lines = item if isinstance(item, Lines) else as_lines(item)
-                for message in self._tables.messages(lines):
-                    self._tell(message)
+                self._batches.flush()
+                self._write(item)
+                # A text that is too long must not take the rows before it along.
+                if isinstance(item, Row) and str not in map(type, vars(item).values()):
+                    batched.add(type(item))
             elif isinstance(item, Progress):
                 self._emit(item)
             elif isinstance(item, Result):
@@ -206,10 +213,16 @@ class Job:
                     self._tell(self._summary())
             else:
                 raise InputError(f"analyse yields a Result or a Row, not {item!r:.80}")
-            self._say("")
+            if self._stopped_as:
+                self._say("")
+        self._batches.flush()
         if self._course and not self._course.is_complete:
             recording.stage(tuple, last=True)
         self._drain()
+
+    def _write(self, item: Row | Rows | Lines) -> None:
+        for message in self._tables.messages(item if isinstance(item, Lines) else as_lines(item)):
+            self._tell(message)
 
     def _recording(self, course: Course, count: int) -> Recording:
         def units() -> Iterator[RecordedUnit]:
@@ -325,6 +338,8 @@ class Job:
             # What went wrong on the bench matters more than what the analysis made of it.
             if not isinstance(self._acquisition.error, Stopped | None):
                 error = self._acquisition.error
+        with suppress(Exception):
+            self._batches.flush()
         if isinstance(error, EndOfRecording):
             error = Stopped()
         status = _status_of(error)

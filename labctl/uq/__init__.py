@@ -4,21 +4,22 @@ torch loads only for a network, and Numba only for a device model.
 """
 
 from .extractor import VERDICTS, Extraction, Extractor
-from .methods import METHODS, Labelled, Method, Options, Prediction
+from .methods import NETWORKS, Estimator, Labelled, Options, Prediction, method_names
 from .part_model import PartModel
 from .training import Trained, train, train_on_model
 
 __all__ = [
-    "METHODS",
+    "NETWORKS",
     "VERDICTS",
+    "Estimator",
     "Extraction",
     "Extractor",
     "Labelled",
-    "Method",
     "Options",
     "PartModel",
     "Prediction",
     "Trained",
+    "method_names",
     "train",
     "train_on_model",
 ]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Flags, Floats, Integers
 from labctl.physics.accelerometer import Accelerometer, ReleaseTest
 
-from .methods import Options, Poll, Predictor, restore
+from .methods import Estimator, Options, Poll, estimator
 from .metrics import Z95
 from .part_model import PartModel
 from .screen import Look, Screen, roughness
@@ -56,7 +56,7 @@ class Extraction(NamedTuple):
 @dataclass(frozen=True)
 class Extractor:
     options: Options
-    predictor: Predictor
+    predictor: Estimator
     screen: Screen
     widening: Floats
     """From the predictor's standard deviations to calibrated ones."""
@@ -115,7 +115,8 @@ class Extractor:
             design, test = Accelerometer.parse(model["design"]), ReleaseTest(**model["test"])
             errors, tolerances = tuple(model["errors"]), tuple(model["tolerances"])
             model = PartModel(design, test, model["noise"], errors, tolerances, model["hum"])
-        predictor, screen = restore(of("predictor"), options), Screen(**of("screen"))
+        predictor = estimator(options.method).restore(of("predictor"), options)
+        screen = Screen(**of("screen"))
         return cls(
             options,
             predictor,

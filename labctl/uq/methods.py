@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from labctl.core.arrays import Flags, Floats, Integers
+from labctl.core.errors import InputError
+from labctl.core.plugins import plugins
 
-Method = Literal["polynomial", "resnet", "bnn", "mdn", "pbnn", "bayesflow"]
-METHODS: tuple[Method, ...] = get_args(Method)
+NETWORKS = ("resnet", "bnn", "mdn", "pbnn", "bayesflow")
 Poll = Callable[[], None]
 
 
@@ -37,7 +38,7 @@ class Prediction(NamedTuple):
 
 @dataclass(frozen=True)
 class Options:
-    method: Method = "polynomial"
+    method: str = "polynomial"
     segments: int = 1
     """A transient is so many equal stretches, end to end."""
     seed: int = 0
@@ -50,29 +51,33 @@ class Options:
     passes: int = 100
 
 
-class Predictor(Protocol):
+class Estimator(Protocol):
+    """A class in the entry point group `labctl.estimators`."""
+
+    @classmethod
+    def fit(cls, data: Labelled, options: Options, poll: Poll) -> Self:
+        """`poll` may raise, to cancel."""
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Floats], options: Options) -> Self: ...
+
     def __call__(self, transients: Floats, /) -> Prediction: ...
 
     def arrays(self) -> dict[str, Floats]:
         """Plain arrays, so that a stored extractor is data and never code."""
 
 
-def fit(data: Labelled, options: Options, poll: Poll = lambda: None) -> Predictor:
-    """`poll` may raise, to cancel."""
-    if options.method == "polynomial":
-        from .polynomial import Polynomial
-
-        return Polynomial.fit(data, options.segments)
-    from .network_training import NetworkPredictor
-
-    return NetworkPredictor.fit(data, options, poll)
+def method_names() -> list[str]:
+    """The default, the networks, and then a lab's own."""
+    return list(dict.fromkeys([Options.method, *NETWORKS, *sorted(plugins("estimators"))]))
 
 
-def restore(arrays: Mapping[str, Floats], options: Options) -> Predictor:
-    if options.method == "polynomial":
-        from .polynomial import Polynomial
+def estimator(method: str) -> type[Estimator]:
+    if method not in plugins("estimators"):
+        raise InputError(f"the method {method} is not installed")
+    found: type[Estimator] = plugins("estimators")[method].load()
+    return found
 
-        return Polynomial(**arrays)
-    from .network_training import NetworkPredictor
 
-    return NetworkPredictor.restore(arrays, options)
+def fit(data: Labelled, options: Options, poll: Poll = lambda: None) -> Estimator:
+    return estimator(options.method).fit(data, options, poll)

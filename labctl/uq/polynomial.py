@@ -4,6 +4,7 @@ A transient has few dimensions and depends smoothly on its part, so this needs f
 from, and comes close to the best possible fit with many.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import Self
@@ -12,7 +13,7 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 
-from .methods import Labelled, Prediction
+from .methods import Labelled, Options, Poll, Prediction
 from .summary import principal_components
 
 _HIGHEST_DEGREE, _MOST_TERMS = 5, 250
@@ -44,8 +45,12 @@ class Polynomial:
         return vars(self)
 
     @classmethod
-    def fit(cls, data: Labelled, segments: int) -> Self:
-        mean, components, strengths = principal_components(data.transients, segments)
+    def restore(cls, arrays: Mapping[str, Floats], options: Options) -> Self:
+        return cls(**arrays)
+
+    @classmethod
+    def fit(cls, data: Labelled, options: Options, poll: Poll) -> Self:
+        mean, components, strengths = principal_components(data.transients, options.segments)
         scores, rows = (data.transients - mean) @ components, len(data.targets)
         factors, prior = _likeliest_terms(strengths)
         terms, origin = _terms(scores, factors), data.targets.mean(axis=0)

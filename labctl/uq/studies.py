@@ -11,7 +11,7 @@ import numpy as np
 from labctl.core.arrays import Floats
 
 from .extractor import Extractor
-from .methods import Labelled, Method, Options, Prediction
+from .methods import Labelled, Options, Prediction
 from .metrics import scores
 from .part_model import PartModel
 from .training import train
@@ -40,7 +40,7 @@ class Case:
 class Outcome(NamedTuple):
     study: str
     setting: str
-    method: Method
+    method: str
     calibrated: bool
     scores: dict[str, Floats]
     """Of each target. The two variances are shares of the target's own."""

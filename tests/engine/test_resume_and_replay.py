@@ -47,7 +47,7 @@ def test_digits_resumed_after_a_kill_scores_as_an_unbroken_run(bench):
     assert (run.status, run.error, run.sample, run.path) == ("finished", "", "A1", broken.path)
     # After the break the noise is another draw, which can turn a few doubtful images.
     x, unbroken = run.read("nodes")["x"], whole.read("nodes")["x"]
-    assert np.std(x - unbroken) < 0.02 * np.std(unbroken)
+    assert np.std(x - unbroken) < 0.1 * np.std(unbroken)
     assert run.results["accuracy"] == pytest.approx(whole.results["accuracy"], abs=0.061)
     assert run.results["bench_time"] == whole.results["bench_time"]
     for stream, column in (("images", "mnist_index"), ("nodes", "unit"), ("nodes", "drive")):

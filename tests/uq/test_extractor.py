@@ -8,7 +8,7 @@ from scipy import optimize, stats
 from sklearn import metrics as peer
 
 from labctl.physics import Accelerometer, ReleaseTest
-from labctl.uq import METHODS, Extractor, Labelled, Options, PartModel, train, train_on_model
+from labctl.uq import Extractor, Labelled, Options, PartModel, method_names, train, train_on_model
 from labctl.uq.metrics import coverage, nrmse, radar_area, scores
 
 TIME = np.linspace(0, 1, 64)
@@ -45,7 +45,7 @@ def test_intervals_are_the_posterior_ones():
     np.testing.assert_allclose((estimate - targets).std(axis=0), deviation, 0.05)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", method_names())
 def test_each_method_learns_is_calibrated_and_survives_as_arrays(method):
     options = Options(method, steps=120, width=8, learning_rate=0.02, passes=30)
     extractor = train(linear_parts(1200, 0), options).extractor
