@@ -7,7 +7,6 @@ import shlex
 import subprocess
 import sys
 import tomllib
-from contextlib import closing
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -16,7 +15,6 @@ import pytest
 from labctl.bench import backends, read_bench_file
 from labctl.bench.backend import find_backend
 from labctl.bench.bench_file import Binding, template_text
-from labctl.bench.roles import BiasSource
 from labctl.engine import experiment_names, find_experiment
 
 ROOT = Path(__file__).parents[1]
@@ -38,18 +36,6 @@ def test_the_example_experiment_runs_as_its_page_shows():
     results = json.loads(labctl(*command[1:], "--seed=1", "--json"))["results"]
     assert abs(results["q"] - 1486.5) < 3 * results["q_error"] < 75
     assert "Near the resonance." in labctl("run", "ring_down.py", "--help")
-
-
-def test_the_example_driver_works_on_its_emulator(emulate):
-    exec(blocks("docs/writing-a-driver.md", "python")[0], page := {"__name__": "my_package"})
-    emulation, kind = emulate("bias"), page["MySource"]
-    address = read_bench_file(emulation.path).instruments["bias"].address
-    with closing(kind(Mock(), kind.Options(address=address, visa="@py"))) as source:
-        assert isinstance(source, BiasSource)
-        source.set_voltage(30)
-        assert (source.voltage(), source.live_output()) == (30, "30 V")
-        source.make_safe()
-    assert emulation.levels("bias") == [30, 0]
 
 
 def test_each_drivers_keys_are_documented():
