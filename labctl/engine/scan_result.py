@@ -40,7 +40,8 @@ class ScanResult(Result):
         """While it runs, the last one is that of the point in hand."""
         results = self.table.results
         errors = {f"{name}_error" for name in results}
-        usual = sorted((n for n in results if n not in errors), key=self.table.counts.__contains__)
+        filled = (n for n in results if n not in errors and np.isfinite(results[n]).any())
+        usual = sorted(filled, key=self.table.counts.__contains__)
         names = [name for name in _asked(self.options) if name in results] or usual[:_SHOWN]
         is_map = self.options.scan_design == "grid" and len(self.table.axes) > 1
         draw, share = self._maps if is_map else self._trends, _MOST_PLOTS // max(len(names), 1)

@@ -60,7 +60,8 @@ def test_a_grid_finds_the_devices_own_dependence(bench, events, assert_ends_safe
 
 
 def test_each_point_settles_and_the_chamber_changes_without_bias(bench):
-    run = bench.run(Tap, scan={"temperature": "30 degC, 25 degC", "pressure": [80]}, scan_settle=7)
+    # It ends at room temperature, where the other tests expect the shared bench.
+    run = bench.run(Tap, scan={"temperature": "30 degC, 295 K", "pressure": [80]}, scan_settle=7)
     sent = [(entry["time"], entry["text"]) for entry in run.journal("command")]
     bias, biased_at, heated = 0.0, [], []
     for time, text in sent:
