@@ -4,6 +4,7 @@ Level 1 has a row for every FACTOR rows of the stream, and level 2 for every FAC
 They hold whole stretches only, so the stream's count of committed rows vouches for them too.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -68,12 +69,18 @@ class OverviewWriter:
     def append(self, columns: Columns) -> None:
         values = column_values(columns.__getitem__, self._column)
         for n, level in enumerate(self._levels):
-            values = np.concatenate([self._rests[n], values]) if len(self._rests[n]) else values
-            count = len(values) // FACTOR
-            self._rests[n] = values[count * FACTOR :].copy()
-            if not count:
+            # Only the first stretch is joined to the rest, which spares a copy of all the others.
+            start = FACTOR - len(self._rests[n])
+            self._rests[n] = first = np.concatenate([self._rests[n], values[:start]])
+            if len(first) < FACTOR:
                 return
-            stretches = values[: count * FACTOR].reshape(count, -1)
-            values = np.column_stack([np.fmin.reduce(stretches, 1), np.fmax.reduce(stretches, 1)])
-            level.resize(len(level) + count, axis=0)
-            level[-count:] = values
+            end = len(values) - (len(values) - start) % FACTOR
+            self._rests[n] = values[end:].copy()
+            values = np.concatenate([_extremes(first), _extremes(values[start:end])])
+            level.resize(len(level) + len(values), axis=0)
+            level[-len(values) :] = values
+
+
+def _extremes(values: NDArray[Any]) -> NDArray[Any]:
+    stretches = values.reshape(-1, FACTOR * math.prod(values.shape[1:]))
+    return np.column_stack([np.fmin.reduce(stretches, 1), np.fmax.reduce(stretches, 1)])
