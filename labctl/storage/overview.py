@@ -82,5 +82,5 @@ class OverviewWriter:
 
 
 def _extremes(values: NDArray[Any]) -> NDArray[Any]:
-    stretches = values.reshape(-1, FACTOR * math.prod(values.shape[1:]))
-    return np.column_stack([np.fmin.reduce(stretches, 1), np.fmax.reduce(stretches, 1)])
+    flat, cuts = values.ravel(), np.arange(0, values.size, FACTOR * math.prod(values.shape[1:]))
+    return np.column_stack([np.fmin.reduceat(flat, cuts), np.fmax.reduceat(flat, cuts)])
