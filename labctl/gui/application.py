@@ -7,14 +7,12 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QApplication
 
-from .theme import apply_theme
 from .window import Window
 
 
 def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("labctl")
-    apply_theme(application)
     window = Window(bench_file)
     window.show()
     # What exists now lives for good, and scanning it in every collection would drop frames.

@@ -1,69 +1,70 @@
-"""The top of the window: the bench's name, the run's controls and progress, and "Outputs off"."""
+"""The top of the window: the pages, the bench's name, the run's progress, and "Outputs off"."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QHBoxLayout, QProgressBar, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QToolButton, QWidget
 
-from labctl.bench import BenchFile
-from labctl.core.events import Progress
 from labctl.core.units import format_duration
 
+from .inbox import Frame
+from .session import Session
 from .theme import set_tone
-from .widgets import button, label
+from .widgets import OneLine, button, column, label, row, say
+
+_LONGEST_NAME = 24
 
 
 class Toolbar(QWidget):
-    def __init__(self, bench: BenchFile) -> None:
+    def __init__(self, session: Session, menu: QMenu) -> None:
         super().__init__()
-        self.start = button("Start", "go", "Check the plan, then run it (F5)")
-        self.pause = button("Pause", tip="Rest after this point, image or part, with no drive")
-        self.stop = button("Stop", tip="End the run now and keep what was recorded")
-        self.outputs_off = button("Outputs off", "danger", "Stop, and make every output safe (Esc)")
-        self.start.setShortcut(QKeySequence("F5"))
-        self.outputs_off.setShortcut(QKeySequence("Esc"))
-        self.status = label()
-        self.status.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._session = session
+        self.pages = QTabBar(expanding=False, usesScrollButtons=False)
+        self.pages.setObjectName("pages")
+        self.badge = label()
+        self.pause = button(
+            "Pause",
+            session.toggle_pause,
+            "Rest after this point, image or part, with no drive (F6)",
+        )
+        self.stop = button("Stop", session.stop, "End the run now and keep what was recorded (F7)")
+        self.outputs_off = button(
+            "Outputs off", session.outputs_off, "Stop, and make every output safe (Esc)", "danger"
+        )
+        self.status = OneLine()
         self.count = label(tone="quiet")
-        self.bar = QProgressBar(textVisible=False)
-        self.bar.setValue(0)
+        self.bar = QProgressBar(textVisible=False, value=0)
+        more = QToolButton(text="Menu", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        more.setMenu(menu)
+        set_tone(more, "menu")
+        self.pause.setMinimumWidth(84)
+        progress = column(None, row((self.status, 1), self.count), self.bar, None, spacing=3)
+        controls = self.pause, self.stop, self.outputs_off
+        self.setLayout(
+            line := row(more, self.pages, self.badge, (progress, 1), *controls, spacing=10)
+        )
+        line.setAlignment(self.badge, Qt.AlignmentFlag.AlignVCenter)
 
-        words = QHBoxLayout()
-        words.addWidget(self.status, 1)
-        words.addWidget(self.count)
-        progress = QVBoxLayout()
-        progress.setSpacing(3)
-        progress.addLayout(words)
-        progress.addWidget(self.bar)
-        row = QHBoxLayout(self)
-        row.setContentsMargins(4, 0, 0, 0)
-        row.setSpacing(8)
-        row.addWidget(label("labctl", "brand"))
-        name = label("SIMULATED BENCH", "badge") if bench.simulated else label(bench.name[:30])
-        row.addWidget(name, 0, Qt.AlignmentFlag.AlignVCenter)
-        row.addSpacing(16)
-        for control in (self.start, self.pause, self.stop):
-            control.setMinimumWidth(84)
-            row.addWidget(control)
-        row.addSpacing(10)
-        row.addLayout(progress, 1)
-        row.addSpacing(10)
-        row.addWidget(self.outputs_off)
+        session.said.connect(lambda text, tone: say(self.status, text, tone))
+        session.state_changed.connect(self._show_state)
+        session.launched.connect(self.bar.reset)
+        session.framed.connect(self._show_progress)
+        self._show_state()
 
-    def say(self, text: str, tone: str = "") -> None:
-        self.status.setText(text)
-        set_tone(self.status, tone)
+    def _show_state(self) -> None:
+        session, file = self._session, self._session.bench.file
+        if file.simulated:
+            say(self.badge, "SIMULATED BENCH", "badge")
+        else:
+            say(self.badge, file.name[:_LONGEST_NAME], "real")
+        self.pause.setText("Continue" if session.job and session.pausing else "Pause")
+        self.pause.setEnabled(bool(session.job))
+        self.stop.setEnabled(bool(session.job))
+        if not session.job:
+            self.count.clear()
 
-    def show_running(self, running: bool) -> None:
-        self.start.setEnabled(not running)
-        self.pause.setEnabled(running)
-        self.stop.setEnabled(running)
-        self.pause.setText("Pause")
-        if running:
-            self.bar.setValue(0)
-        self.count.clear()
-
-    def show_progress(self, progress: Progress) -> None:
-        self.bar.setMaximum(max(progress.total, 1))
-        self.bar.setValue(progress.done)
-        left = f", {format_duration(progress.seconds_left)} left" if progress.seconds_left else ""
-        self.count.setText(f"{progress.done:,} of {progress.total:,}{left}")
+    def _show_progress(self, frame: Frame) -> None:
+        if progress := frame.progress:
+            self.bar.setMaximum(max(progress.total, 1))
+            self.bar.setValue(progress.done)
+            seconds = progress.seconds_left
+            left = f", {format_duration(seconds)} left" if seconds else ""
+            self.count.setText(f"{progress.done:,} of {progress.total:,}{left}")

@@ -1,289 +1,219 @@
-"""Puts the panels together, sends clicks to the bench, and shows its events on a timer."""
+"""Puts the pages together, under a toolbar that keeps "Outputs off" in view."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtGui import QCloseEvent
-from qtpy.QtWidgets import QDialog, QMainWindow, QSplitter, QVBoxLayout, QWidget
+from qtpy.QtCore import QSize
+from qtpy.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
 
-from labctl.core.errors import InputError, LabctlError, explain
-from labctl.core.events import Connected, Ended, Event, Instruction, Notice, Paused, Prompt, Started
-from labctl.core.results import Result
-from labctl.engine import Bench, Job, experiment_names
-from labctl.engine.options import ResumeOptions
+from labctl.bench import BenchFile, read_bench_file
+from labctl.core.errors import InputError, explain
+from labctl.core.events import Ended, Event, Instruction, Prompt
 
-from .inbox import Inbox
-from .launcher import Launcher
+from . import dropping
+from .background import Lane
+from .bench.chooser import connects_by_itself
+from .bench.page import BenchPage
+from .experiment.page import ExperimentPage
+from .file_dialogs import OUTPUTS_LIVE, choose_file
+from .forms.editors import dropped_paths
+from .layout_memory import remember_layout, reset_layout, restore_layout
 from .log_view import LogView
-from .plot_view import PlotView
+from .memory import Memory
 from .prompt_bar import PromptBar
-from .readouts import InstrumentsPanel, ResultsPanel
-from .recall import ReplayDialog, run_chooser
-from .scope import Scope
+from .readings_strip import ReadingsStrip
+from .session import Session
+from .theme import apply_theme, theme_in_use
 from .toolbar import Toolbar
-from .widgets import Panel
-
-_FRAME_MS = 20
+from .widgets import DOWN, Panel, action, column, holding, split
 
 
 class Window(QMainWindow):
     def __init__(self, bench_file: Path | None = None) -> None:
-        super().__init__()
-        self._inbox = Inbox()
-        self.bench = Bench(bench_file, self._inbox.put)
-        self.job: Job | None = None
-        self._opening: Future[None] | None = self.bench.opened
-        self._making_safe: Future[None] | None = None
-        self._pausing = self._closing = False
-        self._running = ""
-        self._last_run: Path | None = None
-        self.dialog: QDialog | None = None
-
-        file = self.bench.file
-        self.toolbar = Toolbar(file)
-        self.launcher = Launcher(file)
-        self.prompt = PromptBar()
-        self.chores = PromptBar("Done")
-        self.plots = PlotView()
-        self.scope = Scope()
+        """Without a file, it shows the bench of last time. A real one then waits for Connect."""
+        super().__init__(acceptDrops=True)
+        self._memory = memory = Memory()
+        apply_theme(memory.get("theme", ""))
+        file = read_bench_file(bench_file) if bench_file else _last_bench(memory)
+        self.session = session = Session(self, file)
+        self._menu = QMenu(self)
+        self.toolbar = Toolbar(session, self._menu)
+        self.prompt, self.chores = PromptBar(), PromptBar("Done")
+        self.error = PromptBar("Dismiss", is_error=True)
         self.log = LogView()
-        self.results = ResultsPanel()
-        self.instruments = InstrumentsPanel({r: b.backend for r, b in file.instruments.items()})
+        self.show_log = action(self, "Log", self._toggle_log, "Ctrl+L")
+        self.show_log.setCheckable(True)
+        self.strip = ReadingsStrip(session, self.show_log)
+        self.bench = BenchPage(session, memory)
+        self.experiment = ExperimentPage(session, memory)
+        self.launcher = self.experiment.launcher
+        self._pages: dict[str, QWidget] = {"Bench": self.bench, "Experiment": self.experiment}
+        self._reading_drop = Lane(self, self._report)
         self._lay_out()
-        self.setWindowTitle(f"labctl - {file.name}")
-        self.plots.say("Choose an experiment and press Start.")
-        self.toolbar.show_running(False)
-        self.toolbar.say("Connecting…", "quiet")
+        self._fill_menu()
 
-        self.toolbar.start.clicked.connect(self._start)
-        self.toolbar.pause.clicked.connect(self._toggle_pause)
-        self.toolbar.stop.clicked.connect(self._stop)
-        self.toolbar.outputs_off.clicked.connect(self._outputs_off)
-        self.launcher.resume.clicked.connect(lambda: self._choose_run("Resume a run", self._resume))
-        self.launcher.replay.clicked.connect(lambda: self._choose_run("Replay a run", self._replay))
-        self.prompt.answered.connect(self._answer)
-        self.launcher.changed.connect(self._validate)
-        self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
-        self._timer.timeout.connect(self._show_frame)
-        self._timer.start()
+        session.has_chores = lambda: not self.chores.isHidden()
+        session.logged.connect(self.log.add)
+        session.failed.connect(self._report)
+        session.happened.connect(self._follow)
+        session.launched.connect(self.error.hide)
+        session.state_changed.connect(self._show_state)
+        self.prompt.answered.connect(session.answer)
+        self.experiment.next_steps.carried.connect(partial(self._load, afresh=False))
+        self._show_state()
+        restore_layout(self, memory)
+        self.show_log.setChecked(memory.get("log", False))
+        self._toggle_log()
+        self.show_page(self._pages.get(memory.get("page", ""), self.experiment))
+        if bench_file or connects_by_itself(file):
+            session.connect_bench()
+        else:
+            self.show_page(self.bench)
+            session.said.emit("Not connected", "quiet")
+        self.launcher.catalogue.load()
+
+    def show_page(self, page: QWidget) -> None:
+        self.toolbar.pages.setCurrentIndex(self._stack.indexOf(page))
+
+    def open_path(self, path: Path) -> None:
+        """Do with a file what it is for: most often, fit it."""
+        self._reading_drop.run(partial(dropping.use_of, path), partial(self._open_as, path))
+        self.session.logged.emit(f"Reading {path}", "")
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(bool(dropped_paths(event.mimeData())))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        first, *others = dropped_paths(event.mimeData())
+        if others:
+            self._report(InputError("Drop one file at a time."))
+        else:
+            self.open_path(first)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """During a run the window stays, alive, until the outputs are safe and the file closed."""
-        if self.job:
-            self._closing = True
-            self._stop()
-            event.ignore()
+        """The window stays, alive, until the outputs are safe and the run's file is closed."""
+        event.ignore()
+        if self.session.live:
+            self.session.once_safe(self.close)
         elif not self.chores.isHidden():
-            self.toolbar.say("Switch off what is listed below, press Done, then close.", "warning")
-            event.ignore()
+            self.session.said.emit(
+                "Switch off what is listed below, press Done, then close.", "warning"
+            )
+        elif self.bench.editor.is_unsaved:
+            self.show_page(self.bench)
+            self._report(InputError("Save or discard the bench file's changes, then close."))
         else:
-            self._timer.stop()
-            self.bench.close()
+            self._remember()
+            self.hide()
+            self.session.close()
+            event.accept()
 
     def _lay_out(self) -> None:
-        def panel(heading: str, widget: QWidget) -> Panel:
-            made = Panel(heading)
-            made.body.addWidget(widget, 1)
-            return made
+        self._stack = QStackedWidget()
+        for name, page in self._pages.items():
+            self._stack.addWidget(page)
+            self.toolbar.pages.addTab(name)
+        self.toolbar.pages.currentChanged.connect(self._stack.setCurrentIndex)
+        self._log_panel = Panel("Log", (self.log, 1))
+        body = split("log", DOWN, (self._stack, 520, 1), (self._log_panel, 120, 0))
+        bars = self.error, self.prompt, self.chores
+        self.setCentralWidget(holding(page := column(self.toolbar, *bars, (body, 1), self.strip)))
+        page.setContentsMargins(8, 6, 8, 3)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)) - QSize(16, 40))
 
-        def split(direction: Qt.Orientation, *parts: tuple[QWidget, int, int]) -> QSplitter:
-            splitter = QSplitter(direction, childrenCollapsible=False, handleWidth=6)
-            for n, (widget, _, stretch) in enumerate(parts):
-                splitter.addWidget(widget)
-                splitter.setStretchFactor(n, stretch)
-            splitter.setSizes([size for _, size, _ in parts])
-            return splitter
+    def _fill_menu(self) -> None:
+        session = self.session
+        pages = [
+            (name, partial(self.show_page, page), f"Ctrl+{n}")
+            for n, (name, page) in enumerate(self._pages.items(), 1)
+        ]
+        running = [
+            ("Choose an experiment", self._choose_experiment, "Ctrl+K"),
+            ("Start", self._start, "F5"),
+            ("Pause or continue", session.toggle_pause, "F6"),
+            ("Stop", session.stop, "F7"),
+            ("Outputs off", session.outputs_off, "Esc"),
+        ]
+        files = [("Open or fit a file…", self._choose_file, "Ctrl+O")]
+        looks = [
+            ("Light or dark", self._switch_theme, "Ctrl+T"),
+            ("Reset the layout", partial(reset_layout, self), ""),
+        ]
+        for group in (pages, running, files, looks, [("Quit", self.close, "Ctrl+Q")]):
+            self._menu.addActions([action(self, *entry) for entry in group])
+            self._menu.addSeparator()
 
-        across, down = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
-        shown = {"Live plots": self.plots, "Latest response": self.scope.canvas}
-        self._data_panels = {heading: panel(heading, widget) for heading, widget in shown.items()}
-        self._mark_origin(self.bench.file.simulated)
-        middle = split(
-            down,
-            (self._data_panels["Live plots"], 440, 1),
-            (self._data_panels["Latest response"], 110, 0),
-            (panel("Log", self.log), 100, 0),
-        )
-        right = split(down, (self.results, 400, 1), (self.instruments, 1, 0))
-        column = QVBoxLayout(centre := QWidget())
-        column.addWidget(self.toolbar)
-        column.addWidget(self.prompt)
-        column.addWidget(self.chores)
-        column.addWidget(
-            split(across, (self.launcher, 255, 0), (middle, 740, 1), (right, 305, 0)), 1
-        )
-        self.setCentralWidget(centre)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1340, 820)) * 0.97)
-
-    def _validate(self) -> None:
-        try:
-            self.bench.validate(self.launcher.name, **self.launcher.settings())
-        except InputError as error:
-            self.launcher.mark(error.fields)
-        else:
-            self.launcher.mark({})
+    def _choose_experiment(self) -> None:
+        self.show_page(self.experiment)
+        self.launcher.toggle_catalogue()
 
     def _start(self) -> None:
-        self._launch(lambda: self.bench.start(self.launcher.name, **self.launcher.settings()))
+        """A key never starts a form that is out of sight."""
+        if self.launcher.start.isVisible():
+            self.launcher.start.click()
+        else:
+            self.show_page(self.experiment)
 
-    def _choose_run(self, title: str, then: Callable[[str], None]) -> None:
-        self.dialog = chooser = run_chooser(self, title, self._last_run)
-        chooser.fileSelected.connect(then)
-        chooser.finished.connect(chooser.deleteLater)
-        chooser.open()
+    def _choose_file(self) -> None:
+        choose_file(self, "Open a run, a bench file, or a file to fit", self.open_path)
 
-    def _resume(self, path: str) -> None:
-        options = self.launcher.options.values()
-        chosen = {name: options[name] for name in ResumeOptions.model_fields if name in options}
-        self._launch(lambda: self.bench.start_resume(path, **chosen))
+    def _open_as(self, path: Path, use: str) -> None:
+        launcher, settings = self.launcher, {"file": path}
+        if use == dropping.BENCH:
+            self.show_page(self.bench)
+            self.bench.chooser.open_file(path)
+        elif use == dropping.TABLE and "file" in launcher.form.editors:
+            self._load(launcher.name, settings, afresh=False)
+        else:
+            self.show_page(self.experiment)
+            name = "fit-sweep" if use == dropping.TABLE else use
+            launcher.load(name, settings, afresh=True, then=launcher.run)
 
-    def _replay(self, path: str) -> None:
-        try:
-            self.dialog = dialog = ReplayDialog(self, path)
-        except LabctlError as error:
-            self._report(error)
-            return
-        dialog.accepted.connect(
-            lambda: self._launch(lambda: self.bench.start_replay(path, **dialog.changes()))
-        )
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+    def _load(self, name: str, settings: dict[str, Any], afresh: bool) -> None:
+        self.show_page(self.experiment)
+        self.launcher.load(name, settings, afresh)
 
-    def _launch(self, start: Callable[[], Job]) -> None:
-        if self.job:
-            return
-        try:
-            self.job = job = start()
-        except LabctlError as error:
-            self._report(error)
-            return
-        self._pausing, self._running = False, job.experiment.command_name()
-        self.launcher.mark({})
-        self.launcher.restore_guard()
-        if self._running in experiment_names():
-            self.launcher.choose(self._running)
-        self.launcher.lock(True)
-        self.toolbar.show_running(True)
-        self.toolbar.say("Checking the plan…")
-        self.plots.say("Waiting for the first result…")
-        self.scope.reset()
-        self._mark_origin(job.simulated)
-        self.results.show_results({}, {})
-        self.results.set_heading(f"Results of {self._running}")
-        self.log.add(f"Starting {self._running} with seed {job.seed}.")
+    def _switch_theme(self) -> None:
+        apply_theme("light" if theme_in_use() == "dark" else "dark")
+        self._memory.put("theme", theme_in_use())
 
-    def _mark_origin(self, simulated: bool) -> None:
-        """A replay may be of another bench than the one that is open."""
-        for heading, panel in self._data_panels.items():
-            panel.set_heading(heading + (", simulated" if simulated else ""))
+    def _toggle_log(self) -> None:
+        self._log_panel.setVisible(self.show_log.isChecked())
 
-    def _toggle_pause(self) -> None:
-        if self.job:
-            self._pausing = not self._pausing
-            self.job.pause(self._pausing)
-            self.toolbar.pause.setText("Continue" if self._pausing else "Pause")
-            self.toolbar.say("Pausing…" if self._pausing else f"Running {self._running}")
+    def _remember(self) -> None:
+        self.launcher.remember()
+        remember_layout(self, self._memory)
+        self._memory.put("page", self.toolbar.pages.tabText(self.toolbar.pages.currentIndex()))
+        self._memory.put("log", self.show_log.isChecked())
+        self._memory.save()
 
-    def _stop(self) -> None:
-        if self.job:
-            self.job.abort()
-            self.toolbar.say("Stopping…", "warning")
+    def _show_state(self) -> None:
+        self.setProperty(OUTPUTS_LIVE, self.session.live)
+        self.setWindowTitle(f"labctl - {self.session.bench.file.name}")
 
-    def _outputs_off(self) -> None:
-        self._making_safe = self.bench.outputs_off()
-        self.toolbar.say("Switching the outputs off…", "warning")
-
-    def _answer(self, text: str) -> None:
-        if self.job:
-            self.job.answer(text)
-
-    def _show_frame(self) -> None:
-        self.bench.pulse()
-        frame = self._inbox.take()
-        self.instruments.show_readings(frame.readings)
-        self.scope.extend(frame.blocks)
-        if frame.progress:
-            self.toolbar.show_progress(frame.progress)
-        if frame.result:
-            self._show_result(frame.result)
-        for event in frame.events:
-            self._show_event(event)
-        if self._opening and self._opening.done():
-            if error := self._opening.exception():
-                self.instruments.show_connected({}, {})
-                self._report(error)
-            self._opening = None
-        if self._making_safe and self._making_safe.done() and not self.job:
-            if error := self._making_safe.exception():
-                self._report(error)
-            elif self.chores.isHidden():
-                self._announce("Outputs are off.", "good")
-            else:
-                self._announce("Some outputs must still be switched off by hand.", "warning")
-            self._making_safe = None
-
-    def _show_result(self, result: Result) -> None:
-        try:
-            self.results.show_results(result.values(), result.units())
-            self.plots.draw(result.plots())
-        except Exception as error:
-            self.plots.say(f"These plots cannot be drawn. {explain(error)}")
-
-    def _show_event(self, event: Event) -> None:
+    def _follow(self, event: Event) -> None:
         match event:
-            case Connected(identities, missing):
-                self.instruments.show_connected(identities, missing)
-                self.log.add(f"Connected to {self.bench.file.name}.")
-                for role, why in missing.items():
-                    self.log.add(f"{role} is missing: {why}", "danger")
-                if missing and not self.job:
-                    self.toolbar.say(f"Missing: {', '.join(missing)}. See the log.", "warning")
-                elif not self.job:
-                    self.toolbar.say("Ready", "quiet")
-            case Notice(text, warning):
-                self.log.add(text, "warning" if warning else "text")
-                if warning and not (self.job or self._making_safe):
-                    self.toolbar.say(text, "warning")
-            case Started(path):
-                self.toolbar.say(f"Running {self._running}")
-                self.log.add(f"Logging to {path}")
             case Prompt():
                 self.prompt.ask(event)
             case Instruction(text):
                 self.log.add(text, "warning")
                 earlier = "" if self.chores.isHidden() else self.chores.question.text()
                 self.chores.ask(Prompt(earlier if text in earlier else f"{earlier} {text}".strip()))
-            case Paused(True):
-                self.toolbar.say("Paused, with the drive at zero", "warning")
             case Ended():
-                self._show_end(event)
-
-    def _show_end(self, ended: Ended) -> None:
-        self.job, self._last_run = None, ended.path or self._last_run
-        self.prompt.hide()
-        self.launcher.lock(False)
-        self.toolbar.show_running(False)
-        self.results.show_results(ended.results, ended.units)
-        if not self.plots.charts:
-            self.plots.say("This run has no plots.")
-        if ended.error:
-            self._report(ended.error)
-        else:
-            saved = f" Saved as {ended.path.name}" if ended.path else ""
-            tone = "good" if ended.status == "finished" else "warning"
-            self._announce(f"{ended.status.capitalize()}.{saved}", tone)
-        # An error at the end may be an output left on, so the window stays to show it.
-        if self._closing and not ended.error:
-            self.close()
-        self._closing = False
+                self.prompt.hide()
+                self._remember()
 
     def _report(self, error: BaseException) -> None:
-        if isinstance(error, InputError):
-            self.launcher.mark(error.fields)
-        self._announce(explain(error), "danger")
+        if isinstance(error, InputError) and error.fields:
+            self.launcher.show_refusal(error)
+        self.error.ask(Prompt(text := explain(error)))
+        self.session.announce(text, "danger")
 
-    def _announce(self, text: str, tone: str) -> None:
-        self.toolbar.say(text, tone)
-        self.log.add(text, tone)
+
+def _last_bench(memory: Memory) -> BenchFile:
+    with suppress(InputError):
+        return read_bench_file(memory.get("bench", "") or None)
+    return read_bench_file()

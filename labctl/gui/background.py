@@ -1,0 +1,68 @@
+"""Keeps slow work off the window's thread, whose freezing would end a run."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+from qtpy.QtCore import QObject, Qt, Signal
+
+_Value = TypeVar("_Value")
+
+
+class _Errand(NamedTuple):
+    work: Callable[[], Any]
+    then: Callable[[Any], object]
+
+
+class Lane(QObject):
+    """Does one thing at a time, and of those that wait only the newest.
+
+    `then` and `failed` are called in the window's thread. An answer is dropped if a newer question
+    is waiting, unless the lane is `live`: there, questions may come faster than answers for ever.
+    """
+
+    _answered = Signal(object, object)
+
+    def __init__(
+        self, owner: QObject, failed: Callable[[Exception], object], live: bool = False
+    ) -> None:
+        super().__init__(owner)
+        self._failed, self._live = failed, live
+        self._running: _Errand | None = None
+        self._waiting: _Errand | None = None
+        self._wanted = False
+        self._answered.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+
+    @property
+    def busy(self) -> bool:
+        return self._wanted or self._waiting is not None
+
+    def run(self, work: Callable[[], _Value], then: Callable[[_Value], object]) -> None:
+        self._waiting = _Errand(work, then)
+        self._wanted &= self._live
+        self._start_next()
+
+    def cancel(self) -> None:
+        self._waiting, self._wanted = None, False
+
+    def _start_next(self) -> None:
+        if self._waiting and not self._running:
+            self._running, self._waiting, self._wanted = self._waiting, None, True
+            threading.Thread(target=self._work, args=[self._running.work], daemon=True).start()
+
+    def _work(self, work: Callable[[], object]) -> None:
+        try:
+            answer: tuple[object, Exception | None] = work(), None
+        except Exception as error:
+            answer = None, error
+        # The window may be gone by now.
+        with suppress(RuntimeError):
+            self._answered.emit(*answer)
+
+    def _deliver(self, value: object, error: Exception | None) -> None:
+        errand, wanted = self._running, self._wanted
+        self._running, self._wanted = None, False
+        self._start_next()
+        if errand and wanted:
+            self._failed(error) if error else errand.then(value)

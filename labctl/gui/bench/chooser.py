@@ -1,0 +1,122 @@
+"""Which bench file is open, and whether its instruments are connected."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QMenu
+
+from labctl.bench import BenchFile, read_bench_file
+from labctl.bench.bench_file import template_text
+from labctl.core.errors import InputError
+
+from ..background import Lane
+from ..file_dialogs import choose_file
+from ..memory import Memory
+from ..session import Session
+from ..theme import set_tone
+from ..widgets import Choice, OneLine, Panel, button, row, tip
+from .editor import read_text
+
+_MOST_RECENT = 8
+
+
+class BenchChooser(Panel):
+    edit_asked = Signal(str, object)
+    """A text, and the path that it is from."""
+    opened = Signal()
+
+    def __init__(self, session: Session, memory: Memory) -> None:
+        self.recent = Choice()
+        self._where = OneLine("quiet")
+        self.open = button("Open…", self._choose, "Open a bench file")
+        self.new = button("New", about="Write a bench file from a commented template")
+        self.edit = button("Edit", self._edit, "Change its instruments, wiring and limits")
+        self.connection = button("", self._toggle, "Connecting moves no output")
+        files = row(self.open, self.new, self.edit)
+        super().__init__("Bench", self.recent, self._where, files, self.connection)
+        self._session, self._memory = session, memory
+        self._lane = Lane(self, session.failed.emit)
+        self.new.setMenu(menu := QMenu(self))
+        menu.addAction("For real instruments", lambda: self._ask_to_edit(template_text("real")))
+        menu.addAction("Simulated", lambda: self._ask_to_edit(template_text()))
+        self.recent.activated.connect(self._pick)
+        session.bench_changed.connect(self._show_bench)
+        session.state_changed.connect(self._show_state)
+        self._show_bench()
+
+    def open_file(self, path: Path | None) -> None:
+        """A real bench waits for Connect. One that cannot be read is opened in the editor."""
+
+        def read() -> BenchFile | tuple[InputError, str]:
+            try:
+                return read_bench_file(path)
+            except InputError as error:
+                if path is None or not path.is_file():
+                    raise
+                return error, read_text(path)
+
+        def show(found: BenchFile | tuple[InputError, str]) -> None:
+            if isinstance(found, BenchFile):
+                self._session.change_bench(found, connect=connects_by_itself(found))
+                self.opened.emit()
+            else:
+                self.edit_asked.emit(found[1], path)
+                self._session.announce(f"This bench is not open: {found[0]}", "danger")
+
+        self._lane.run(read, show)
+
+    def _choose(self) -> None:
+        start = self._session.bench.file.path
+        choose_file(self, "Open a bench file", self.open_file, start, "Bench files (*.toml)")
+
+    def _pick(self) -> None:
+        path = self.recent.currentData()
+        # It shows the bench that is open, until another one is.
+        self.recent.setCurrentIndex(self.recent.findData(self._session.bench.file.path))
+        self.open_file(Path(path) if path else None)
+
+    def _edit(self) -> None:
+        if path := self._session.bench.file.path:
+            self._lane.run(
+                partial(read_text, Path(path)), partial(self._ask_to_edit, path=Path(path))
+            )
+        else:
+            self._ask_to_edit(template_text())
+
+    def _ask_to_edit(self, text: str, path: Path | None = None) -> None:
+        self.edit_asked.emit(text, path)
+
+    def _toggle(self) -> None:
+        if self._session.connected or self._session.connecting:
+            self._session.change_bench(self._session.bench.file, connect=False)
+        else:
+            self._session.connect_bench()
+
+    def _show_bench(self) -> None:
+        file = self._session.bench.file
+        paths = dict.fromkeys(filter(None, [file.path, *map(str, self._memory.get("benches", []))]))
+        self._memory.put("benches", recent := list(paths)[:_MOST_RECENT])
+        self._memory.put("bench", file.path)
+        self.recent.clear()
+        for n, path in enumerate(["", *recent]):
+            self.recent.addItem(Path(path).name or "Simulated bench (built in)", path)
+            self.recent.setItemData(n, tip(path), Qt.ItemDataRole.ToolTipRole)
+        self.recent.setCurrentIndex(self.recent.findData(file.path))
+        self._where.setText(
+            f"{file.name}, {file.path}" if file.path else "No real instrument is used."
+        )
+        self._show_state()
+
+    def _show_state(self) -> None:
+        session = self._session
+        is_on = session.connected or session.connecting
+        self.connection.setText("Disconnect" if is_on else "Connect")
+        set_tone(self.connection, "" if is_on else "go")
+        for control in (self.recent, self.open, self.connection):
+            control.setEnabled(not session.busy)
+
+
+def connects_by_itself(file: BenchFile) -> bool:
+    """Only a bench that reaches nothing outside this program does."""
+    return file.simulated and not file.emulator

@@ -1,0 +1,1 @@
+"""The page on which an experiment is chosen, filled in, run and watched."""

@@ -1,0 +1,174 @@
+"""Choose an experiment, fill in its form, see what it will take, and start it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QMenu, QStackedWidget, QToolButton, QWidget
+
+from labctl.core.errors import InputError, explain
+from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
+
+from ..background import Lane
+from ..copying import add_copy_actions
+from ..forms.form import Form
+from ..memory import Memory
+from ..session import Session
+from ..theme import set_tone
+from ..widgets import Panel, button, column, holding, label, row, say, scrolling, tip
+from .catalogue import Catalogue
+from .options import Options
+from .outlook import Outlook
+
+_Fields = TypeVar("_Fields", Form, Options)
+_FIRST_SHOWN = "identify"
+_HELP = "Values take units, such as 189.5 kHz or 5 mbar. Point at a field for help."
+
+
+class Launcher(Panel):
+    def __init__(self, session: Session, memory: Memory) -> None:
+        self.chooser = button("", self.toggle_catalogue, "Choose an experiment (Ctrl+K)", "chooser")
+        self.catalogue = Catalogue()
+        self._sides = QStackedWidget()
+        super().__init__("", self.chooser, (self._sides, 1))
+        self._session, self._memory = session, memory
+        self.name = ""
+        self.kind: type[Experiment] | None = None
+        self.form = Form([])
+        self.options = Options(session.bench.file)
+        self.outlook = Outlook(self._mark)
+        self.start = button("Start", self.run, "Check the plan, then run it (F5)", "go")
+        self.more = QToolButton(text="More", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+        self.more.setMenu(menu := QMenu(self))
+        set_tone(self.more, "menu")
+        menu.addAction("Back to the defaults", lambda: self.form.reset())
+        add_copy_actions(menu, self.recipe, session)
+        self.loading = Lane(self, self._cannot_load)
+        self._bench_path = session.bench.file.path
+        self._typed: dict[str, Any] = memory.get("forms", {})
+        self._summary, self._help = label(tone="quiet", wrap=True), label(_HELP, "quiet", True)
+        self._help.setAlignment(Qt.AlignmentFlag.AlignTop)
+        self._help.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 2)
+        self._fields = column(self._summary, self.form, self.options, None)
+        self._scroll = scrolling(self._fields)
+        buttons = row((self.start, 1), self.more)
+        self._sides.addWidget(holding(column((self._scroll, 1), self._help, self.outlook, buttons)))
+        self._sides.addWidget(self.catalogue)
+
+        self.catalogue.chosen.connect(self.choose)
+        session.state_changed.connect(lambda: self.start.setEnabled(not session.busy))
+        session.bench_changed.connect(self._suit_bench)
+        self._adopt(self.options)
+        self.options.fill(self._remembered().get("", {}))
+        last = memory.get("experiment", "")
+        self.choose(last if last in experiment_names() else _FIRST_SHOWN)
+
+    def choose(self, name: str, then: Callable[[], object] = lambda: None) -> None:
+        """Its module may take seconds to import, so the form comes later, and `then` after it."""
+
+        def loaded(kind: type[Experiment]) -> None:
+            self._show_form(kind)
+            then()
+
+        self._keep()
+        self.name, self.kind = name, None
+        self.chooser.setText(f"{name.replace('&', '&&')}  ▾")
+        self._sides.setCurrentIndex(0)
+        self.form.hide()
+        self.outlook.cancel()
+        say(self._summary, "Loading…", "quiet")
+        self.loading.run(lambda: find_experiment(name), loaded)
+
+    def load(
+        self,
+        name: str,
+        settings: Mapping[str, Any],
+        afresh: bool,
+        then: Callable[[], object] = lambda: None,
+    ) -> None:
+        """Fill in the form. With `afresh`, what `settings` leave out goes back to its default."""
+
+        def fill() -> None:
+            if afresh:
+                self.form.reset()
+            self.form.fill(settings)
+            self.options.take(settings, afresh)
+            then()
+
+        self.choose(name, fill)
+
+    def toggle_catalogue(self) -> None:
+        self._sides.setCurrentIndex(1 - self._sides.currentIndex())
+        if self.catalogue.isVisible():
+            self.catalogue.search.clear()
+            self.catalogue.search.setFocus()
+
+    def settings(self) -> dict[str, Any]:
+        return self.form.values() | self.options.values()
+
+    def recipe(self) -> Recipe:
+        return Recipe(self.name, self.settings(), self._session.bench.file.path)
+
+    def run(self) -> None:
+        if kind := self.kind:
+            settings = self.settings()
+            self._session.launch(lambda bench: bench.start(kind, **settings), kind.drives_bench())
+            self.options.restore_guard()
+
+    def remember(self) -> None:
+        self._keep()
+        self._memory.put("forms", self._typed)
+        self._memory.put("experiment", self.name)
+
+    def show_refusal(self, error: InputError) -> None:
+        self._mark(error.fields)
+
+    def _remembered(self) -> dict[str, dict[str, str]]:
+        """Each bench has its own values, since what suits one device destroys another."""
+        if not isinstance(self._typed.get(self._bench_path), dict):
+            self._typed[self._bench_path] = {}
+        return self._typed[self._bench_path]  # type: ignore[no-any-return]
+
+    def _keep(self) -> None:
+        self._remembered()[""] = self.options.lasting()
+        if self.kind:
+            self._remembered()[self.name] = self.form.values()
+
+    def _suit_bench(self) -> None:
+        self._keep()
+        self.kind, self._bench_path = None, self._session.bench.file.path
+        self.options = self._replace(self.options, Options(self._session.bench.file))
+        self.options.fill(self._remembered().get("", {}))
+        self.choose(self.name)
+
+    def _show_form(self, kind: type[Experiment]) -> None:
+        self.form = self._replace(self.form, Form(kind.specs()))
+        self.form.fill(self._remembered().get(self.name, {}))
+        self.options.suit(kind)
+        self.kind = kind
+        say(self._summary, kind.summary(), "quiet")
+        self._summary.setToolTip(tip(kind.description()))
+        self._help.setText(_HELP)
+        self._scroll.ensureVisible(0, 0)
+        self._check()
+
+    def _cannot_load(self, error: Exception) -> None:
+        say(self._summary, explain(error), "danger")
+
+    def _replace(self, old: QWidget, new: _Fields) -> _Fields:
+        self._fields.replaceWidget(old, new)
+        old.hide()
+        old.deleteLater()
+        self._adopt(new)
+        return new
+
+    def _adopt(self, fields: Form | Options) -> None:
+        fields.changed.connect(self._check)
+        fields.pointed_at.connect(self._help.setText)
+
+    def _check(self) -> None:
+        if self.kind:
+            self.outlook.check(self._session.bench, self.kind, self.settings())
+
+    def _mark(self, reasons: Mapping[str, str]) -> dict[str, str]:
+        return self.options.mark(self.form.mark(reasons))

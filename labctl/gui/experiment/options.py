@@ -1,0 +1,67 @@
+"""The options that every run takes. They stay as they are from one experiment to the next."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QWidget
+
+from labctl.bench import BenchFile
+from labctl.engine import Experiment, RunOptions
+from labctl.engine.options import DeviceOptions
+
+from ..forms.form import Form
+from ..forms.setups import with_setups
+from ..widgets import column, label
+
+# Tomorrow the device, the wiring and the note may all be others.
+_LASTING = ("out", "sample", "realtime", "scheduler")
+_FIRST = ("sample", "note", "out")
+
+
+class Options(QWidget):
+    changed = Signal()
+    pointed_at = Signal(str)
+
+    def __init__(self, bench: BenchFile) -> None:
+        super().__init__()
+        specs = {spec.name: spec for spec in with_setups(RunOptions.specs(), bench)}
+        if not bench.simulated:
+            del specs["realtime"]
+        known = [specs.pop(name) for name in DeviceOptions.model_fields]
+        self.device = Form([replace(spec, advanced=True) for spec in known], "Known resonance")
+        self.run = Form([*map(specs.pop, _FIRST), *specs.values()], "More options")
+        self.editors = self.device.editors | self.run.editors
+        self.setLayout(column(self.device, label("RUN", "heading"), self.run))
+        for form in (self.device, self.run):
+            form.changed.connect(self.changed)
+            form.pointed_at.connect(self.pointed_at)
+
+    def suit(self, kind: type[Experiment]) -> None:
+        self.device.setVisible(kind.device == "beam" and kind.uses_setup())
+
+    def values(self) -> dict[str, str]:
+        return self.run.values() | ({} if self.device.isHidden() else self.device.values())
+
+    def lasting(self) -> dict[str, str]:
+        return {name: text for name, text in self.run.values().items() if name in _LASTING}
+
+    def fill(self, values: Mapping[str, Any]) -> None:
+        self.run.fill(values)
+
+    def take(self, settings: Mapping[str, Any], afresh: bool) -> None:
+        """What is known of one device is never mixed with what was known of another."""
+        is_known = bool(settings.keys() & self.device.editors.keys())
+        if is_known or afresh:
+            self.device.reset()
+            self.device.fill(settings)
+            self.device.fold.setChecked(is_known)
+        self.run.fill({k: value for k, value in settings.items() if k not in ("seed", "setup")})
+
+    def restore_guard(self) -> None:
+        """Leave to pull in is for one run."""
+        self.run.fill({"allow_pull_in": False})
+
+    def mark(self, reasons: Mapping[str, str]) -> dict[str, str]:
+        return self.run.mark(self.device.mark(reasons))

@@ -1,0 +1,105 @@
+"""Checks a form as it is typed, and says what its run would take."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QGridLayout, QWidget
+
+from labctl.bench import BenchFile
+from labctl.core.errors import InputError, Stopped, explain
+from labctl.engine import Bench, Experiment, Preview
+from labctl.engine.preview import preview
+from labctl.engine.request import Request
+
+from ..background import Lane
+from ..widgets import OneLine, column, holding, label, say, tip
+
+_PAUSE_IN_TYPING_MS = 250
+_LONGEST_REASON = 400
+
+
+class Outlook(QWidget):
+    def __init__(self, mark: Callable[[Mapping[str, str]], Mapping[str, str]]) -> None:
+        """`mark` marks bad fields, and returns the reasons that it has no field for."""
+        super().__init__()
+        self._mark = mark
+        self.verdict = label(wrap=True)
+        self.figures = {name: OneLine("value") for name in Preview().readable()}
+        grid = QGridLayout()
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(2)
+        grid.setColumnStretch(1, 1)
+        for n, (name, figure) in enumerate(self.figures.items()):
+            grid.addWidget(label(name, "quiet"), n, 0)
+            grid.addWidget(figure, n, 1)
+        self._table = holding(grid)
+        self.setLayout(column(self._table, self.verdict, spacing=0))
+        # Fields are checked at once. Walking the plan may take seconds, and must not hold that up.
+        self._fields, self._plan = Lane(self, self._refuse), Lane(self, self._refuse)
+        self._outdated = threading.Event()
+        self._next: tuple[Request, BenchFile] | None = None
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_IN_TYPING_MS)
+        self._pause.timeout.connect(self._walk)
+        self.cancel()
+
+    @property
+    def busy(self) -> bool:
+        return self._fields.busy or self._pause.isActive() or self._plan.busy
+
+    def check(self, bench: Bench, kind: type[Experiment], settings: Mapping[str, Any]) -> None:
+        def accepted(request: Request) -> None:
+            self._mark({})
+            if request.plays:
+                self._next = request, bench.file
+                self._pause.start()
+                self._show_figures(dict.fromkeys(self.figures, "…"))
+            else:
+                self._say("This needs no instrument.", "quiet")
+
+        self.cancel()
+        self._fields.run(lambda: bench.validate(kind, **settings), accepted)
+
+    def cancel(self) -> None:
+        """Figures for other settings than those in the form must not stay in view."""
+        self._outdated.set()
+        self._pause.stop()
+        self._fields.cancel()
+        self._plan.cancel()
+        for figure in self.figures.values():
+            figure.setText("…")
+
+    def _walk(self) -> None:
+        def poll() -> None:
+            if outdated.is_set():
+                raise Stopped
+
+        def found(foreseen: Preview) -> None:
+            self._show_figures(foreseen.readable())
+            self._table.setToolTip(tip(foreseen.guard))
+
+        assert self._next is not None
+        (request, file), outdated = self._next, threading.Event()
+        self._outdated = outdated
+        self._plan.run(lambda: preview(request, file, poll), found)
+
+    def _show_figures(self, texts: Mapping[str, str]) -> None:
+        for name, text in texts.items():
+            # The detail in brackets has no room, so it is left to the tool tip.
+            self.figures[name].setText(text.partition(" (")[0])
+            self.figures[name].setToolTip(tip(text))
+        self._table.show()
+        self.verdict.hide()
+
+    def _refuse(self, error: Exception) -> None:
+        fields = error.fields if isinstance(error, InputError) else {}
+        if self._mark(fields) or not fields:
+            self._say(explain(error)[:_LONGEST_REASON], "danger")
+        else:
+            self._say(f"Check {', '.join(fields).replace('_', ' ')} above.", "danger")
+
+    def _say(self, text: str, tone: str) -> None:
+        say(self.verdict, text, tone)
+        self._table.hide()
+        self.verdict.show()

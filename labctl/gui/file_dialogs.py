@@ -1,0 +1,55 @@
+"""Choosing files without ever standing between the user and "Outputs off"."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFileDialog, QWidget
+
+Then = Callable[[Path], object]
+OUTPUTS_LIVE = "outputs_live"
+"""The window's property that says whether an output may be on."""
+
+
+def choose_file(owner: QWidget, title: str, then: Then, start: str = "", kinds: str = "") -> None:
+    dialog = _dialog(owner, title, then, start)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setNameFilters([*filter(None, [kinds]), "All files (*)"])
+    dialog.show()
+
+
+def choose_folder(owner: QWidget, title: str, then: Then, start: str = "") -> None:
+    dialog = _dialog(owner, title, then, start)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.setOption(QFileDialog.Option.ShowDirsOnly)
+    dialog.show()
+
+
+def choose_new_file(owner: QWidget, title: str, then: Then, suggestion: Path) -> None:
+    """The dialog asks before it gives the name of a file that exists."""
+    dialog = _dialog(owner, title, then, str(suggestion.absolute().parent))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setNameFilter(f"{suggestion.suffix[1:].upper()} (*{suggestion.suffix})")
+    dialog.setDefaultSuffix(suggestion.suffix)
+    dialog.selectFile(suggestion.name)
+    dialog.show()
+
+
+def write_chosen(path: Path, write: Callable[[Path], object]) -> Path:
+    """The user has agreed to replace `path`, but labctl's writers make only new files."""
+    with TemporaryDirectory(dir=path.parent) as folder:
+        write(new := Path(folder) / path.name)
+        return new.replace(path)
+
+
+def _dialog(owner: QWidget, title: str, then: Then, start: str) -> QFileDialog:
+    window = owner.window()
+    dialog = QFileDialog(window, title)
+    # The system's own dialog disables the window behind it.
+    dialog.setOption(QFileDialog.Option.DontUseNativeDialog, bool(window.property(OUTPUTS_LIVE)))
+    if start:
+        dialog.setDirectory(str(Path(start).parent) if Path(start).is_file() else start)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.fileSelected.connect(lambda name: then(Path(name)))
+    return dialog

@@ -1,0 +1,1 @@
+"""Forms, made from the fields that an experiment declares."""

@@ -1,0 +1,29 @@
+"""What the window remembers from one day to the next."""
+
+import json
+from typing import Any, TypeVar
+
+from qtpy.QtCore import QSettings
+
+from labctl.core.folders import state_folder
+
+_Value = TypeVar("_Value", str, int, bool, list[Any], dict[str, Any])
+
+
+class Memory:
+    def __init__(self) -> None:
+        self._settings = QSettings(str(state_folder() / "window.ini"), QSettings.Format.IniFormat)
+
+    def get(self, key: str, default: _Value) -> _Value:
+        """What is damaged, or not of the default's kind, is as good as forgotten."""
+        try:
+            value = json.loads(str(self._settings.value(key)))
+        except ValueError:
+            return default
+        return value if isinstance(value, type(default)) else default
+
+    def put(self, key: str, value: object) -> None:
+        self._settings.setValue(key, json.dumps(value))
+
+    def save(self) -> None:
+        self._settings.sync()

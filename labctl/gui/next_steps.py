@@ -1,0 +1,85 @@
+"""What can be done with a run: carry its findings on, repeat it, export it, report it."""
+
+from contextlib import suppress
+from typing import Any
+
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QMenu, QWidget
+
+from labctl.core.errors import InputError
+from labctl.engine import Recipe, carry
+from labctl.storage import Run
+
+from .background import Lane
+from .copying import add_copy_actions
+from .experiment.catalogue import entries
+from .session import Session
+from .theme import set_tone
+from .widgets import button, column, label, row, tip
+
+Offers = dict[str, dict[str, Any]]
+
+
+class NextSteps(QWidget):
+    carried = Signal(str, object)
+    """An experiment's name, and the settings that it takes from the run."""
+    report_asked = Signal(object)
+    table_asked = Signal(object)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.run: Run | None = None
+        self._offers: Offers = {}
+        self._lane = Lane(self, session.failed.emit)
+        self._heading = label("USE THE RESULT IN", "heading")
+        self.targets = QListWidget(flow=QListWidget.Flow.LeftToRight, spacing=2)
+        self.targets.setWrapping(True)
+        self.targets.setResizeMode(QListWidget.ResizeMode.Adjust)
+        self.targets.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self.targets.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
+        self.targets.setFixedHeight(4 * (self.fontMetrics().height() + 12))
+        set_tone(self.targets, "chips")
+        self.copy = button("Copy", about="Copy what repeats this run")
+        self.copy.setMenu(menu := QMenu(self))
+        add_copy_actions(menu, self._recipe, session)
+        self.table = button("CSV…", lambda: self.table_asked.emit(self.run), "Export its table")
+        self.report = button(
+            "Report…", lambda: self.report_asked.emit(self.run), "One HTML page, with everything"
+        )
+        self.setLayout(column(self._heading, self.targets, row(self.copy, self.table, self.report)))
+        self.targets.itemClicked.connect(self._carry)
+        self.targets.itemActivated.connect(self._carry)
+        self.show_run(None)
+
+    def show_run(self, run: Run | None) -> None:
+        self.run = run
+        self.setEnabled(run is not None)
+        self._lane.cancel()
+        self._show_offers({})
+        if run:
+            self._lane.run(lambda: _offers(run), self._show_offers)
+
+    def _recipe(self) -> Recipe:
+        assert self.run is not None
+        return Recipe.of(self.run)
+
+    def _show_offers(self, offers: Offers) -> None:
+        self._offers = offers
+        self.targets.clear()
+        for name, settings in offers.items():
+            taken = ", ".join(settings).replace("_", " ")
+            QListWidgetItem(name, self.targets).setToolTip(tip(f"Opens its form with: {taken}"))
+        self._heading.setVisible(bool(offers))
+        self.targets.setVisible(bool(offers))
+
+    def _carry(self, item: QListWidgetItem) -> None:
+        self.carried.emit(item.text(), self._offers[item.text()])
+
+
+def _offers(run: Run) -> Offers:
+    offers = {}
+    for entry in entries():
+        with suppress(InputError):
+            if settings := carry(run, entry.name):
+                offers[entry.name] = settings
+    return offers

@@ -1,0 +1,84 @@
+"""An axis whose ticks stay readable for nanometres, for decades, and for 189.1456 kHz."""
+
+import html
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pyqtgraph as pg
+
+from labctl.core.plots import Axis
+from labctl.core.units import _display_unit as display_unit
+
+from ..theme import COLOURS
+
+Ticks = list[tuple[float, list[float]]]
+
+
+class Ruler(pg.AxisItem):  # type: ignore[misc]
+    def __init__(self, side: str) -> None:
+        self._axis, self._factor, self._caption = Axis(), 1.0, ""
+        self.names: Sequence[str] = ()
+        """Of the places 0, 1, 2 and so on, where those stand for categories."""
+        super().__init__(side, pen=COLOURS["line"], textPen=COLOURS["quiet"])
+        self.setTickPen(COLOURS["faint"])
+        self.setStyle(maxTickLevel=0)
+        self.enableAutoSIPrefix(False)
+
+    def describe(self, axis: Axis) -> None:
+        self._axis = axis
+        self.setRange(*self.range)
+
+    def setRange(self, low: float, high: float) -> None:
+        axis = self._axis
+        shown = (1.0, axis.unit) if axis.log else display_unit(max(-low, high), axis.unit)
+        self._factor, unit = shown
+        caption = f"{axis.label} ({unit})" if axis.label and unit else axis.label or unit
+        if caption != self._caption:
+            self._caption = caption
+            self.setLabel(html.escape(caption), color=COLOURS["quiet"])
+        super().setRange(low, high)
+
+    def tickValues(self, low: float, high: float, pixels: float) -> Ticks:
+        low, high = sorted((low, high))
+        if not low < high:
+            return []
+        if self.names:
+            return [(1, [n for n in range(len(self.names)) if low <= n <= high])]
+        if self._axis.log and high - low > 0.6:
+            room = max(pixels // (50 if self.orientation == "bottom" else 22), 1)
+            digits = (1,) if 3 * (high - low) > room and high - low > 1.2 else (1, 2, 5)
+            powers = range(math.floor(low), math.ceil(high), math.ceil((high - low) / room))
+            places = [power + math.log10(digit) for power in powers for digit in digits]
+            return [(1, [place for place in places if low <= place <= high])]
+        if self._axis.log:
+            step, values = self._even_ticks(10**low, 10**high, pixels)
+            return [(step, [math.log10(value) for value in values if value > 0])]
+        step, values = self._even_ticks(low * self._factor, high * self._factor, pixels)
+        return [(step, [value / self._factor for value in values])]
+
+    def tickStrings(self, places: list[float], *_: Any) -> list[str]:
+        if self.names:
+            return [self.names[round(place)] for place in places]
+        return [_number(10**p if self._axis.log else p * self._factor) for p in places]
+
+    def _even_ticks(self, low: float, high: float, pixels: float) -> tuple[float, list[float]]:
+        """Steps of 1, 2 or 5, as close as their labels allow."""
+        if not (low < high and math.isfinite(high - low)):
+            return 1, []
+        decade = 10.0 ** math.floor(math.log10((high - low) / 20))
+        for step in (decade * multiple for multiple in (1, 2, 5, 10, 20, 50, 100, 200)):
+            values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+            letters = max((len(_number(value)) for value in values), default=0)
+            room = 7 * letters + 22 if self.orientation == "bottom" else 20
+            if step / (high - low) * pixels >= max(room, pixels / 10):
+                break
+        return step, values
+
+
+def _number(value: float) -> str:
+    value = float(f"{value:.11g}")
+    if value == 0 or 1e-4 <= abs(value) < 1e6:
+        return f"{value:.11g}"
+    digits, power = f"{value:.10e}".split("e")
+    return f"{digits.rstrip('0').rstrip('.')}e{int(power)}"

@@ -1,0 +1,217 @@
+"""Draws one Plot, and keeps how the user has zoomed it."""
+
+import html
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import QEvent, QObject, QPointF, Qt, Signal
+from qtpy.QtWidgets import QFrame, QLabel, QSizePolicy
+
+from labctl.core.arrays import Floats
+from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Tiles
+
+from ..theme import COLOURS
+from ..widgets import column
+from .axes import Ruler
+from .cursors import Cursors, describe, nearest
+from .maps import ColourBar, ImageMark, TilesMark, category_colour
+from .marks import BarsMark, LineMark, Mark, PointsMark, colour_of
+from .thinning import placed, thinned
+
+_MOST_IN_LEGEND = 12
+_LONGEST_LABEL = 60
+
+
+class Chart(QFrame):
+    pressed = Signal()
+    double_clicked = Signal()
+    read_out = Signal(str)
+    """What the cursors say, or else what the mouse points at."""
+    zoomed = Signal()
+
+    def __init__(self, plot: Plot) -> None:
+        """Later plots must have the same kinds of series, and the same axes but for their spans."""
+        super().__init__()
+        self.setObjectName("chart")
+        # Charts share their grid equally, whatever their titles and ticks ask for.
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.plot = self._overview = plot
+        self.logs = {"x": plot.x.log, "y": plot.y.log}
+        self.is_zoomed = False
+        self.cursors: Cursors | None = None
+        self.heading = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
+        self.heading.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.rulers = {"bottom": Ruler("bottom"), "left": Ruler("left")}
+        self.canvas = pg.PlotWidget(
+            background=COLOURS["panel"], enableMenu=False, axisItems=self.rulers
+        )
+        self.canvas.setAcceptDrops(False)
+        self.setLayout(layout := column(self.heading, (self.canvas, 1), spacing=0))
+        layout.setContentsMargins(2, 2, 2, 2)
+        self._item, self.box = self.canvas.getPlotItem(), self.canvas.getViewBox()
+        self._item.hideButtons()
+        self._item.layout.setContentsMargins(1, 5, 6, 1)
+        self.box.disableAutoRange()
+        self.marks = [_mark(series, n) for n, series in enumerate(plot.series)]
+        for n, mark in enumerate(self.marks):
+            for item in mark.items:
+                self.box.addItem(item, ignoreBounds=True)
+                item.setZValue(-1 if isinstance(plot.series[n], Image | Tiles) else 0)
+        self._bar = self._suit(plot)
+        self.box.sigRangeChangedManually.connect(self._zoom)
+        self.canvas.scene().sigMouseMoved.connect(self._hover)
+        self.canvas.scene().sigMouseClicked.connect(self._click)
+        self.canvas.viewport().installEventFilter(self)
+
+    def draw(self, plot: Plot, overview: Plot | None = None) -> None:
+        """`overview` is the plot `thinned`, for a caller who could do that in the background."""
+        self.plot, self._overview = plot, overview or thinned(plot)
+        self.heading.setText(_heading(plot))
+        self.heading.setVisible(bool(plot.title))
+        self._paint()
+
+    def as_seen(self) -> Plot:
+        """The whole data, on the axes that the user has chosen."""
+        axes = []
+        ranges = self.box.viewRange()
+        for axis, log, span in zip(
+            (self.plot.x, self.plot.y), self.logs.values(), ranges, strict=True
+        ):
+            seen = tuple(10.0 ** np.clip(span, -300, 300)) if log else tuple(span)
+            usual = axis.span if log == axis.log else None
+            axes.append(replace(axis, log=log, span=seen if self.is_zoomed else usual))
+        return replace(self.plot, x=axes[0], y=axes[1])
+
+    def can_be_log(self, which: str) -> bool:
+        fixed = Image | Bars if which == "x" else Image
+        return not any(isinstance(series, fixed) for series in self.plot.series)
+
+    def set_log(self, which: str, log: bool) -> None:
+        self.logs[which] = log
+        had_cursors = self.cursors is not None
+        self.show_cursors(False)
+        self.show_all()
+        self.show_cursors(had_cursors)
+
+    def show_all(self) -> None:
+        self.is_zoomed = False
+        self._paint()
+        self.zoomed.emit()
+
+    def show_cursors(self, shown: bool) -> None:
+        if self.cursors:
+            self.cursors.remove()
+        self.cursors = Cursors(self.box, self.marks, self.tell_cursors) if shown else None
+        self.tell_cursors()
+
+    def tell_cursors(self) -> None:
+        self.read_out.emit(self.cursors.reading(self.as_seen()) if self.cursors else "")
+
+    def discard(self) -> None:
+        self.hide()
+        self.canvas.scene().sigMouseMoved.disconnect(self._hover)
+        self._item.close()
+        self.deleteLater()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.MouseButtonPress, QEvent.Type.Wheel):
+            self.pressed.emit()
+        return False
+
+    def _suit(self, plot: Plot) -> ColourBar | None:
+        kinds = {type(series) for series in plot.series}
+        is_map = bool(kinds & {Image, Tiles})
+        self._item.showGrid(x=not is_map and Bars not in kinds, y=not is_map, alpha=0.3)
+        if Image in kinds:
+            self.box.invertY()
+            self._item.showAxis("left", bool(plot.y.label))
+            self._item.showAxis("bottom", bool(plot.x.label))
+        # A wafer is round.
+        is_place = plot.x.unit == plot.y.unit and (plot.x.unit == "m" or not plot.x.label)
+        self.box.setAspectLocked(Image in kinds or (Tiles in kinds and is_place))
+        for series, mark in zip(plot.series, self.marks, strict=True):
+            if isinstance(mark, ImageMark | TilesMark) and _has_scale(series):
+                return ColourBar(self._item, mark.colours)
+        return None
+
+    def _paint(self) -> None:
+        seen = self.as_seen()
+        is_usual = (seen.x, seen.y) == (self.plot.x, self.plot.y)
+        shown = self._overview if is_usual else thinned(seen)
+        for mark, series in zip(self.marks, shown.series, strict=True):
+            mark.draw(series, shown)
+            if isinstance(series, Bars):
+                self.rulers["bottom"].names = series.names
+            if self._bar and isinstance(mark, ImageMark | TilesMark):
+                self._bar.show(Axis(series.label), *mark.levels)
+        self.rulers["bottom"].describe(seen.x)
+        self.rulers["left"].describe(seen.y)
+        if not self.is_zoomed:
+            across = _span(seen.x, [mark.reach.x for mark in self.marks])
+            up = _span(seen.y, [mark.reach.y for mark in self.marks])
+            self.box.setRange(xRange=across, yRange=up, padding=0.02)
+        if self.cursors:
+            self.cursors.refresh()
+
+    def _zoom(self) -> None:
+        self.is_zoomed = True
+        self._paint()
+        self.zoomed.emit()
+
+    def _hover(self, where: QPointF) -> None:
+        point = self.box.mapSceneToView(where)
+        if not self.cursors and (pick := nearest(self.marks, self.box, point.x(), point.y())):
+            name = self.plot.series[pick.series].label
+            self.read_out.emit(f"{name}  {describe(pick, self.as_seen())}".strip())
+
+    def _click(self, click: Any) -> None:
+        if click.double():
+            self.double_clicked.emit()
+        elif self.cursors and click.button() == Qt.MouseButton.LeftButton:
+            point = self.box.mapSceneToView(click.scenePos())
+            self.cursors.place(point.x(), point.y())
+
+
+def _mark(series: Series, number: int) -> Mark:
+    match series:
+        case Line():
+            return LineMark(colour_of(series, number))
+        case Points():
+            return PointsMark(colour_of(series, number))
+        case Bars():
+            return BarsMark(colour_of(series, number))
+        case Image():
+            return ImageMark()
+    return TilesMark()
+
+
+def _has_scale(series: Series) -> bool:
+    return not series.names if isinstance(series, Tiles) else bool(series.label)
+
+
+def _span(axis: Axis, reaches: list[Floats]) -> tuple[float, float]:
+    places = placed(axis.span, axis) if axis.span else np.concatenate([[np.nan], *reaches])
+    places = places[np.isfinite(places)]
+    low, high = (float(places.min()), float(places.max())) if places.size else (0.0, 1.0)
+    margin = 0 if high - low > 1e-12 * abs(high) else 0.5 if axis.log else abs(low) / 20 or 1
+    return low - margin, high + margin
+
+
+def _heading(plot: Plot) -> str:
+    """The title, then the legend: up there it never covers data."""
+    keys = []
+    for n, series in enumerate(plot.series):
+        if isinstance(series, Tiles):
+            keys += [(f"■ {name}", category_colour(k)) for k, name in enumerate(series.names)]
+        elif series.label and len(plot.series) > 1:
+            is_guide = isinstance(series, Line) and series.guide
+            keys.append((series.label, COLOURS["quiet"] if is_guide else colour_of(series, n)))
+    if len(keys) > _MOST_IN_LEGEND:
+        keys[_MOST_IN_LEGEND:] = [(f"and {len(keys) - _MOST_IN_LEGEND} more", COLOURS["quiet"])]
+    legend = (
+        f'<nobr style="color:{colour}">{html.escape(text[:_LONGEST_LABEL])}</nobr>'
+        for text, colour in keys
+    )
+    return "&nbsp;&nbsp; ".join([f"<b>{html.escape(plot.title)}</b>", *legend])

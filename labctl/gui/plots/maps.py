@@ -1,0 +1,145 @@
+"""Series that show a value as a colour: images, wafer maps and the maps of scans."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from numpy.typing import NDArray
+from qtpy.QtCore import QRectF
+
+from labctl.core.arrays import Floats
+from labctl.core.plots import Axis, Image, Plot, Tiles
+
+from ..theme import series_colour
+from .axes import Ruler
+from .marks import Mark, Spots
+from .thinning import floats, placed
+
+Colours = NDArray[np.uint8]
+_PIXELS = 600
+# With more empty cells than this for each full one, the points lie on no grid.
+_SPARSEST_GRID = 4
+
+
+class ColourBar:
+    def __init__(self, item: Any, colours: str) -> None:
+        self._ruler, self._image = Ruler("right"), pg.ImageItem(axisOrder="row-major")
+        self._image.setImage(_ramp(colours)[:, None], autoLevels=False)
+        self._box = pg.ViewBox(enableMouse=False, enableMenu=False, defaultPadding=0)
+        self._box.setFixedWidth(10)
+        self._box.addItem(self._image)
+        item.layout.setColumnFixedWidth(3, 8)
+        item.layout.addItem(self._box, 2, 4)
+        item.layout.addItem(self._ruler, 2, 5)
+
+    def show(self, caption: Axis, low: float, high: float) -> None:
+        self._ruler.describe(caption)
+        self._ruler.setRange(low, high)
+
+
+class ImageMark(Mark):
+    colours = "inferno"
+
+    def __init__(self) -> None:
+        super().__init__(pg.ImageItem(axisOrder="row-major", autoDownsample=True))
+        self.levels = 0.0, 1.0
+
+    def draw(self, series: Image, plot: Plot) -> None:
+        values = np.atleast_2d(np.asarray(series.values, float))
+        self.items[0].setVisible(bool(values.size))
+        self.levels = _levels(values)
+        if values.size:
+            self.items[0].setImage(_coloured(values, self.levels, self.colours), autoLevels=False)
+            self.items[0].setPos(-0.5, -0.5)
+        rows, columns = np.indices(values.shape, float)
+        self.spots = Spots(columns.ravel(), rows.ravel(), values.ravel())
+        self.reach = Spots(*(floats([-0.5, count - 0.5]) for count in values.shape[::-1]))
+
+
+class TilesMark(Mark):
+    colours = "viridis"
+
+    def __init__(self) -> None:
+        squares = pg.ScatterPlotItem(symbol="s", size=11, pen=None)
+        super().__init__(pg.ImageItem(axisOrder="row-major"), squares)
+        self.levels = 0.0, 1.0
+
+    def draw(self, series: Tiles, plot: Plot) -> None:
+        x, y, values = placed(series.x, plot.x), placed(series.y, plot.y), floats(series.values)
+        x, y, values = (each[np.isfinite(x + y)] for each in (x, y, values))
+        self.spots = self.reach = Spots(x, y, values)
+        self.levels = _levels(values)
+        if series.names:
+            colours = np.zeros((len(values), 4), np.uint8)
+            for number in range(len(series.names)):
+                colours[values == number] = pg.mkColor(category_colour(number)).getRgb()
+        else:
+            colours = _coloured(values, self.levels, self.colours)
+        across, up = np.unique(x), np.unique(y)
+        cells = len(across) * len(up)
+        is_grid = 0 < cells <= _SPARSEST_GRID * len(x)
+        image, squares = self.items
+        image.setVisible(is_grid)
+        squares.setVisible(not is_grid)
+        if is_grid:
+            grid = np.zeros((len(up), len(across), 4), np.uint8)
+            there = colours[:, 3] > 0
+            grid[np.searchsorted(up, y[there]), np.searchsorted(across, x[there])] = colours[there]
+            self._draw_grid(grid, _edges(across), _edges(up))
+        else:
+            squares.setData(x, y, brush=[_brush(*colour) for colour in colours.tolist()])
+
+    def _draw_grid(self, grid: Colours, across: Floats, up: Floats) -> None:
+        image = self.items[0]
+        image.setImage(grid[np.ix_(_cell_of_pixel(up), _cell_of_pixel(across))], autoLevels=False)
+        image.setRect(QRectF(across[0], up[0], np.ptp(across), np.ptp(up)))
+        self.reach = Spots(across, up)
+
+
+def category_colour(number: int) -> str:
+    """The first category is green, as it is most often the one that passed."""
+    order = (2, 8, 1, 0, 3, 5, 6, 4, 9, 7)
+    return series_colour(order[number % len(order)])
+
+
+def _edges(centres: Floats) -> Floats:
+    if len(centres) == 1:
+        return floats(centres + np.array([-0.05, 0.05]) * (abs(centres[0]) or 10))
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (padded[1:] + padded[:-1]) / 2
+
+
+def _cell_of_pixel(edges: Floats) -> NDArray[np.intp]:
+    """An image's pixels are all of one size, and cells need not be."""
+    widths = np.diff(edges)
+    if np.ptp(widths) < 1e-6 * widths[0]:
+        return np.arange(len(widths))
+    middles = edges[0] + np.ptp(edges) * (np.arange(_PIXELS) + 0.5) / _PIXELS
+    return np.searchsorted(edges, middles) - 1
+
+
+def _levels(values: Floats) -> tuple[float, float]:
+    known = values[np.isfinite(values)]
+    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
+    margin = 0 if high > low else abs(low) / 100 or 1
+    return low - margin * bool(low), high + margin
+
+
+def _coloured(values: Floats, levels: tuple[float, float], name: str) -> Colours:
+    """NaN is transparent."""
+    known = np.isfinite(values)
+    shares = (np.where(known, values, levels[0]) - levels[0]) / (levels[1] - levels[0])
+    colours: Colours = _ramp(name)[(255 * shares).astype(int)]
+    colours[~known] = 0
+    return colours
+
+
+@cache
+def _ramp(name: str) -> Colours:
+    return np.asarray(pg.colormap.get(name).getLookupTable(nPts=256, alpha=True), np.uint8)
+
+
+@cache
+def _brush(*rgba: int) -> Any:
+    return pg.mkBrush(*rgba)

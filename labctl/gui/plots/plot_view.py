@@ -1,0 +1,214 @@
+"""A grid of charts, with the tools that act on the one last clicked."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import pyqtgraph as pg
+from qtpy.QtCore import QEvent, Qt, Signal
+from qtpy.QtGui import QAction, QContextMenuEvent
+from qtpy.QtWidgets import QGridLayout, QMenu, QToolButton, QWidget
+
+from labctl.core.errors import explain
+from labctl.core.plots import Plot
+
+from ..background import Lane
+from ..theme import set_tone
+from ..widgets import OneLine, action, column, holding, label, row, tool
+from .chart import Chart
+from .thinning import thinned
+
+_HINT = "Drag to pan, scroll to zoom, double-click to enlarge."
+
+
+class PlotView(QWidget):
+    export_asked = Signal(object, str, bool)
+    """The plot as it is seen, the file's suffix, and whether the data is simulated."""
+    zoomed = Signal()
+
+    def __init__(self, with_tools: bool = True) -> None:
+        """Without the row of tools, they are still in the menu of the right button."""
+        super().__init__()
+        self.charts: list[Chart] = []
+        self.current: Chart | None = None
+        self.simulated = False
+        self.lane = Lane(self, self._cannot_draw, live=True)
+        self._shapes: list[object] = []
+        self._grid = QGridLayout()
+        self._grid.setSpacing(2)
+        self._message = label(tone="quiet", wrap=True)
+        self._message.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._heading, self._badge = OneLine("heading"), label("SIMULATED", "badge")
+        self.reading = OneLine("quiet")
+        self.tools = {
+            "cursors": self._tool(
+                "Cursors", "C", "Drag A and B, or click on points", self._cursors
+            ),
+            "x": self._tool("Log x", "X", "A logarithmic x axis", partial(self._log, "x")),
+            "y": self._tool("Log y", "Y", "A logarithmic y axis", partial(self._log, "y")),
+            "box": self._tool("Box zoom", "Z", "Drag a box to zoom, not to pan", self._set_drag),
+            "all": self._tool("Show all", "A", "Undo the zoom", self._show_all, checkable=False),
+            "enlarge": self._tool("Enlarge", "E", "Show this plot alone", self._arrange),
+        }
+        self.exports = QMenu("Export", self)
+        for suffix in (".png", ".svg", ".csv"):
+            self.exports.addAction(f"{suffix[1:].upper()}…", partial(self._export, suffix))
+        export = tool(self.exports.menuAction())
+        export.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        set_tone(export, "menu")
+        self.buttons = {name: tool(each) for name, each in self.tools.items()}
+        top = holding(row((self._heading, 1), *self.buttons.values(), export, spacing=1))
+        self._charts = holding(self._grid)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        foot = holding(row((self.reading, 1), self._badge))
+        self.setLayout(column(top, (self._message, 1), (self._charts, 1), foot, spacing=2))
+        self._with_tools, self._foot = with_tools, foot
+        top.setVisible(with_tools)
+        self.set_origin("", False)
+        self.say("")
+
+    def set_origin(self, heading: str, simulated: bool) -> None:
+        self._heading.setText(heading.upper())
+        self._badge.setVisible(simulated and self._with_tools)
+        self.simulated = simulated
+
+    def say(self, text: str) -> None:
+        """Show a sentence in place of plots."""
+        self.lane.cancel()
+        self.draw([])
+        self._message.setText(text)
+
+    def draw_later(self, make: Callable[[], Sequence[Plot]]) -> None:
+        """Make the plots and thin them in the background, so that their size costs nothing here."""
+
+        def prepare() -> tuple[Sequence[Plot], list[Plot]]:
+            plots = make()
+            return plots, [thinned(plot) for plot in plots]
+
+        self.lane.run(prepare, lambda prepared: self.draw(*prepared))
+
+    def draw(self, plots: Sequence[Plot], overviews: Sequence[Plot] = ()) -> None:
+        """A chart stays, with its zoom and its cursors, for as long as its plot keeps its shape."""
+        try:
+            self._make_charts(plots)
+            for n, chart in enumerate(self.charts):
+                chart.draw(plots[n], overviews[n] if overviews else None)
+        except Exception as error:
+            self._cannot_draw(error)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        (menu := QMenu(self)).addActions([*self.tools.values(), self.exports.menuAction()])
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup(event.globalPos())
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange and self.charts:
+            self._shapes = [None] * len(self.charts)
+            self.draw([chart.plot for chart in self.charts])
+        super().changeEvent(event)
+
+    def _tool(
+        self, text: str, key: str, about: str, does: Callable[[], None], checkable: bool = True
+    ) -> QAction:
+        made = action(self, text, does, key)
+        made.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        made.setToolTip(f"{about} ({key})")
+        made.setCheckable(checkable)
+        return made
+
+    def _make_charts(self, plots: Sequence[Plot]) -> None:
+        shapes = [_shape(plot) for plot in plots]
+        if not plots:
+            self._message.setText("There are no plots.")
+        elif shapes == self._shapes:
+            return
+        old, charts = list(zip(self._shapes, self.charts, strict=True)), []
+        for shape, plot in zip(shapes, plots, strict=True):
+            same = next((n for n, (was, _) in enumerate(old) if was == shape), None)
+            charts.append(self._chart(plot) if same is None else old.pop(same)[1])
+        for _, chart in old:
+            chart.discard()
+        self.charts, self._shapes = charts, shapes
+        self._message.setVisible(not charts)
+        self._charts.setVisible(bool(charts))
+        if self.current not in charts:
+            self.tools["enlarge"].setChecked(False)
+        self._select(self.current if self.current in charts else next(iter(charts), None))
+        self._arrange()
+        self._set_drag()
+
+    def _chart(self, plot: Plot) -> Chart:
+        chart = Chart(plot)
+        chart.pressed.connect(partial(self._select, chart))
+        chart.double_clicked.connect(self.tools["enlarge"].trigger)
+        chart.read_out.connect(partial(self._read_out, chart))
+        chart.zoomed.connect(self.zoomed)
+        return chart
+
+    def _arrange(self) -> None:
+        while self._grid.takeAt(0):
+            pass
+        alone = self.tools["enlarge"].isChecked()
+        shown = [chart for chart in self.charts if chart is self.current or not alone]
+        columns = 1 if len(shown) < 3 else 2 if len(shown) < 7 else math.ceil(len(shown) ** 0.5)
+        for n, chart in enumerate(shown):
+            # The first plot matters most, and takes the cells that are left over.
+            spare = -len(shown) % columns
+            down, across = divmod(n + spare * bool(n), columns)
+            self._grid.addWidget(chart, down, across, 1, 1 if n else 1 + spare)
+        for chart in self.charts:
+            chart.setVisible(chart in shown)
+
+    def _select(self, chart: Chart | None) -> None:
+        self.current = chart
+        for each in self.charts:
+            set_tone(each, "current" if each is chart and len(self.charts) > 1 else "")
+        for does in (*self.tools.values(), self.exports.menuAction()):
+            does.setEnabled(chart is not None)
+        self.tools["enlarge"].setEnabled(len(self.charts) > 1)
+        self.tools["cursors"].setChecked(bool(chart and chart.cursors))
+        for which in "xy":
+            self.tools[which].setChecked(bool(chart and chart.logs[which]))
+            self.tools[which].setEnabled(bool(chart and chart.can_be_log(which)))
+        if chart:
+            chart.tell_cursors()
+        else:
+            self.reading.setText("")
+            self._foot.setVisible(self._with_tools)
+
+    def _read_out(self, chart: Chart, text: str) -> None:
+        has_cursors = bool(self.current and self.current.cursors)
+        if chart is self.current or not has_cursors:
+            self.reading.setText(text or _HINT)
+            set_tone(self.reading, "value" if has_cursors else "quiet")
+            self._foot.setVisible(self._with_tools or has_cursors)
+
+    def _cursors(self) -> None:
+        if self.current:
+            self.current.show_cursors(self.tools["cursors"].isChecked())
+
+    def _log(self, which: str) -> None:
+        if self.current:
+            self.current.set_log(which, self.tools[which].isChecked())
+
+    def _set_drag(self) -> None:
+        mode = pg.ViewBox.RectMode if self.tools["box"].isChecked() else pg.ViewBox.PanMode
+        for chart in self.charts:
+            chart.box.setMouseMode(mode)
+
+    def _show_all(self) -> None:
+        if self.current:
+            self.current.show_all()
+
+    def _export(self, suffix: str) -> None:
+        if self.current:
+            self.export_asked.emit(self.current.as_seen(), suffix, self.simulated)
+
+    def _cannot_draw(self, error: Exception) -> None:
+        self.say(f"These plots cannot be drawn. {explain(error)}")
+
+
+def _shape(plot: Plot) -> object:
+    kinds = [(type(s), getattr(s, "guide", False), bool(s.label)) for s in plot.series]
+    return replace(plot.x, span=None), replace(plot.y, span=None), kinds

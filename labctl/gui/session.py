@@ -1,0 +1,289 @@
+"""The open bench and its run, as every page sees them. Nothing here waits for an instrument."""
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from typing import TypeVar
+
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+
+from labctl.bench import BenchFile
+from labctl.core.errors import LabctlError, Stopped
+from labctl.core.events import (
+    READING_UNITS,
+    Connected,
+    Ended,
+    Event,
+    Notice,
+    Paused,
+    ScopeEnded,
+    Started,
+)
+from labctl.engine import Bench, Job
+
+from .background import Lane
+from .inbox import Inbox
+
+_FRAME_MS = 20
+_Value = TypeVar("_Value")
+
+
+class Session(QObject):
+    bench_changed = Signal()
+    state_changed = Signal()
+    launched = Signal(object)
+    framed = Signal(object)
+    happened = Signal(object)
+    said = Signal(str, str)
+    """A text and a tone, for the status line."""
+    logged = Signal(str, str)
+    failed = Signal(object)
+
+    def __init__(self, owner: QObject, file: BenchFile) -> None:
+        super().__init__(owner)
+        self._inbox = Inbox()
+        self.bench = Bench(file, self._inbox.put, connect=False)
+        self.job: Job | None = None
+        self.connected = self.connecting = self.pausing = self.scope_is_on = False
+        self.held: dict[str, str] = {}
+        """What was set by hand, and may still be on."""
+        self.has_chores: Callable[[], bool] = lambda: False
+        self._called_off = threading.Event()
+        self._starting, self._changing = Lane(self, self._fail), Lane(self, self._fail)
+        self._awaited: list[tuple[Future[None], Callable[[BaseException | None], None]]] = []
+        self._once_ended: Callable[[], object] | None = None
+        self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
+        self._timer.timeout.connect(self._show_frame)
+        self._timer.start()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.job or self._starting.busy or self._changing.busy)
+
+    @property
+    def live(self) -> bool:
+        """Whether an output may be on."""
+        return bool(self.job or self._starting.busy or self.held or self.scope_is_on)
+
+    def announce(self, text: str, tone: str = "") -> None:
+        self.said.emit(text, tone)
+        self.logged.emit(text, tone)
+
+    def connect_bench(self) -> None:
+        def opened(error: BaseException | None) -> None:
+            if bench is self.bench:
+                self.connecting = False
+                self._fail(error) if error else self.state_changed.emit()
+
+        bench, self.connecting = self.bench, True
+        self._awaited.append((bench.opened, opened))
+        self.said.emit("Connecting…", "quiet")
+        self.state_changed.emit()
+
+    def change_bench(self, file: BenchFile, connect: bool) -> None:
+        """The old one is made safe and closed first."""
+
+        def replace(_: None) -> None:
+            self._show_frame()
+            self.bench = Bench(file, self._inbox.put, connect=False)
+            self.connected = self.connecting = False
+            self.bench_changed.emit()
+            self.state_changed.emit()
+            self.connect_bench() if connect else self.said.emit("Not connected", "quiet")
+
+        def close() -> None:
+            self._changing.run(self.bench.close, replace)
+            self.state_changed.emit()
+
+        if self.busy:
+            self._fail(LabctlError("Stop the run before you change the bench."))
+        else:
+            self.once_safe(close)
+
+    def launch(self, start: Callable[[Bench], Job], needs_instruments: bool = True) -> None:
+        def started(job: Job) -> None:
+            self.job, self.pausing = job, False
+            self.logged.emit(f"Starting {self._name} with seed {job.seed}.", "")
+            self.launched.emit(job)
+            self.state_changed.emit()
+
+        if self._is_free(needs_instruments):
+            self.said.emit("Checking the plan…", "")
+            self._begin(start, lambda bench, job: job.abort(), started)
+
+    def hold(self, conditions: Mapping[str, str]) -> None:
+        """Set conditions by hand."""
+
+        def reached(error: BaseException | None) -> None:
+            if error is None:
+                self.announce(f"Holding {words}.", "warning")
+            elif not isinstance(error, Stopped):
+                self._fail(error)
+
+        def asked(future: Future[None]) -> None:
+            self.held |= conditions
+            self._awaited.append((future, reached))
+            self.state_changed.emit()
+
+        words = ", ".join(f"{k} {text}" for k, text in conditions.items() if k in READING_UNITS)
+        if self._is_free(needs_instruments=True):
+            self.announce(f"Setting {words}…")
+            self._begin(
+                lambda bench: bench.set(**conditions), lambda bench, _: bench.outputs_off(), asked
+            )
+
+    def start_scope(self, settings: Mapping[str, str]) -> None:
+        def started(_: None) -> None:
+            self.scope_is_on = True
+            self.state_changed.emit()
+
+        if self._is_free(needs_instruments=True):
+            self._begin(
+                lambda bench: bench.start_scope(**settings),
+                lambda bench, _: bench.outputs_off(),
+                started,
+            )
+
+    def toggle_pause(self) -> None:
+        if self.job:
+            self.pausing = not self.pausing
+            self.job.pause(self.pausing)
+            self.said.emit("Pausing…" if self.pausing else f"Running {self._name}", "")
+            self.state_changed.emit()
+
+    def stop(self) -> None:
+        self._called_off.set()
+        if self.job:
+            self.job.abort()
+            self.said.emit("Stopping…", "warning")
+
+    def outputs_off(self, then: Callable[[], object] = lambda: None) -> None:
+        def made_safe(error: BaseException | None) -> None:
+            self.held, self.scope_is_on = {}, False
+            self.state_changed.emit()
+            if error:
+                self._fail(error)
+            elif self.has_chores():
+                self.announce("Some outputs must still be switched off by hand.", "warning")
+            else:
+                self.announce("Outputs are off.", "good")
+                then()
+
+        self._called_off.set()
+        self._awaited.append((self.bench.outputs_off(), made_safe))
+        self.said.emit("Switching the outputs off…", "warning")
+
+    def once_safe(self, then: Callable[[], object]) -> None:
+        """After an error an output may still be on, so `then` is not called."""
+        if self.job:
+            self._once_ended = then
+            self.stop()
+        elif self.live:
+            self.outputs_off(then)
+        else:
+            then()
+
+    def answer(self, text: str) -> None:
+        if self.job:
+            self.job.answer(text)
+
+    def close(self) -> None:
+        self._timer.stop()
+        self.bench.close()
+
+    @property
+    def _name(self) -> str:
+        return self.job.experiment.command_name() if self.job else ""
+
+    def _is_free(self, needs_instruments: bool) -> bool:
+        file = self.bench.file
+        if self.busy:
+            self._fail(LabctlError("The bench is busy. Wait for the run to end, or stop it."))
+        elif needs_instruments and not (self.connected or self.connecting or file.simulated):
+            self._fail(LabctlError(f"{file.name} is not connected. Connect it on the Bench page."))
+        else:
+            return True
+        return False
+
+    def _begin(
+        self,
+        switch_on: Callable[[Bench], _Value],
+        undo: Callable[[Bench, _Value], object],
+        then: Callable[[_Value], None],
+    ) -> None:
+        """Starting takes a while, and "Outputs off" in that while must still win."""
+        bench = self.bench
+        called_off = self._called_off = threading.Event()
+
+        def work() -> _Value:
+            begun = switch_on(bench)
+            if called_off.is_set():
+                undo(bench, begun)
+            return begun
+
+        self._starting.run(work, then)
+        self.state_changed.emit()
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, Stopped):
+            self.said.emit("Stopped before it began.", "warning")
+        else:
+            self.failed.emit(error)
+        self.state_changed.emit()
+
+    def _show_frame(self) -> None:
+        self.bench.pulse()
+        if self._starting.busy:
+            # The first events may be here before the job that they belong to.
+            return
+        done = [each for each in self._awaited if each[0].done()]
+        frame = self._inbox.take()
+        self.framed.emit(frame)
+        for event in frame.events:
+            self._follow(event)
+        for each in done if not self.job else ():
+            if each in self._awaited:
+                self._awaited.remove(each)
+                each[1](each[0].exception())
+
+    def _follow(self, event: Event) -> None:
+        self.happened.emit(event)
+        match event:
+            case Connected(_, missing):
+                self.connected = True
+                self.logged.emit(f"Connected to {self.bench.file.name}.", "")
+                for role, why in missing.items():
+                    self.logged.emit(f"{role} is missing: {why}", "danger")
+                if missing and not self.job:
+                    self.said.emit(f"Missing: {', '.join(missing)}. See the Bench page.", "warning")
+                elif not self.job:
+                    self.said.emit("Ready", "quiet")
+                self.state_changed.emit()
+            case Notice(text, warning):
+                self.logged.emit(text, "warning" if warning else "")
+                if warning and not self.job:
+                    self.said.emit(text, "warning")
+            case Started(path):
+                if self.job and self.job.experiment.drives_bench():
+                    self.held = {}
+                self.said.emit(f"Running {self._name}", "")
+                self.logged.emit(f"Logging to {path}", "")
+            case Paused(True):
+                self.said.emit("Paused, with the drive at zero", "warning")
+            case ScopeEnded(error):
+                self.scope_is_on = False
+                self._fail(error) if error else self.state_changed.emit()
+            case Ended():
+                self._end(event)
+
+    def _end(self, ended: Ended) -> None:
+        then, self._once_ended, self.job = self._once_ended, None, None
+        self.state_changed.emit()
+        if ended.error:
+            self.failed.emit(ended.error)
+            return
+        saved = f" Saved as {ended.path.name}" if ended.path else ""
+        tone = "good" if ended.status == "finished" else "warning"
+        self.announce(f"{ended.status.capitalize()}.{saved}", tone)
+        if then:
+            self.once_safe(then)

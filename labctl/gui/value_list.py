@@ -1,0 +1,82 @@
+"""Named values, such as a run's results or its settings, however long they are."""
+
+from collections.abc import Mapping
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QLabel, QPlainTextEdit, QWidget
+
+from .theme import set_tone
+from .widgets import column, empty, label
+
+_LONGEST_BESIDE_ITS_NAME = 26
+_MOST_LINES_IN_VIEW = 7
+_LONGEST_TEXT = 50_000
+
+
+class ValueList(QWidget):
+    """A short value stands beside its name. A long one goes below it, and scrolls."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: dict[str, str] = {}
+        self.shown: dict[str, QLabel | QPlainTextEdit] = {}
+        self.warnings = label(tone="warning", wrap=True)
+        self._kinds: list[tuple[str, str]] = []
+        self._grid = QGridLayout()
+        self._grid.setColumnStretch(0, 1)
+        self._grid.setVerticalSpacing(5)
+        self.setLayout(column(self.warnings, self._grid))
+        self.show_texts({})
+
+    def show_texts(self, texts: Mapping[str, str]) -> None:
+        texts = dict(texts)
+        self.warnings.setText(texts.pop("warnings", "").replace("\n", "\n\n")[:_LONGEST_TEXT])
+        self.warnings.setVisible(bool(self.warnings.text()))
+        if (kinds := [(name, _kind(text)) for name, text in texts.items()]) != self._kinds:
+            self._lay_out(kinds)
+        for name, text in texts.items():
+            if text != self.texts.get(name):
+                widget, cut = self.shown[name], text[:_LONGEST_TEXT]
+                cut += "\n… The run file has the rest." * (cut != text)
+                widget.setText(cut) if isinstance(widget, QLabel) else widget.setPlainText(cut)
+        self.texts = texts
+
+    def _lay_out(self, kinds: list[tuple[str, str]]) -> None:
+        empty(self._grid)
+        self._kinds, self.texts, self.shown = kinds, {}, {}
+        for n, (name, kind) in enumerate(kinds):
+            title = label(name.replace("_", " "), "quiet", wrap=True)
+            value = self.shown[name] = _box() if kind == "box" else _selectable(kind == "below")
+            if kind == "beside":
+                self._grid.addWidget(title, 2 * n, 0)
+                self._grid.addWidget(value, 2 * n, 1, Qt.AlignmentFlag.AlignRight)
+            else:
+                self._grid.addWidget(title, 2 * n, 0, 1, 2)
+                self._grid.addWidget(value, 2 * n + 1, 0, 1, 2)
+
+
+def _kind(text: str) -> str:
+    if len(text) <= _LONGEST_BESIDE_ITS_NAME and "\n" not in text:
+        return "beside"
+    if text.count("\n") >= _MOST_LINES_IN_VIEW or len(text) > 40 * _MOST_LINES_IN_VIEW:
+        return "box"
+    # A label cannot break a long word, such as a path.
+    return "box" if max(map(len, text.split()), default=0) > 34 else "below"
+
+
+def _selectable(wrap: bool) -> QLabel:
+    made = label(tone="" if wrap else "value", wrap=wrap)
+    made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return made
+
+
+def _box() -> QPlainTextEdit:
+    made = QPlainTextEdit(readOnly=True)
+    set_tone(made, "field")
+
+    def fit() -> None:
+        lines = min(made.document().size().height(), _MOST_LINES_IN_VIEW)
+        made.setFixedHeight(round(lines * made.fontMetrics().lineSpacing()) + 18)
+
+    made.document().documentLayout().documentSizeChanged.connect(fit)
+    return made
