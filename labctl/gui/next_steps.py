@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import Any
 
 from qtpy.QtCore import Qt, Signal
+from qtpy.QtGui import QResizeEvent
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QMenu, QWidget
 
 from labctl.core.errors import InputError
@@ -18,6 +19,7 @@ from .theme import set_tone
 from .widgets import button, column, label, row, tip
 
 Offers = dict[str, dict[str, Any]]
+_TALLEST_CHIPS = 180
 
 
 class NextSteps(QWidget):
@@ -32,13 +34,7 @@ class NextSteps(QWidget):
         self._offers: Offers = {}
         self._lane = Lane(self, session.failed.emit)
         self._heading = label("USE THE RESULT IN", "heading")
-        self.targets = QListWidget(flow=QListWidget.Flow.LeftToRight, spacing=2)
-        self.targets.setWrapping(True)
-        self.targets.setResizeMode(QListWidget.ResizeMode.Adjust)
-        self.targets.setSelectionMode(QListWidget.SelectionMode.NoSelection)
-        self.targets.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
-        self.targets.setFixedHeight(4 * (self.fontMetrics().height() + 12))
-        set_tone(self.targets, "chips")
+        self.targets = _Chips()
         self.copy = button("Copy", about="Copy what repeats this run")
         self.copy.setMenu(menu := QMenu(self))
         add_copy_actions(menu, self._recipe, session)
@@ -71,9 +67,33 @@ class NextSteps(QWidget):
             QListWidgetItem(name, self.targets).setToolTip(tip(f"Opens its form with: {taken}"))
         self._heading.setVisible(bool(offers))
         self.targets.setVisible(bool(offers))
+        self.targets.fit()
 
     def _carry(self, item: QListWidgetItem) -> None:
         self.carried.emit(item.text(), self._offers[item.text()])
+
+
+class _Chips(QListWidget):
+    """Small buttons that flow like words."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setFlow(self.Flow.LeftToRight)
+        self.setSpacing(2)
+        self.setWrapping(True)
+        self.setSelectionMode(self.SelectionMode.NoSelection)
+        self.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
+        set_tone(self, "chips")
+
+    def fit(self) -> None:
+        self.doItemsLayout()
+        if last := self.item(self.count() - 1):
+            bottom = self.visualItemRect(last).bottom() + self.verticalOffset()
+            self.setFixedHeight(min(bottom + 5, _TALLEST_CHIPS))
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.fit()
 
 
 def _offers(run: Run) -> Offers:

@@ -31,6 +31,7 @@ class ReadingsStrip(QWidget):
         self.setLayout(line := row(*self._groups.values(), (self.last_line, 1), tool(show_log)))
         line.setContentsMargins(10, 0, 0, 0)
         session.logged.connect(lambda text, tone: say(self.last_line, text, tone or "quiet"))
+        session.announced.connect(self.last_line.clear)
         session.framed.connect(self._show)
         session.bench_changed.connect(self._forget)
         self._forget()

@@ -37,6 +37,8 @@ class Session(QObject):
     said = Signal(str, str)
     """A text and a tone, for the status line."""
     logged = Signal(str, str)
+    announced = Signal(str, str)
+    """For the log alone, since it is on the screen already."""
     failed = Signal(object)
 
     def __init__(self, owner: QObject, file: BenchFile) -> None:
@@ -67,7 +69,7 @@ class Session(QObject):
 
     def announce(self, text: str, tone: str = "") -> None:
         self.said.emit(text, tone)
-        self.logged.emit(text, tone)
+        self.announced.emit(text, tone)
 
     def connect_bench(self) -> None:
         def opened(error: BaseException | None) -> None:

@@ -57,6 +57,7 @@ class Window(QMainWindow):
 
         session.has_chores = lambda: not self.chores.isHidden()
         session.logged.connect(self.log.add)
+        session.announced.connect(self.log.add)
         session.failed.connect(self._report)
         session.happened.connect(self._follow)
         session.launched.connect(self.error.hide)
@@ -210,7 +211,9 @@ class Window(QMainWindow):
         if isinstance(error, InputError) and error.fields:
             self.launcher.show_refusal(error)
         self.error.ask(Prompt(text := explain(error)))
-        self.session.announce(text, "danger")
+        self.log.add(text, "danger")
+        if not self.session.job:
+            self.session.said.emit("Refused." if isinstance(error, InputError) else "Failed.", "danger")
 
 
 def _last_bench(memory: Memory) -> BenchFile:

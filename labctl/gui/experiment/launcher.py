@@ -22,7 +22,7 @@ from .outlook import Outlook
 
 _Fields = TypeVar("_Fields", Form, Options)
 _FIRST_SHOWN = "identify"
-_HELP = "Values take units, such as 189.5 kHz or 5 mbar. Point at a field for help."
+_HELP = "Values take units, such as 189.5 kHz or 5\u00a0mbar. Point at a field for help."
 
 
 class Launcher(Panel):
@@ -72,7 +72,7 @@ class Launcher(Panel):
 
         self._keep()
         self.name, self.kind = name, None
-        self.chooser.setText(f"{name.replace('&', '&&')}  ▾")
+        self.chooser.setText(name)
         self._sides.setCurrentIndex(0)
         self.form.hide()
         self.outlook.cancel()

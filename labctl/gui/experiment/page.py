@@ -16,7 +16,7 @@ from ..next_steps import NextSteps
 from ..plots.plot_view import PlotView
 from ..session import Session
 from ..value_list import ValueList
-from ..widgets import ACROSS, DOWN, Panel, column, scrolling, split
+from ..widgets import ACROSS, Panel, column, holding, label, scrolling, split
 from .launcher import Launcher
 from .response import Response
 
@@ -30,17 +30,13 @@ class ExperimentPage(QWidget):
         self._wording = Lane(self, session.failed.emit, live=True)
         self._loading = Lane(self, session.failed.emit)
         self._latest: Result | None = None
-        self._results_panel = Panel(
-            "Results", (scrolling(column(self.results, None)), 1), self.next_steps
-        )
-        self._response_panel = Panel("", (self.response, 1))
-        self._response_panel.hide()
-        middle = split(
-            "experiment-plots",
-            DOWN,
-            (Panel("", (self.plots, 1)), 520, 1),
-            (self._response_panel, 120, 0),
-        )
+        self._response_heading = label(tone="heading")
+        self._response_box = holding(column(self._response_heading, self.response, spacing=0))
+        self._response_box.setFixedHeight(150)
+        self._response_box.hide()
+        results = scrolling(column(self.results, None))
+        self._results_panel = Panel("Results", (results, 1), self._response_box, self.next_steps)
+        middle = Panel("", (self.plots, 1))
         sides = (self.launcher, 290, 0), (middle, 780, 1), (self._results_panel, 280, 0)
         self.setLayout(column(split("experiment", ACROSS, *sides)))
         self.plots.set_origin("Plots", False)
@@ -66,8 +62,8 @@ class ExperimentPage(QWidget):
         self.plots.set_origin(name, job.simulated)
         self.response.reset()
         self.response.set_origin("", job.simulated)
-        self._response_panel.set_heading("Latest response" + ", simulated" * job.simulated)
-        self._response_panel.setVisible(job.experiment.drives_bench())
+        self._response_heading.setText("LATEST RESPONSE" + ", SIMULATED" * job.simulated)
+        self._response_box.setVisible(job.experiment.drives_bench())
         self.results.show_texts({})
         self._results_panel.set_heading(f"Results of {name}")
         self.next_steps.show_run(None)
@@ -87,7 +83,6 @@ class ExperimentPage(QWidget):
         self._wording.run(partial(readable, event.results, event.units), self.results.show_texts)
         if self._latest is None:
             self.plots.say("This run has no plots.")
-        if not len(self.response.volts):
-            self._response_panel.hide()
+        self._response_box.hide()
         if event.path:
             self._loading.run(partial(load, event.path), self.next_steps.show_run)

@@ -39,6 +39,14 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
             self.setLabel(html.escape(caption), color=COLOURS["quiet"])
         super().setRange(low, high)
 
+    def _updateHeight(self) -> None:
+        """pyqtgraph leaves a line's gap above the caption, which six plots on a laptop cannot spare."""
+        super()._updateHeight()
+        if self.isVisible() and self.label.isVisible():
+            height = self.maximumHeight() - 7
+            self.setMinimumHeight(height)
+            self.setMaximumHeight(height)
+
     def tickValues(self, low: float, high: float, pixels: float) -> Ticks:
         low, high = sorted((low, high))
         if not low < high:
@@ -70,7 +78,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         for step in (decade * multiple for multiple in (1, 2, 5, 10, 20, 50, 100, 200)):
             values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
             letters = max((len(_number(value)) for value in values), default=0)
-            room = 7 * letters + 22 if self.orientation == "bottom" else 20
+            room = 7 * letters + 22 if self.orientation == "bottom" else 17
             if step / (high - low) * pixels >= max(room, pixels / 10):
                 break
         return step, values

@@ -58,7 +58,7 @@ class Chart(QFrame):
         for n, mark in enumerate(self.marks):
             for item in mark.items:
                 self.box.addItem(item, ignoreBounds=True)
-                item.setZValue(-1 if isinstance(plot.series[n], Image | Tiles) else 0)
+                item.setZValue(_depth(plot.series[n]))
         self._bar = self._suit(plot)
         self.box.sigRangeChangedManually.connect(self._zoom)
         self.canvas.scene().sigMouseMoved.connect(self._hover)
@@ -185,6 +185,13 @@ def _mark(series: Series, number: int) -> Mark:
         case Image():
             return ImageMark()
     return TilesMark()
+
+
+def _depth(series: Series) -> int:
+    """A fit lies behind the line that it follows, which it would hide, but before a cloud of dots."""
+    if isinstance(series, Line):
+        return 2 if series.guide else 3
+    return 1 if isinstance(series, Points) else 0
 
 
 def _has_scale(series: Series) -> bool:
