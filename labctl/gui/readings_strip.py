@@ -20,6 +20,7 @@ def reading_text(quantity: str, value: float) -> str:
 class ReadingsStrip(QWidget):
     def __init__(self, session: Session, show_log: QAction) -> None:
         super().__init__()
+        self._session = session
         self.readings = {quantity: label() for quantity in READING_UNITS}
         self._groups = {
             quantity: holding(row(label(quantity.capitalize(), "quiet"), reading))
@@ -37,12 +38,18 @@ class ReadingsStrip(QWidget):
         self._forget()
 
     def _forget(self) -> None:
+        self._drive: float | None = None
         for quantity, reading in self.readings.items():
             say(reading, "–", "quiet")
             self._groups[quantity].setVisible(quantity in _OUTPUTS)
 
     def _show(self, frame: Frame) -> None:
-        for quantity, value in frame.readings.items():
+        self._drive = frame.readings.get("drive", self._drive)
+        readings = dict(frame.readings)
+        if self._drive is not None:
+            # The scope's tone rests between two frames, but is as good as on.
+            readings["drive"] = self._drive or self._session.scope_tone * self._session.scope_is_on
+        for quantity, value in readings.items():
             tone = "live" if value and quantity in _OUTPUTS else "value"
             say(self.readings[quantity], reading_text(quantity, value), tone)
             self._groups[quantity].show()

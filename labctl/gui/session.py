@@ -19,7 +19,8 @@ from labctl.core.events import (
     ScopeEnded,
     Started,
 )
-from labctl.engine import Bench, Job
+from labctl.core.units import format_quantity
+from labctl.engine import Bench, Job, ScopeSettings
 
 from .background import Lane
 from .inbox import Inbox
@@ -47,6 +48,7 @@ class Session(QObject):
         self.bench = Bench(file, self._inbox.put, connect=False)
         self.job: Job | None = None
         self.connected = self.connecting = self.pausing = self.scope_is_on = False
+        self.scope_tone = 0.0
         self.held: dict[str, str] = {}
         """What was set by hand, and may still be on."""
         self.has_chores: Callable[[], bool] = lambda: False
@@ -136,7 +138,12 @@ class Session(QObject):
 
     def start_scope(self, settings: Mapping[str, str]) -> None:
         def started(_: None) -> None:
-            self.scope_is_on = True
+            self.scope_is_on, self.scope_tone = True, ScopeSettings.parse(settings).vac
+            tone = format_quantity(self.scope_tone, "V")
+            if self.scope_tone:
+                self.announce(f"The scope is playing a tone of {tone}.", "warning")
+            else:
+                self.announce("The scope is listening.")
             self.state_changed.emit()
 
         if self._is_free(needs_instruments=True):
@@ -273,6 +280,8 @@ class Session(QObject):
             case Paused(True):
                 self.said.emit("Paused, with the drive at zero", "warning")
             case ScopeEnded(error):
+                if self.scope_is_on and not (self.job or self._called_off.is_set()):
+                    self.announce("The scope has stopped.")
                 self.scope_is_on = False
                 self._fail(error) if error else self.state_changed.emit()
             case Ended():

@@ -9,6 +9,7 @@ from .theme import set_tone
 from .widgets import column, empty, label
 
 _LONGEST_BESIDE_ITS_NAME = 26
+_LETTERS_A_LINE = 32
 _MOST_LINES_IN_VIEW = 7
 _LONGEST_TEXT = 50_000
 
@@ -58,10 +59,10 @@ class ValueList(QWidget):
 def _kind(text: str) -> str:
     if len(text) <= _LONGEST_BESIDE_ITS_NAME and "\n" not in text:
         return "beside"
-    if text.count("\n") >= _MOST_LINES_IN_VIEW or len(text) > 40 * _MOST_LINES_IN_VIEW:
+    if text.count("\n") >= _MOST_LINES_IN_VIEW or len(text) > _LETTERS_A_LINE * _MOST_LINES_IN_VIEW:
         return "box"
     # A label cannot break a long word, such as a path.
-    return "box" if max(map(len, text.split()), default=0) > 34 else "below"
+    return "box" if max(map(len, text.split()), default=0) > _LETTERS_A_LINE else "below"
 
 
 def _selectable(wrap: bool) -> QLabel:
@@ -75,8 +76,9 @@ def _box() -> QPlainTextEdit:
     set_tone(made, "field")
 
     def fit() -> None:
-        lines = min(made.document().size().height(), _MOST_LINES_IN_VIEW)
-        made.setFixedHeight(round(lines * made.fontMetrics().lineSpacing()) + 18)
+        lines = sum(1 + len(line) // _LETTERS_A_LINE for line in made.toPlainText().splitlines())
+        height = min(lines, _MOST_LINES_IN_VIEW) * (made.fontMetrics().lineSpacing() + 1)
+        made.setFixedHeight(height + 16)
 
-    made.document().documentLayout().documentSizeChanged.connect(fit)
+    made.textChanged.connect(fit)
     return made

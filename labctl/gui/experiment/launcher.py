@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QMenu, QStackedWidget, QToolButton, QWidget
+from qtpy.QtCore import Qt, Signal
+from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QToolButton, QWidget
 
 from labctl.core.errors import InputError, explain
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
@@ -19,29 +19,34 @@ from ..widgets import Panel, button, column, holding, label, row, say, scrolling
 from .catalogue import Catalogue
 from .options import Options
 from .outlook import Outlook
+from .scan_form import ScanForm
 
-_Fields = TypeVar("_Fields", Form, Options)
+_Fields = TypeVar("_Fields", Form, Options, ScanForm)
 _FIRST_SHOWN = "identify"
 _HELP = "Values take units, such as 189.5 kHz or 5\u00a0mbar. Point at a field for help."
 
 
 class Launcher(Panel):
+    queue_asked = Signal(object)
+
     def __init__(self, session: Session, memory: Memory) -> None:
         self.chooser = button("", self.toggle_catalogue, "Choose an experiment (Ctrl+K)", "chooser")
+        self.chooser.setLayout(row(None, label("Change  ", "quiet")))
         self.catalogue = Catalogue()
         self._sides = QStackedWidget()
         super().__init__("", self.chooser, (self._sides, 1))
         self._session, self._memory = session, memory
         self.name = ""
         self.kind: type[Experiment] | None = None
-        self.form = Form([])
+        self.form, self.scan = Form([]), ScanForm(Experiment)
         self.options = Options(session.bench.file)
         self.outlook = Outlook(self._mark)
         self.start = button("Start", self.run, "Check the plan, then run it (F5)", "go")
+        self.enqueue = button("Queue", self._enqueue, "Add this run to the queue (Ctrl+Enter)")
         self.more = QToolButton(text="More", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
         self.more.setMenu(menu := QMenu(self))
         set_tone(self.more, "menu")
-        menu.addAction("Back to the defaults", lambda: self.form.reset())
+        menu.addAction("Back to the defaults", lambda: self._fill({}, afresh=True))
         add_copy_actions(menu, self.recipe, session)
         self.loading = Lane(self, self._cannot_load)
         self._bench_path = session.bench.file.path
@@ -49,10 +54,12 @@ class Launcher(Panel):
         self._summary, self._help = label(tone="quiet", wrap=True), label(_HELP, "quiet", True)
         self._help.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._help.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 2)
-        self._fields = column(self._summary, self.form, self.options, None)
-        self._scroll = scrolling(self._fields)
-        buttons = row((self.start, 1), self.more)
-        self._sides.addWidget(holding(column((self._scroll, 1), self._help, self.outlook, buttons)))
+        self._scroll = scrolling(column(self._summary, self.form, self.options, None))
+        self.tabs = QTabWidget(documentMode=True)
+        self.tabs.addTab(self._scroll, "Parameters")
+        self.tabs.addTab(scrolling(column(self.scan)), "Scan")
+        buttons = row((self.start, 1), self.enqueue, self.more, spacing=4)
+        self._sides.addWidget(holding(column((self.tabs, 1), self._help, self.outlook, buttons)))
         self._sides.addWidget(self.catalogue)
 
         self.catalogue.chosen.connect(self.choose)
@@ -75,6 +82,8 @@ class Launcher(Panel):
         self.chooser.setText(name)
         self._sides.setCurrentIndex(0)
         self.form.hide()
+        self.scan.hide()
+        self.tabs.setCurrentIndex(0)
         self.outlook.cancel()
         say(self._summary, "Loading…", "quiet")
         self.loading.run(lambda: find_experiment(name), loaded)
@@ -89,9 +98,7 @@ class Launcher(Panel):
         """Fill in the form. With `afresh`, what `settings` leave out goes back to its default."""
 
         def fill() -> None:
-            if afresh:
-                self.form.reset()
-            self.form.fill(settings)
+            self._fill(settings, afresh)
             self.options.take(settings, afresh)
             then()
 
@@ -104,7 +111,9 @@ class Launcher(Panel):
             self.catalogue.search.setFocus()
 
     def settings(self) -> dict[str, Any]:
-        return self.form.values() | self.options.values()
+        scanned = self.scan.scanned_fields()
+        fixed = {name: text for name, text in self.form.values().items() if name not in scanned}
+        return fixed | self.scan.values() | self.options.values()
 
     def recipe(self) -> Recipe:
         return Recipe(self.name, self.settings(), self._session.bench.file.path)
@@ -123,7 +132,7 @@ class Launcher(Panel):
     def show_refusal(self, error: InputError) -> None:
         self._mark(error.fields)
 
-    def _remembered(self) -> dict[str, dict[str, str]]:
+    def _remembered(self) -> dict[str, dict[str, Any]]:
         """Each bench has its own values, since what suits one device destroys another."""
         if not isinstance(self._typed.get(self._bench_path), dict):
             self._typed[self._bench_path] = {}
@@ -132,7 +141,7 @@ class Launcher(Panel):
     def _keep(self) -> None:
         self._remembered()[""] = self.options.lasting()
         if self.kind:
-            self._remembered()[self.name] = self.form.values()
+            self._remembered()[self.name] = self.form.values() | self.scan.values()
 
     def _suit_bench(self) -> None:
         self._keep()
@@ -143,7 +152,8 @@ class Launcher(Panel):
 
     def _show_form(self, kind: type[Experiment]) -> None:
         self.form = self._replace(self.form, Form(kind.specs()))
-        self.form.fill(self._remembered().get(self.name, {}))
+        self.scan = self._replace(self.scan, ScanForm(kind))
+        self._fill(self._remembered().get(self.name, {}), afresh=True)
         self.options.suit(kind)
         self.kind = kind
         say(self._summary, kind.summary(), "quiet")
@@ -152,23 +162,41 @@ class Launcher(Panel):
         self._scroll.ensureVisible(0, 0)
         self._check()
 
+    def _fill(self, settings: Mapping[str, Any], afresh: bool) -> None:
+        if afresh:
+            self.form.reset()
+            self.scan.fill(settings)
+        self.form.fill(settings)
+
+    def _enqueue(self) -> None:
+        if self.kind:
+            self.queue_asked.emit(self.recipe())
+            self.options.restore_guard()
+
     def _cannot_load(self, error: Exception) -> None:
         say(self._summary, explain(error), "danger")
 
     def _replace(self, old: QWidget, new: _Fields) -> _Fields:
-        self._fields.replaceWidget(old, new)
+        holder = old.parentWidget()
+        if holder and (layout := holder.layout()):
+            layout.replaceWidget(old, new)
         old.hide()
         old.deleteLater()
         self._adopt(new)
         return new
 
-    def _adopt(self, fields: Form | Options) -> None:
+    def _adopt(self, fields: Form | Options | ScanForm) -> None:
         fields.changed.connect(self._check)
         fields.pointed_at.connect(self._help.setText)
 
     def _check(self) -> None:
+        scanned = self.scan.scanned_fields()
+        self.tabs.setTabText(1, f"Scan ({len(self.scan.axes)})" if self.scan.axes else "Scan")
+        self.start.setText("Start scan" if self.scan.axes else "Start")
+        for name in self.form.editors:
+            self.form.set_in_use(name, name not in scanned)
         if self.kind:
             self.outlook.check(self._session.bench, self.kind, self.settings())
 
     def _mark(self, reasons: Mapping[str, str]) -> dict[str, str]:
-        return self.options.mark(self.form.mark(reasons))
+        return self.options.mark(self.form.mark(self.scan.mark(reasons)))

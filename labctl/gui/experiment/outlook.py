@@ -97,7 +97,7 @@ class Outlook(QWidget):
         if self._mark(fields) or not fields:
             self._say(explain(error)[:_LONGEST_REASON], "danger")
         else:
-            self._say(f"Check {', '.join(fields).replace('_', ' ')} above.", "danger")
+            self._say(f"Not ready: check {', '.join(fields).replace('_', ' ')}.", "danger")
 
     def _say(self, text: str, tone: str) -> None:
         say(self.verdict, text, tone)

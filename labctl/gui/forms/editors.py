@@ -21,7 +21,7 @@ class Entry(QLineEdit):
 
     def __init__(self, unit: str = "", hint: str = "") -> None:
         super().__init__(placeholderText=hint)
-        self.unit = "" if unit == "fraction" else unit
+        self.unit = unit
         self.changed = self.textChanged
         self.setAcceptDrops(False)
 
@@ -33,7 +33,7 @@ class Entry(QLineEdit):
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
-        if self.unit and _BARE_NUMBER.fullmatch(self.text()):
+        if self.unit not in ("", "fraction") and _BARE_NUMBER.fullmatch(self.text()):
             room = self.rect().adjusted(self.fontMetrics().horizontalAdvance(self.text()), 0, 0, 0)
             with QPainter(self) as painter:
                 painter.setPen(self.palette().color(QPalette.ColorRole.PlaceholderText))

@@ -20,13 +20,14 @@ class Form(QWidget):
     pointed_at = Signal(str)
     """Carries the help of the field under the mouse or the cursor."""
 
-    def __init__(self, specs: Sequence[FieldSpec], folded_as: str = "Advanced") -> None:
+    def __init__(self, specs: Sequence[FieldSpec], folded_as: str = "Advanced", prefix: str = "") -> None:
+        """A `prefix` that all the names share is not shown."""
         super().__init__()
         self.specs = {spec.name: spec for spec in specs}
         self.editors: dict[str, Editor] = {}
         self.complaints: dict[str, QLabel] = {}
         self._names: dict[str, QLabel] = {}
-        self._folded_as = folded_as
+        self._folded_as, self._prefix = folded_as, prefix
         self._folded = [spec.name for spec in specs if spec.advanced and not spec.required]
         self.fold = QToolButton(self, checkable=True)
         set_tone(self.fold, "fold")
@@ -61,6 +62,10 @@ class Form(QWidget):
     def reset(self) -> None:
         self.fill(dict.fromkeys(self.editors))
 
+    def set_in_use(self, name: str, in_use: bool) -> None:
+        self.editors[name].setEnabled(in_use)
+        self._names[name].setEnabled(in_use)
+
     def mark(self, reasons: Mapping[str, str]) -> dict[str, str]:
         """Returns the reasons that are for none of its fields."""
         own = {name.partition(".")[0]: reason for name, reason in reasons.items()}
@@ -79,7 +84,8 @@ class Form(QWidget):
 
     def _add(self, spec: FieldSpec) -> None:
         editor = self.editors[spec.name] = editor_for(spec)
-        name = self._names[spec.name] = label(spec.name.replace("_", " "), wrap=True)
+        words = spec.name.removeprefix(self._prefix).replace("_", " ")
+        name = self._names[spec.name] = label(words, wrap=True)
         complaint = self.complaints[spec.name] = label(tone="danger", wrap=True)
         name.setBuddy(editor)
         name.setFixedWidth(_NAME_WIDTH)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import pyqtgraph as pg
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QFontMetrics, QPainter
 
 from labctl.core.plots import Axis
 from labctl.core.units import _display_unit as display_unit
@@ -13,13 +15,15 @@ from labctl.core.units import _display_unit as display_unit
 from ..theme import COLOURS
 
 Ticks = list[tuple[float, list[float]]]
+_SLANT = math.radians(35)
+_LONGEST_NAME = 110
 
 
 class Ruler(pg.AxisItem):  # type: ignore[misc]
     def __init__(self, side: str) -> None:
         self._axis, self._factor, self._caption = Axis(), 1.0, ""
-        self.names: Sequence[str] = ()
-        """Of the places 0, 1, 2 and so on, where those stand for categories."""
+        self._names: Sequence[str] = ()
+        self._slanted_height = 0
         super().__init__(side, pen=COLOURS["line"], textPen=COLOURS["quiet"])
         self.setTickPen(COLOURS["faint"])
         self.setStyle(maxTickLevel=0)
@@ -28,6 +32,44 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
     def describe(self, axis: Axis) -> None:
         self._axis = axis
         self.setRange(*self.range)
+
+    def name_places(self, names: Sequence[str]) -> None:
+        """The places 0, 1, 2 and so on stand for these categories."""
+        if list(names) != self._names:
+            self._names, self.picture = list(names), None
+            self._slant_if_crowded()
+
+    def resizeEvent(self, event: object = None) -> None:
+        super().resizeEvent(event)
+        self._slant_if_crowded()
+
+    def drawPicture(self, painter: QPainter, axis: Any, ticks: Any, texts: Any) -> None:
+        super().drawPicture(painter, axis, ticks, [] if self._slanted_height else texts)
+        if not self._slanted_height:
+            return
+        (low, high), metrics = self.range, painter.fontMetrics()
+        for place in self.tickValues(low, high, self.width())[0][1]:
+            x = (place - low) / (high - low) * self.width()
+            room = min(_LONGEST_NAME, round((x + self.x()) / math.cos(_SLANT)))
+            name = metrics.elidedText(self._names[round(place)], Qt.TextElideMode.ElideRight, room)
+            painter.save()
+            painter.translate(x + 4, 11)
+            painter.rotate(-math.degrees(_SLANT))
+            painter.drawText(-metrics.horizontalAdvance(name), 0, name)
+            painter.restore()
+
+    def boundingRect(self) -> Any:
+        return super().boundingRect().adjusted(-40 * bool(self._slanted_height), 0, 0, 0)
+
+    def _slant_if_crowded(self) -> None:
+        if self._names:
+            metrics = QFontMetrics(self.font())
+            widest = max(map(metrics.horizontalAdvance, self._names[:200]))
+            is_crowded = widest > 24 and widest + 6 > self.width() / len(self._names)
+            height = is_crowded * round(min(widest, _LONGEST_NAME) * math.sin(_SLANT) + 14)
+            if height != self._slanted_height:
+                self._slanted_height = height
+                self.setHeight(height + 20 * self.label.isVisible() if height else None)
 
     def setRange(self, low: float, high: float) -> None:
         axis = self._axis
@@ -51,8 +93,9 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         low, high = sorted((low, high))
         if not low < high:
             return []
-        if self.names:
-            return [(1, [n for n in range(len(self.names)) if low <= n <= high])]
+        if self._names:
+            every = math.ceil((high - low) * 18 / max(pixels, 1))
+            return [(1, [n for n in range(0, len(self._names), every) if low <= n <= high])]
         if self._axis.log and high - low > 0.6:
             room = max(pixels // (50 if self.orientation == "bottom" else 22), 1)
             digits = (1,) if 3 * (high - low) > room and high - low > 1.2 else (1, 2, 5)
@@ -66,8 +109,8 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         return [(step, [value / self._factor for value in values])]
 
     def tickStrings(self, places: list[float], *_: Any) -> list[str]:
-        if self.names:
-            return [self.names[round(place)] for place in places]
+        if self._names:
+            return [self._names[round(place)] for place in places]
         return [_number(10**p if self._axis.log else p * self._factor) for p in places]
 
     def _even_ticks(self, low: float, high: float, pixels: float) -> tuple[float, list[float]]:

@@ -20,6 +20,7 @@ from .maps import ColourBar, ImageMark, TilesMark, category_colour
 from .marks import BarsMark, LineMark, Mark, PointsMark, colour_of
 from .thinning import placed, thinned
 
+Span = tuple[float, float]
 _MOST_IN_LEGEND = 12
 _LONGEST_LABEL = 60
 
@@ -40,6 +41,7 @@ class Chart(QFrame):
         self.plot = self._overview = plot
         self.logs = {"x": plot.x.log, "y": plot.y.log}
         self.is_zoomed = False
+        self._height: Span | None = None
         self.cursors: Cursors | None = None
         self.heading = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.heading.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -96,7 +98,7 @@ class Chart(QFrame):
         self.show_cursors(had_cursors)
 
     def show_all(self) -> None:
-        self.is_zoomed = False
+        self.is_zoomed, self._height = False, None
         self._paint()
         self.zoomed.emit()
 
@@ -111,8 +113,6 @@ class Chart(QFrame):
 
     def discard(self) -> None:
         self.hide()
-        self.canvas.scene().sigMouseMoved.disconnect(self._hover)
-        self._item.close()
         self.deleteLater()
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -143,7 +143,7 @@ class Chart(QFrame):
         for mark, series in zip(self.marks, shown.series, strict=True):
             mark.draw(series, shown)
             if isinstance(series, Bars):
-                self.rulers["bottom"].names = series.names
+                self.rulers["bottom"].name_places(series.names)
             if self._bar and isinstance(mark, ImageMark | TilesMark):
                 self._bar.show(Axis(series.label), *mark.levels)
         self.rulers["bottom"].describe(seen.x)
@@ -151,9 +151,19 @@ class Chart(QFrame):
         if not self.is_zoomed:
             across = _span(seen.x, [mark.reach.x for mark in self.marks])
             up = _span(seen.y, [mark.reach.y for mark in self.marks])
-            self.box.setRange(xRange=across, yRange=up, padding=0.02)
+            self._frame(across, up)
         if self.cursors:
             self.cursors.refresh()
+
+    def _frame(self, across: Span, up: Span) -> None:
+        """The height stays while the data nearly fills it, so that a noisy trace holds still."""
+        if self._height:
+            low, high = self._height
+            if low <= up[0] and up[1] <= high and up[1] - up[0] > 0.75 * (high - low):
+                up = self._height
+        self._height = up
+        margin = 0.02 * (up[1] - up[0])
+        self.box.setRange(xRange=across, yRange=(up[0] - margin, up[1] + margin), padding=0.02)
 
     def _zoom(self) -> None:
         self.is_zoomed = True
@@ -198,7 +208,7 @@ def _has_scale(series: Series) -> bool:
     return not series.names if isinstance(series, Tiles) else bool(series.label)
 
 
-def _span(axis: Axis, reaches: list[Floats]) -> tuple[float, float]:
+def _span(axis: Axis, reaches: list[Floats]) -> Span:
     places = placed(axis.span, axis) if axis.span else np.concatenate([[np.nan], *reaches])
     places = places[np.isfinite(places)]
     low, high = (float(places.min()), float(places.max())) if places.size else (0.0, 1.0)

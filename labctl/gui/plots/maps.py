@@ -11,13 +11,14 @@ from qtpy.QtCore import QRectF
 from labctl.core.arrays import Floats
 from labctl.core.plots import Axis, Image, Plot, Tiles
 
-from ..theme import series_colour
+from ..theme import COLOURS, series_colour
 from .axes import Ruler
 from .marks import Mark, Spots
 from .thinning import floats, placed
 
 Colours = NDArray[np.uint8]
 _PIXELS = 600
+_MOST_JOINTS = 40
 # With more empty cells than this for each full one, the points lie on no grid.
 _SPARSEST_GRID = 4
 
@@ -62,7 +63,8 @@ class TilesMark(Mark):
 
     def __init__(self) -> None:
         squares = pg.ScatterPlotItem(symbol="s", size=11, pen=None)
-        super().__init__(pg.ImageItem(axisOrder="row-major"), squares)
+        joints = pg.PlotCurveItem(pen=COLOURS["panel"])
+        super().__init__(pg.ImageItem(axisOrder="row-major"), squares, joints)
         self.levels = 0.0, 1.0
 
     def draw(self, series: Tiles, plot: Plot) -> None:
@@ -79,7 +81,8 @@ class TilesMark(Mark):
         across, up = np.unique(x), np.unique(y)
         cells = len(across) * len(up)
         is_grid = 0 < cells <= _SPARSEST_GRID * len(x)
-        image, squares = self.items
+        image, squares, joints = self.items
+        joints.clear()
         image.setVisible(is_grid)
         squares.setVisible(not is_grid)
         if is_grid:
@@ -89,18 +92,28 @@ class TilesMark(Mark):
             self._draw_grid(grid, _edges(across), _edges(up))
         else:
             squares.setData(x, y, brush=[_brush(*colour) for colour in colours.tolist()])
+            if len(x):
+                self.reach = Spots(*(_with_margin(places) for places in (x, y)))
 
     def _draw_grid(self, grid: Colours, across: Floats, up: Floats) -> None:
-        image = self.items[0]
+        image, _, joints = self.items
         image.setImage(grid[np.ix_(_cell_of_pixel(up), _cell_of_pixel(across))], autoLevels=False)
         image.setRect(QRectF(across[0], up[0], np.ptp(across), np.ptp(up)))
         self.reach = Spots(across, up)
+        if max(grid.shape) <= _MOST_JOINTS:
+            x = np.concatenate([np.repeat(across, 2), np.tile(across[[0, -1]], len(up))])
+            y = np.concatenate([np.tile(up[[0, -1]], len(across)), np.repeat(up, 2)])
+            joints.setData(x, y, connect="pairs")
 
 
 def category_colour(number: int) -> str:
     """The first category is green, as it is most often the one that passed."""
     order = (2, 8, 1, 0, 3, 5, 6, 4, 9, 7)
     return series_colour(order[number % len(order)])
+
+
+def _with_margin(places: Floats) -> Floats:
+    return floats([places.min() - np.ptp(places) / 20, places.max() + np.ptp(places) / 20])
 
 
 def _edges(centres: Floats) -> Floats:

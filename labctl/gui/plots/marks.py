@@ -53,7 +53,9 @@ class LineMark(Mark):
         if series.guide and is_short:
             pen.setStyle(Qt.PenStyle.DashLine)
         curve, dots = self.items
-        curve.setData(x, y, pen=pen, connect="finite", antialias=is_short and series.guide)
+        # Separate segments paint far faster than one thick path that crosses itself.
+        curve.setSegmentedLineMode("on" if pen.width() > 1 else "off")
+        curve.setData(x, y, pen=pen, connect="finite", antialias=is_short)
         # A point with no neighbour makes no line.
         there = np.pad(np.isfinite(x + y), 1)
         alone = there[1:-1] & ~there[:-2] & ~there[2:]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import pyqtgraph as pg
-from qtpy.QtCore import QEvent, Qt, Signal
+from qtpy.QtCore import QEvent, Qt, QTimer, Signal
 from qtpy.QtGui import QAction, QContextMenuEvent
 from qtpy.QtWidgets import QGridLayout, QMenu, QToolButton, QWidget
 
@@ -14,7 +14,7 @@ from labctl.core.errors import explain
 from labctl.core.plots import Plot
 
 from ..background import Lane
-from ..theme import set_tone
+from ..theme import set_tone, theme_in_use
 from ..widgets import OneLine, action, column, holding, label, row, tool
 from .chart import Chart
 from .thinning import thinned
@@ -35,10 +35,11 @@ class PlotView(QWidget):
         self.simulated = False
         self.lane = Lane(self, self._cannot_draw, live=True)
         self._shapes: list[object] = []
+        self._theme = theme_in_use()
         self._grid = QGridLayout()
         self._grid.setSpacing(2)
-        self._message = label(tone="quiet", wrap=True)
-        self._message.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.message = label(tone="quiet", wrap=True)
+        self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._heading, self._badge = OneLine("heading"), label("SIMULATED", "badge")
         self.reading = OneLine("quiet")
         self.tools = {
@@ -62,7 +63,7 @@ class PlotView(QWidget):
         self._charts = holding(self._grid)
         self._grid.setContentsMargins(0, 0, 0, 0)
         foot = holding(row((self.reading, 1), self._badge))
-        self.setLayout(column(top, (self._message, 1), (self._charts, 1), foot, spacing=2))
+        self.setLayout(column(top, (self.message, 1), (self._charts, 1), foot, spacing=2))
         self._with_tools, self._foot = with_tools, foot
         top.setVisible(with_tools)
         self.set_origin("", False)
@@ -77,7 +78,7 @@ class PlotView(QWidget):
         """Show a sentence in place of plots."""
         self.lane.cancel()
         self.draw([])
-        self._message.setText(text)
+        self.message.setText(text)
 
     def draw_later(self, make: Callable[[], Sequence[Plot]]) -> None:
         """Make the plots and thin them in the background, so that their size costs nothing here."""
@@ -104,9 +105,14 @@ class PlotView(QWidget):
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.charts:
+            # Qt crashes if widgets are made while it restyles the others.
+            QTimer.singleShot(0, self, self._recolour)
+        super().changeEvent(event)
+
+    def _recolour(self) -> None:
+        if self.charts and self._theme != theme_in_use():
             self._shapes = [None] * len(self.charts)
             self.draw([chart.plot for chart in self.charts])
-        super().changeEvent(event)
 
     def _tool(
         self, text: str, key: str, about: str, does: Callable[[], None], checkable: bool = True
@@ -120,7 +126,7 @@ class PlotView(QWidget):
     def _make_charts(self, plots: Sequence[Plot]) -> None:
         shapes = [_shape(plot) for plot in plots]
         if not plots:
-            self._message.setText("There are no plots.")
+            self.message.setText("There are no plots.")
         elif shapes == self._shapes:
             return
         old, charts = list(zip(self._shapes, self.charts, strict=True)), []
@@ -129,8 +135,8 @@ class PlotView(QWidget):
             charts.append(self._chart(plot) if same is None else old.pop(same)[1])
         for _, chart in old:
             chart.discard()
-        self.charts, self._shapes = charts, shapes
-        self._message.setVisible(not charts)
+        self.charts, self._shapes, self._theme = charts, shapes, theme_in_use()
+        self.message.setVisible(not charts)
         self._charts.setVisible(bool(charts))
         if self.current not in charts:
             self.tools["enlarge"].setChecked(False)

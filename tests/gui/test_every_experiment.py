@@ -1,0 +1,80 @@
+"""Every installed experiment runs from its generated form."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint
+
+from labctl.engine import experiment_names
+
+
+def decay_file(user):
+    time = np.arange(4000) / 1e5
+    volts = np.exp(-time / 0.01) * np.sin(2 * np.pi * 5e3 * time)
+    volts += np.random.default_rng(0).normal(0, 0.01, len(time))
+    np.savetxt("decay.csv", np.c_[time, volts], delimiter=",", header="time (s),signal (V)")
+    return Path("decay.csv")
+
+
+def run_of(experiment):
+    """The file of a small run of another experiment, which is made if no test has yet."""
+    return lambda user: RUNS.get(experiment) or small_run(user, experiment).path
+
+
+# Small settings for each experiment, as typed into its form. A function is called for its value.
+SMALL = {
+    "accelerometer-test": {"parts": 12},
+    "amplitude-sweep": {"points": 21},
+    "bias-sweep": {"points": 3},
+    "classify": {"readout": run_of("digits"), "count": 3},
+    "digit-states": {"count": 30, "protocol": "paper", "folds": 2},
+    "digits": {"count": 100},
+    "digits-vs-drive": {"count": 30, "points": 2, "verify": 1},
+    "digits-vs-q": {"count": 30, "points": 2, "verify": 1},
+    "dynamics": {"points": 3, "cycles": 200},
+    "fit-ringdown": {"file": decay_file},
+    "fit-sweep": {"file": run_of("sweep")},
+    "identify": {},
+    "loopback": {},
+    "q-vs-pressure": {"points": 3},
+    "reservoir": {"task": "parity", "count": 200, "nodes": 10},
+    "ringdown": {"repeats": 2},
+    "sweep": {"points": 61, "vac": "400 mV"},
+    "tune-reservoir": {"task": "parity", "count": 200, "nodes": 10, "trials": 5, "verify": 1},
+}
+RUNS = {}
+
+
+def small_run(user, name):
+    fields = {key: value(user) if callable(value) else value for key, value in SMALL[name].items()}
+    run = user.run(name, sample="<b>A", **fields)
+    RUNS[name] = run.path
+    return run
+
+
+@pytest.mark.parametrize("name", experiment_names())
+def test_it_runs_from_its_form(user, name):
+    assert name in SMALL, f"add small settings for {name} to the table"
+    run, page = small_run(user, name), user.window.experiment
+    assert (run.experiment, run.status, run.sample) == (name, "finished", "<b>A")
+    assert user.status() == f"Finished. Saved as {run.path.name}"
+    assert page.results.texts.keys() & run.results.keys()
+    assert [chart.plot.title for chart in page.plots.charts] == [p.title for p in run.plots()]
+    assert not user.window.grab().isNull()
+    assert user.reading("bias") == "0 V"
+
+
+def test_a_drawn_digit_gets_the_beams_answer(user):
+    prompt, results = user.window.prompt, user.window.experiment.results
+    user.fill("classify", readout=run_of("digits")(user), draw=True)
+    job = user.start()
+    user.until(prompt.pad.isVisible)
+    angles = np.linspace(0, 2 * np.pi, 20)
+    ring = [QPoint(round(84 + 40 * np.cos(a)), round(84 + 60 * np.sin(a))) for a in angles]
+    user.drag(prompt.pad, *ring)
+    user.click(prompt.confirm)
+    user.until(lambda: prompt.pad.isVisible() and "prediction" in results.texts)
+    assert results.texts["prediction"] == "0"
+    user.click(prompt.confirm)
+    assert user.finish(job).status == "finished"
