@@ -1,12 +1,13 @@
 """Says what a file that is dropped on the window is for."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
 from labctl.core.errors import InputError
 from labctl.storage import load
 
-RUN, FOLDER, BENCH, TABLE = "run", "folder", "bench", "table"
+RUN, FOLDER, BENCH, PLAN, TABLE = "run", "folder", "bench", "plan", "table"
 
 
 def use_of(path: Path) -> str:
@@ -17,7 +18,7 @@ def use_of(path: Path) -> str:
     if path.is_dir():
         return FOLDER
     if path.suffix.lower() == ".toml":
-        return BENCH
+        return PLAN if re.search(rb"(?m)^\s*\[\[\s*run\s*\]\]", path.read_bytes()) else BENCH
     if path.suffix.lower() == ".h5":
         with suppress(InputError):
             load(path)

@@ -2,10 +2,12 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from labctl.core.events import Block, Event, Live, Progress, Readings, ScopeFrame
 from labctl.core.results import Result
+from labctl.engine import Job
 
 _SHOWN_STREAMS = ("envelope", "signal")
 _MOST_BLOCKS = 16
@@ -16,6 +18,8 @@ _MOST_EVENTS = 1000
 class Frame:
     """What has happened since the last frame. Only the newest result and progress are kept."""
 
+    new_job: Job | None = None
+    """It began before all the rest."""
     result: Result | None = None
     scope: Result | None = None
     progress: Progress | None = None
@@ -25,28 +29,40 @@ class Frame:
 
 
 class Inbox:
-    def __init__(self) -> None:
+    def __init__(self, running: Callable[[], Job | None]) -> None:
+        """`running` gives the run in progress. A queue starts those without the window."""
+        self._running = running
         self._lock = threading.Lock()
-        self._frame = Frame()
+        self._frames = [Frame()]
+        self._job: Job | None = None
 
     def put(self, event: Event) -> None:
         with self._lock:
+            frame = self._open_frame()
             match event:
                 case Live(result):
-                    self._frame.result = result
+                    frame.result = result
                 case ScopeFrame(result):
-                    self._frame.scope = result
+                    frame.scope = result
                 case Progress():
-                    self._frame.progress = event
+                    frame.progress = event
                 case Readings(values):
-                    self._frame.readings.update(values)
+                    frame.readings.update(values)
                 case Block(stream):
                     if stream in _SHOWN_STREAMS:
-                        self._frame.blocks.append(event)
+                        frame.blocks.append(event)
                 case _:
-                    self._frame.events.append(event)
+                    frame.events.append(event)
 
-    def take(self) -> Frame:
+    def take(self) -> list[Frame]:
+        """One frame, and another for each run that has begun."""
         with self._lock:
-            frame, self._frame = self._frame, Frame()
-        return frame
+            self._open_frame()
+            frames, self._frames = self._frames, [Frame()]
+        return frames
+
+    def _open_frame(self) -> Frame:
+        if (job := self._running()) and job is not self._job:
+            self._job = job
+            self._frames.append(Frame(job))
+        return self._frames[-1]

@@ -1,6 +1,7 @@
 """The open bench and its run, as every page sees them. Nothing here waits for an instrument."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import TypeVar
@@ -8,7 +9,7 @@ from typing import TypeVar
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from labctl.bench import BenchFile
-from labctl.core.errors import LabctlError, Stopped
+from labctl.core.errors import InputError, LabctlError, Stopped
 from labctl.core.events import (
     READING_UNITS,
     Connected,
@@ -20,7 +21,7 @@ from labctl.core.events import (
     Started,
 )
 from labctl.core.units import format_quantity
-from labctl.engine import Bench, Job, ScopeSettings
+from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
 
 from .background import Lane
 from .inbox import Inbox
@@ -32,6 +33,8 @@ _Value = TypeVar("_Value")
 class Session(QObject):
     bench_changed = Signal()
     state_changed = Signal()
+    begun = Signal()
+    """The user has asked for a run, or for anything else that may switch an output on."""
     launched = Signal(object)
     framed = Signal(object)
     happened = Signal(object)
@@ -44,9 +47,10 @@ class Session(QObject):
 
     def __init__(self, owner: QObject, file: BenchFile) -> None:
         super().__init__(owner)
-        self._inbox = Inbox()
+        self._inbox = Inbox(lambda: self.bench.job)
         self.bench = Bench(file, self._inbox.put, connect=False)
         self.job: Job | None = None
+        self.runner: QueueRunner | None = None
         self.connected = self.connecting = self.pausing = self.scope_is_on = False
         self.scope_tone = 0.0
         self.held: dict[str, str] = {}
@@ -57,17 +61,17 @@ class Session(QObject):
         self._awaited: list[tuple[Future[None], Callable[[BaseException | None], None]]] = []
         self._once_ended: Callable[[], object] | None = None
         self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
-        self._timer.timeout.connect(self._show_frame)
+        self._timer.timeout.connect(self._show_frames)
         self._timer.start()
 
     @property
     def busy(self) -> bool:
-        return bool(self.job or self._starting.busy or self._changing.busy)
+        return self._is_running or self._changing.busy
 
     @property
     def live(self) -> bool:
         """Whether an output may be on."""
-        return bool(self.job or self._starting.busy or self.held or self.scope_is_on)
+        return self._is_running or bool(self.held) or self.scope_is_on
 
     def announce(self, text: str, tone: str = "") -> None:
         self.said.emit(text, tone)
@@ -88,7 +92,7 @@ class Session(QObject):
         """The old one is made safe and closed first."""
 
         def replace(_: None) -> None:
-            self._show_frame()
+            self._show_frames()
             self.bench = Bench(file, self._inbox.put, connect=False)
             self.connected = self.connecting = False
             self.bench_changed.emit()
@@ -106,14 +110,20 @@ class Session(QObject):
 
     def launch(self, start: Callable[[Bench], Job], needs_instruments: bool = True) -> None:
         def started(job: Job) -> None:
-            self.job, self.pausing = job, False
-            self.logged.emit(f"Starting {self._name} with seed {job.seed}.", "")
-            self.launched.emit(job)
+            self._show_frames()
             self.state_changed.emit()
 
         if self._is_free(needs_instruments):
             self.said.emit("Checking the plan…", "")
             self._begin(start, lambda bench, job: job.abort(), started)
+
+    def start_queue(self, queue: RunQueue) -> None:
+        if self._is_free(needs_instruments=True):
+            self._called_off = threading.Event()
+            self.runner, self._queue = QueueRunner(queue, self.bench), queue
+            self.runner.start()
+            self.announce("Checking the queue…")
+            self.state_changed.emit()
 
     def hold(self, conditions: Mapping[str, str]) -> None:
         """Set conditions by hand."""
@@ -162,8 +172,10 @@ class Session(QObject):
 
     def stop(self) -> None:
         self._called_off.set()
-        if self.job:
-            self.job.abort()
+        if self.runner:
+            self.runner.stop()
+        if job := self.bench.job:
+            job.abort()
             self.said.emit("Stopping…", "warning")
 
     def outputs_off(self, then: Callable[[], object] = lambda: None) -> None:
@@ -184,7 +196,7 @@ class Session(QObject):
 
     def once_safe(self, then: Callable[[], object]) -> None:
         """After an error an output may still be on, so `then` is not called."""
-        if self.job:
+        if self.job or self.runner:
             self._once_ended = then
             self.stop()
         elif self.live:
@@ -201,6 +213,10 @@ class Session(QObject):
         self.bench.close()
 
     @property
+    def _is_running(self) -> bool:
+        return bool(self.job or self.runner or self._starting.busy)
+
+    @property
     def _name(self) -> str:
         return self.job.experiment.command_name() if self.job else ""
 
@@ -211,6 +227,7 @@ class Session(QObject):
         elif needs_instruments and not (self.connected or self.connecting or file.simulated):
             self._fail(LabctlError(f"{file.name} is not connected. Connect it on the Bench page."))
         else:
+            self.begun.emit()
             return True
         return False
 
@@ -240,20 +257,30 @@ class Session(QObject):
             self.failed.emit(error)
         self.state_changed.emit()
 
-    def _show_frame(self) -> None:
+    def _show_frames(self) -> None:
         self.bench.pulse()
-        if self._starting.busy:
-            # The first events may be here before the job that they belong to.
-            return
+        # What is over now has sent all its events, so those are shown first.
         done = [each for each in self._awaited if each[0].done()]
-        frame = self._inbox.take()
-        self.framed.emit(frame)
-        for event in frame.events:
-            self._follow(event)
-        for each in done if not self.job else ():
-            if each in self._awaited:
-                self._awaited.remove(each)
-                each[1](each[0].exception())
+        ended_queue = self.runner if self.runner and not self.runner.running else None
+        for frame in self._inbox.take():
+            if frame.new_job:
+                self._adopt(frame.new_job)
+            self.framed.emit(frame)
+            for event in frame.events:
+                self._follow(event)
+        if ended_queue:
+            self._end_queue(ended_queue.error)
+        for each in () if self._is_running else done:
+            self._awaited.remove(each)
+            each[1](each[0].exception())
+
+    def _adopt(self, job: Job) -> None:
+        if self.runner and self._called_off.is_set():
+            job.abort()
+        self.job, self.pausing = job, False
+        self.logged.emit(f"Starting {self._name} with seed {job.seed}.", "")
+        self.launched.emit(job)
+        self.state_changed.emit()
 
     def _follow(self, event: Event) -> None:
         self.happened.emit(event)
@@ -288,13 +315,31 @@ class Session(QObject):
                 self._end(event)
 
     def _end(self, ended: Ended) -> None:
-        then, self._once_ended, self.job = self._once_ended, None, None
+        self.job = None
         self.state_changed.emit()
         if ended.error:
+            self._once_ended = None
             self.failed.emit(ended.error)
-            return
-        saved = f" Saved as {ended.path.name}" if ended.path else ""
-        tone = "good" if ended.status == "finished" else "warning"
-        self.announce(f"{ended.status.capitalize()}.{saved}", tone)
-        if then:
+        else:
+            saved = f" Saved as {ended.path.name}" if ended.path else ""
+            tone = "good" if ended.status == "finished" else "warning"
+            self.announce(f"{ended.status.capitalize()}.{saved}", tone)
+        self._go_on()
+
+    def _end_queue(self, refusal: str) -> None:
+        self.runner = None
+        self.state_changed.emit()
+        if refusal:
+            self.failed.emit(InputError(refusal))
+        else:
+            counts = Counter(run.status for run in self._queue.runs)
+            words = ", ".join(f"{count} {status}" for status, count in counts.items())
+            self.announce(
+                f"The queue has ended: {words}.", "good" if [*counts] == ["finished"] else "warning"
+            )
+        self._go_on()
+
+    def _go_on(self) -> None:
+        if (then := self._once_ended) and not self.runner:
+            self._once_ended = None
             self.once_safe(then)

@@ -7,11 +7,12 @@ from typing import Any
 
 from qtpy.QtCore import QSize
 from qtpy.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
+from qtpy.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget, QWidget
 
 from labctl.bench import BenchFile, read_bench_file
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event, Instruction, Prompt
+from labctl.engine import Recipe
 
 from . import dropping
 from .background import Lane
@@ -24,6 +25,7 @@ from .layout_memory import remember_layout, reset_layout, restore_layout
 from .log_view import LogView
 from .memory import Memory
 from .prompt_bar import PromptBar
+from .queue.page import QueuePage
 from .readings_strip import ReadingsStrip
 from .session import Session
 from .theme import apply_theme, theme_in_use
@@ -49,8 +51,13 @@ class Window(QMainWindow):
         self.strip = ReadingsStrip(session, self.show_log)
         self.bench = BenchPage(session, memory)
         self.experiment = ExperimentPage(session, memory)
+        self.queue = QueuePage(session)
         self.launcher = self.experiment.launcher
-        self._pages: dict[str, QWidget] = {"Bench": self.bench, "Experiment": self.experiment}
+        self._pages: dict[str, QWidget] = {
+            "Bench": self.bench,
+            "Experiment": self.experiment,
+            "Queue": self.queue,
+        }
         self._reading_drop = Lane(self, self._report)
         self._lay_out()
         self._fill_menu()
@@ -60,10 +67,14 @@ class Window(QMainWindow):
         session.announced.connect(self.log.add)
         session.failed.connect(self._report)
         session.happened.connect(self._follow)
-        session.launched.connect(self.error.hide)
+        session.begun.connect(self.error.hide)
         session.state_changed.connect(self._show_state)
         self.prompt.answered.connect(session.answer)
         self.experiment.next_steps.carried.connect(partial(self._load, afresh=False))
+        self.launcher.queue_asked.connect(self.queue.add)
+        self.queue.load_asked.connect(self._load_recipe)
+        self.queue.changed.connect(self._count_queue)
+        self.queue.open_store()
         self._show_state()
         restore_layout(self, memory)
         self.show_log.setChecked(memory.get("log", False))
@@ -133,7 +144,8 @@ class Window(QMainWindow):
         ]
         running = [
             ("Choose an experiment", self._choose_experiment, "Ctrl+K"),
-            ("Start", self._start, "F5"),
+            ("Start", partial(self._press, self.launcher.start), "F5"),
+            ("Add to the queue", partial(self._press, self.launcher.enqueue), "Ctrl+Return"),
             ("Pause or continue", session.toggle_pause, "F6"),
             ("Stop", session.stop, "F7"),
             ("Outputs off", session.outputs_off, "Esc"),
@@ -151,10 +163,10 @@ class Window(QMainWindow):
         self.show_page(self.experiment)
         self.launcher.toggle_catalogue()
 
-    def _start(self) -> None:
+    def _press(self, control: QPushButton) -> None:
         """A key never starts a form that is out of sight."""
-        if self.launcher.start.isVisible():
-            self.launcher.start.click()
+        if control.isVisible():
+            control.click()
         else:
             self.show_page(self.experiment)
 
@@ -166,6 +178,9 @@ class Window(QMainWindow):
         if use == dropping.BENCH:
             self.show_page(self.bench)
             self.bench.chooser.open_file(path)
+        elif use == dropping.PLAN:
+            self.show_page(self.queue)
+            self.queue.add_plan(path)
         elif use == dropping.TABLE and "file" in launcher.form.editors:
             self._load(launcher.name, settings, afresh=False)
         else:
@@ -177,6 +192,14 @@ class Window(QMainWindow):
         self.show_page(self.experiment)
         self.launcher.load(name, settings, afresh)
 
+    def _load_recipe(self, recipe: Recipe) -> None:
+        self._load(recipe.experiment, dict(recipe.settings), afresh=True)
+
+    def _count_queue(self) -> None:
+        waiting = sum(run.status == "waiting" for run in self.queue.queue.runs)
+        text = f"Queue ({waiting})" if waiting else "Queue"
+        self.toolbar.pages.setTabText(self._stack.indexOf(self.queue), text)
+
     def _switch_theme(self) -> None:
         apply_theme("light" if theme_in_use() == "dark" else "dark")
         self._memory.put("theme", theme_in_use())
@@ -187,7 +210,7 @@ class Window(QMainWindow):
     def _remember(self) -> None:
         self.launcher.remember()
         remember_layout(self, self._memory)
-        self._memory.put("page", self.toolbar.pages.tabText(self.toolbar.pages.currentIndex()))
+        self._memory.put("page", list(self._pages)[self._stack.currentIndex()])
         self._memory.put("log", self.show_log.isChecked())
         self._memory.save()
 
@@ -213,7 +236,9 @@ class Window(QMainWindow):
         self.error.ask(Prompt(text := explain(error)))
         self.log.add(text, "danger")
         if not self.session.job:
-            self.session.said.emit("Refused." if isinstance(error, InputError) else "Failed.", "danger")
+            self.session.said.emit(
+                "Refused." if isinstance(error, InputError) else "Failed.", "danger"
+            )
 
 
 def _last_bench(memory: Memory) -> BenchFile:

@@ -93,7 +93,12 @@ def test_a_restart_remembers_everything_and_switches_nothing_on(open_window, emu
 
 def test_a_damaged_memory_is_passed_over(open_window, tmp_path):
     (tmp_path / "state").mkdir()
-    lines = 'bench="\\"gone.toml\\""', "theme=7", "geometry=\\0", 'forms="{\\"\\": {\\"identify\\": 3}}"'
+    lines = (
+        'bench="\\"gone.toml\\""',
+        "theme=7",
+        "geometry=\\0",
+        'forms="{\\"\\": {\\"identify\\": 3}}"',
+    )
     (tmp_path / "state/window.ini").write_text("\n".join(["[General]", *lines]))
     user = open_window()
     assert (user.launcher.name, user.launcher.settings()) == ("identify", {})

@@ -66,7 +66,7 @@ class Launcher(Panel):
         session.state_changed.connect(lambda: self.start.setEnabled(not session.busy))
         session.bench_changed.connect(self._suit_bench)
         self._adopt(self.options)
-        self.options.fill(self._remembered().get("", {}))
+        self.options.fill(self._recall(""))
         last = memory.get("experiment", "")
         self.choose(last if last in experiment_names() else _FIRST_SHOWN)
 
@@ -138,6 +138,9 @@ class Launcher(Panel):
             self._typed[self._bench_path] = {}
         return self._typed[self._bench_path]  # type: ignore[no-any-return]
 
+    def _recall(self, name: str) -> dict[str, Any]:
+        return values if isinstance(values := self._remembered().get(name), dict) else {}
+
     def _keep(self) -> None:
         self._remembered()[""] = self.options.lasting()
         if self.kind:
@@ -147,13 +150,13 @@ class Launcher(Panel):
         self._keep()
         self.kind, self._bench_path = None, self._session.bench.file.path
         self.options = self._replace(self.options, Options(self._session.bench.file))
-        self.options.fill(self._remembered().get("", {}))
+        self.options.fill(self._recall(""))
         self.choose(self.name)
 
     def _show_form(self, kind: type[Experiment]) -> None:
         self.form = self._replace(self.form, Form(kind.specs()))
         self.scan = self._replace(self.scan, ScanForm(kind))
-        self._fill(self._remembered().get(self.name, {}), afresh=True)
+        self._fill(self._recall(self.name), afresh=True)
         self.options.suit(kind)
         self.kind = kind
         say(self._summary, kind.summary(), "quiet")

@@ -1,12 +1,14 @@
 """Turns the experiment in the form into a scan: what to vary, over which values, and how."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QToolButton, QWidget
 
 from labctl.core.declared import FieldSpec
+from labctl.core.errors import InputError
 from labctl.engine import Experiment, ScanOptions
 from labctl.engine.scan import scannable
 from labctl.engine.scan_design import as_text
@@ -31,7 +33,9 @@ class ScanForm(QWidget):
         self.complaint = label(tone="danger", wrap=True)
         self._rows = column(spacing=10)
         introduction = label(_INTRODUCTION, "quiet", wrap=True)
-        self.setLayout(column(introduction, self._rows, self.complaint, self.add, self.design, None))
+        self.setLayout(
+            column(introduction, self._rows, self.complaint, self.add, self.design, None)
+        )
         self.design.changed.connect(self.changed)
         self.design.pointed_at.connect(self.pointed_at)
         self.changed.connect(self._refresh)
@@ -45,7 +49,10 @@ class ScanForm(QWidget):
         design = self.design.values()
         if not self._is_latin:
             design.pop("scan_points", None)
-        return {"scan": [f"{axis.name.get()}={axis.text()}" for axis in self.axes], **design}
+        texts = [f"{axis.name.get()}={axis.text()}" for axis in self.axes]
+        named = {axis.name.get(): axis.text() for axis in self.axes}
+        # Only as a list can a name that is there twice be refused.
+        return {"scan": named if len(named) == len(texts) else texts, **design}
 
     def scanned_fields(self) -> set[str]:
         names = (axis.name.get() for axis in self.axes)
@@ -56,8 +63,8 @@ class ScanForm(QWidget):
             self._remove(axis)
         self.design.reset()
         self.design.fill(settings)
-        if settings.get("scan"):
-            for name, values in ScanOptions.parse({"scan": settings["scan"]}).scan.items():
+        with suppress(InputError):
+            for name, values in ScanOptions.parse({"scan": settings.get("scan")}).scan.items():
                 self._add(name, as_text(values))
 
     def mark(self, reasons: Mapping[str, str]) -> dict[str, str]:

@@ -20,7 +20,9 @@ class Form(QWidget):
     pointed_at = Signal(str)
     """Carries the help of the field under the mouse or the cursor."""
 
-    def __init__(self, specs: Sequence[FieldSpec], folded_as: str = "Advanced", prefix: str = "") -> None:
+    def __init__(
+        self, specs: Sequence[FieldSpec], folded_as: str = "Advanced", prefix: str = ""
+    ) -> None:
         """A `prefix` that all the names share is not shown."""
         super().__init__()
         self.specs = {spec.name: spec for spec in specs}

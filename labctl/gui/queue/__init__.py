@@ -1,0 +1,1 @@
+"""The page of runs that wait for their turn."""
