@@ -30,6 +30,11 @@ _FRAME_MS = 20
 _Value = TypeVar("_Value")
 
 
+def connects_by_itself(file: BenchFile) -> bool:
+    """Only a bench that reaches nothing outside this program does."""
+    return file.simulated and not file.emulator
+
+
 class Session(QObject):
     bench_changed = Signal()
     state_changed = Signal()
@@ -224,7 +229,7 @@ class Session(QObject):
         file = self.bench.file
         if self.busy:
             self._fail(LabctlError("The bench is busy. Wait for the run to end, or stop it."))
-        elif needs_instruments and not (self.connected or self.connecting or file.simulated):
+        elif needs_instruments and not (self.connected or self.connecting or connects_by_itself(file)):
             self._fail(LabctlError(f"{file.name} is not connected. Connect it on the Bench page."))
         else:
             self.begun.emit()

@@ -16,7 +16,6 @@ from labctl.engine import Recipe
 
 from . import dropping
 from .background import Lane
-from .bench.chooser import connects_by_itself
 from .bench.page import BenchPage
 from .experiment.page import ExperimentPage
 from .file_dialogs import OUTPUTS_LIVE, choose_file
@@ -27,7 +26,7 @@ from .memory import Memory
 from .prompt_bar import PromptBar
 from .queue.page import QueuePage
 from .readings_strip import ReadingsStrip
-from .session import Session
+from .session import Session, connects_by_itself
 from .theme import apply_theme, theme_in_use
 from .toolbar import Toolbar
 from .widgets import DOWN, Panel, action, column, holding, split

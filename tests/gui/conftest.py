@@ -4,7 +4,7 @@ import pytest
 from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication, QCheckBox, QComboBox, QFileDialog, QLineEdit, QScrollArea
+from qtpy.QtWidgets import QApplication, QCheckBox, QComboBox, QDialogButtonBox, QFileDialog, QLineEdit, QScrollArea
 
 import labctl
 from labctl.gui.background import Lane
@@ -20,7 +20,7 @@ class Hands:
         self.qtbot = qtbot
 
     def until(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
 
     def click(self, widget, at=None, modifier=PLAIN):
         parent = widget
@@ -68,7 +68,7 @@ class Hands:
     def drop(self, widget, path):
         (data := QMimeData()).setUrls([QUrl.fromLocalFile(str(path.absolute()))])
         how = Qt.DropAction.CopyAction, data, LEFT, PLAIN
-        QApplication.sendEvent(widget, QDragEnterEvent(QPoint(5, 5), *how))
+        QApplication.sendEvent(widget, QDragEnterEvent(QPointF(5, 5), *how))
         QApplication.sendEvent(widget, QDropEvent(QPointF(5, 5), *how))
 
 
@@ -139,7 +139,8 @@ class User(Hands):
         (dialog,) = (each for each in self.window.findChildren(QFileDialog) if each.isVisible())
         assert not dialog.isModal()
         self.type(name := dialog.findChild(QLineEdit, "fileNameEdit"), path)
-        QTest.keyClick(name, Qt.Key.Key_Return)
+        name.completer().popup().hide()
+        self.click(dialog.findChild(QDialogButtonBox).buttons()[0])
         self.settle()
 
     def status(self):

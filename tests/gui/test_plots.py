@@ -29,7 +29,7 @@ def view(qtbot, qapp):
 def draw(view, *plots):
     view.draw(plots)
     QApplication.processEvents()
-    assert len(view.charts) == len(plots)
+    assert len(view.charts) == len(plots), view.message.text()
     assert not view.grab().isNull()
     return view.charts[0]
 

@@ -13,7 +13,7 @@ from labctl.core.errors import InputError
 from ..background import Lane
 from ..file_dialogs import choose_file
 from ..memory import Memory
-from ..session import Session
+from ..session import Session, connects_by_itself
 from ..theme import set_tone
 from ..widgets import Choice, OneLine, Panel, button, row, tip
 from .editor import read_text
@@ -117,6 +117,4 @@ class BenchChooser(Panel):
             control.setEnabled(not session.busy)
 
 
-def connects_by_itself(file: BenchFile) -> bool:
-    """Only a bench that reaches nothing outside this program does."""
-    return file.simulated and not file.emulator
+
