@@ -1,6 +1,5 @@
 """The foot of every page: what the device is getting now, and the last line of the log."""
 
-from qtpy.QtGui import QAction
 from qtpy.QtWidgets import QWidget
 
 from labctl.core.events import READING_UNITS
@@ -8,7 +7,7 @@ from labctl.core.units import format_quantity
 
 from .inbox import Frame
 from .session import Session
-from .widgets import OneLine, holding, label, row, say, tool
+from .widgets import OneLine, holding, label, row, say
 
 _OUTPUTS = ("drive", "bias")
 
@@ -18,7 +17,7 @@ def reading_text(quantity: str, value: float) -> str:
 
 
 class ReadingsStrip(QWidget):
-    def __init__(self, session: Session, show_log: QAction) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.readings = {quantity: label() for quantity in READING_UNITS}
@@ -29,7 +28,7 @@ class ReadingsStrip(QWidget):
         for reading in self.readings.values():
             reading.setMinimumWidth(66)
         self.last_line = OneLine()
-        self.setLayout(line := row(*self._groups.values(), (self.last_line, 1), tool(show_log)))
+        self.setLayout(line := row(*self._groups.values(), (self.last_line, 1)))
         line.setContentsMargins(10, 0, 0, 0)
         session.logged.connect(lambda text, tone: say(self.last_line, text, tone or "quiet"))
         session.announced.connect(self.last_line.clear)

@@ -229,8 +229,10 @@ class Session(QObject):
         file = self.bench.file
         if self.busy:
             self._fail(LabctlError("The bench is busy. Wait for the run to end, or stop it."))
-        elif needs_instruments and not (self.connected or self.connecting or connects_by_itself(file)):
-            self._fail(LabctlError(f"{file.name} is not connected. Connect it on the Bench page."))
+        elif needs_instruments and not (
+            self.connected or self.connecting or connects_by_itself(file)
+        ):
+            self._fail(InputError(f"{file.name} is not connected. Connect it on the Bench page."))
         else:
             self.begun.emit()
             return True
@@ -259,8 +261,13 @@ class Session(QObject):
         if isinstance(error, Stopped):
             self.said.emit("Stopped before it began.", "warning")
         else:
-            self.failed.emit(error)
+            self._report(error)
         self.state_changed.emit()
+
+    def _report(self, error: BaseException) -> None:
+        self.failed.emit(error)
+        if not self.job:
+            self.said.emit("Refused." if isinstance(error, InputError) else "Failed.", "danger")
 
     def _show_frames(self) -> None:
         self.bench.pulse()
@@ -324,7 +331,7 @@ class Session(QObject):
         self.state_changed.emit()
         if ended.error:
             self._once_ended = None
-            self.failed.emit(ended.error)
+            self._report(ended.error)
         else:
             saved = f" Saved as {ended.path.name}" if ended.path else ""
             tone = "good" if ended.status == "finished" else "warning"
@@ -335,7 +342,7 @@ class Session(QObject):
         self.runner = None
         self.state_changed.emit()
         if refusal:
-            self.failed.emit(InputError(refusal))
+            self._report(InputError(refusal))
         else:
             counts = Counter(run.status for run in self._queue.runs)
             words = ", ".join(f"{count} {status}" for status, count in counts.items())

@@ -1,5 +1,6 @@
 """Puts the pages together, under a toolbar that keeps "Outputs off" in view."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -7,92 +8,79 @@ from typing import Any
 
 from qtpy.QtCore import QSize
 from qtpy.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget, QWidget
+from qtpy.QtWidgets import QMainWindow, QMenu, QStackedWidget, QWidget
 
 from labctl.bench import BenchFile, read_bench_file
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event, Instruction, Prompt
 from labctl.engine import Recipe
+from labctl.storage.naming import DEFAULT_FOLDER
 
-from . import dropping
-from .background import Lane
 from .bench.page import BenchPage
+from .commands import fill_menu
 from .experiment.page import ExperimentPage
-from .file_dialogs import OUTPUTS_LIVE, choose_file
+from .exports import Exports
+from .file_dialogs import OUTPUTS_LIVE
 from .forms.editors import dropped_paths
-from .layout_memory import remember_layout, reset_layout, restore_layout
+from .layout_memory import remember_layout, restore_layout
 from .log_view import LogView
 from .memory import Memory
+from .opening import Opener
+from .plots.plot_view import PlotView
 from .prompt_bar import PromptBar
 from .queue.page import QueuePage
 from .readings_strip import ReadingsStrip
+from .runs.page import RunsPage
 from .session import Session, connects_by_itself
-from .theme import apply_theme, theme_in_use
+from .theme import apply_theme
 from .toolbar import Toolbar
-from .widgets import DOWN, Panel, action, column, holding, split
+from .widgets import DOWN, Panel, action, column, holding, row, split, tool
 
 
 class Window(QMainWindow):
     def __init__(self, bench_file: Path | None = None) -> None:
         """Without a file, it shows the bench of last time. A real one then waits for Connect."""
         super().__init__(acceptDrops=True)
-        self._memory = memory = Memory()
-        apply_theme(memory.get("theme", ""))
+        self.memory = memory = Memory()
         file = read_bench_file(bench_file) if bench_file else _last_bench(memory)
+        apply_theme(memory.get("theme", ""))
         self.session = session = Session(self, file)
-        self._menu = QMenu(self)
-        self.toolbar = Toolbar(session, self._menu)
+        self.toolbar = Toolbar(session, menu := QMenu(self))
         self.prompt, self.chores = PromptBar(), PromptBar("Done")
         self.error = PromptBar("Dismiss", is_error=True)
-        self.log = LogView()
+        self.log, self.strip, self.exports = LogView(), ReadingsStrip(session), Exports(session)
         self.show_log = action(self, "Log", self._toggle_log, "Ctrl+L")
         self.show_log.setCheckable(True)
-        self.strip = ReadingsStrip(session, self.show_log)
-        self.bench = BenchPage(session, memory)
-        self.experiment = ExperimentPage(session, memory)
-        self.queue = QueuePage(session)
-        self.launcher = self.experiment.launcher
-        self._pages: dict[str, QWidget] = {
+        self.bench, self.experiment = BenchPage(session, memory), ExperimentPage(session, memory)
+        self.launcher, self.queue = self.experiment.launcher, QueuePage(session)
+        folder = Path(memory.get("folder", "") or DEFAULT_FOLDER).absolute()
+        self.runs = RunsPage(session, folder, lambda: self.launcher.options.values())
+        self.pages: dict[str, QWidget] = {
             "Bench": self.bench,
             "Experiment": self.experiment,
             "Queue": self.queue,
+            "Runs": self.runs,
         }
-        self._reading_drop = Lane(self, self._report)
+        self.opener = Opener(self)
         self._lay_out()
-        self._fill_menu()
-
-        session.has_chores = lambda: not self.chores.isHidden()
-        session.logged.connect(self.log.add)
-        session.announced.connect(self.log.add)
-        session.failed.connect(self._report)
-        session.happened.connect(self._follow)
-        session.begun.connect(self.error.hide)
-        session.state_changed.connect(self._show_state)
-        self.prompt.answered.connect(session.answer)
-        self.experiment.next_steps.carried.connect(partial(self._load, afresh=False))
-        self.launcher.queue_asked.connect(self.queue.add)
-        self.queue.load_asked.connect(self._load_recipe)
-        self.queue.changed.connect(self._count_queue)
-        self.queue.open_store()
-        self._show_state()
-        restore_layout(self, memory)
-        self.show_log.setChecked(memory.get("log", False))
-        self._toggle_log()
-        self.show_page(self._pages.get(memory.get("page", ""), self.experiment))
+        self._wire()
+        fill_menu(menu, self)
+        self._restore()
         if bench_file or connects_by_itself(file):
             session.connect_bench()
         else:
             self.show_page(self.bench)
             session.said.emit("Not connected", "quiet")
+        self.queue.open_store()
         self.launcher.catalogue.load()
 
     def show_page(self, page: QWidget) -> None:
         self.toolbar.pages.setCurrentIndex(self._stack.indexOf(page))
 
-    def open_path(self, path: Path) -> None:
-        """Do with a file what it is for: most often, fit it."""
-        self._reading_drop.run(partial(dropping.use_of, path), partial(self._open_as, path))
-        self.session.logged.emit(f"Reading {path}", "")
+    def show_run(self, path: Path) -> None:
+        """Or a folder of them."""
+        self.show_page(self.runs)
+        self.runs.browser.go_to(path)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         event.setAccepted(bool(dropped_paths(event.mimeData())))
@@ -102,20 +90,20 @@ class Window(QMainWindow):
         if others:
             self._report(InputError("Drop one file at a time."))
         else:
-            self.open_path(first)
+            self.opener.open(first)
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """The window stays, alive, until the outputs are safe and the run's file is closed."""
+        """The window stays, alive, until the outputs are safe and nothing would be lost."""
         event.ignore()
         if self.session.live:
             self.session.once_safe(self.close)
         elif not self.chores.isHidden():
-            self.session.said.emit(
-                "Switch off what is listed below, press Done, then close.", "warning"
-            )
+            self._report(InputError("Switch off what is listed below, press Done, then close."))
         elif self.bench.editor.is_unsaved:
             self.show_page(self.bench)
             self._report(InputError("Save or discard the bench file's changes, then close."))
+        elif not self.exports.isHidden():
+            self._report(InputError("A file is still being written. Wait for it, or cancel it."))
         else:
             self._remember()
             self.hide()
@@ -124,94 +112,75 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self._stack = QStackedWidget()
-        for name, page in self._pages.items():
+        for name, page in self.pages.items():
             self._stack.addWidget(page)
             self.toolbar.pages.addTab(name)
-        self.toolbar.pages.currentChanged.connect(self._stack.setCurrentIndex)
         self._log_panel = Panel("Log", (self.log, 1))
         body = split("log", DOWN, (self._stack, 520, 1), (self._log_panel, 120, 0))
         bars = self.error, self.prompt, self.chores
-        self.setCentralWidget(holding(page := column(self.toolbar, *bars, (body, 1), self.strip)))
-        page.setContentsMargins(8, 6, 8, 3)
+        foot = row((self.strip, 1), self.exports, tool(self.show_log))
+        self.setCentralWidget(holding(whole := column(self.toolbar, *bars, (body, 1), foot)))
+        whole.setContentsMargins(8, 6, 8, 3)
+        # Less what the frame and the title take.
         self.resize(self.screen().availableSize().boundedTo(QSize(1500, 900)) - QSize(16, 40))
 
-    def _fill_menu(self) -> None:
+    def _wire(self) -> None:
         session = self.session
-        pages = [
-            (name, partial(self.show_page, page), f"Ctrl+{n}")
-            for n, (name, page) in enumerate(self._pages.items(), 1)
-        ]
-        running = [
-            ("Choose an experiment", self._choose_experiment, "Ctrl+K"),
-            ("Start", partial(self._press, self.launcher.start), "F5"),
-            ("Add to the queue", partial(self._press, self.launcher.enqueue), "Ctrl+Return"),
-            ("Pause or continue", session.toggle_pause, "F6"),
-            ("Stop", session.stop, "F7"),
-            ("Outputs off", session.outputs_off, "Esc"),
-        ]
-        files = [("Open or fit a file…", self._choose_file, "Ctrl+O")]
-        looks = [
-            ("Light or dark", self._switch_theme, "Ctrl+T"),
-            ("Reset the layout", partial(reset_layout, self), ""),
-        ]
-        for group in (pages, running, files, looks, [("Quit", self.close, "Ctrl+Q")]):
-            self._menu.addActions([action(self, *entry) for entry in group])
-            self._menu.addSeparator()
+        session.has_chores = lambda: not self.chores.isHidden()
+        session.logged.connect(self.log.add)
+        session.announced.connect(self.log.add)
+        session.failed.connect(self._report)
+        session.happened.connect(self._follow)
+        session.begun.connect(self.error.hide)
+        session.state_changed.connect(self._show_state)
+        self.toolbar.pages.currentChanged.connect(self._stack.setCurrentIndex)
+        self.prompt.answered.connect(session.answer)
+        self.launcher.queue_asked.connect(self.queue.add)
+        self.queue.changed.connect(self._count_queue)
+        self.queue.show_asked.connect(self.show_run)
+        self.queue.load_asked.connect(self._load_recipe)
+        self.runs.load_asked.connect(self._load_recipe)
+        self.runs.restarted.connect(self._show_restart)
+        for steps in (self.experiment.next_steps, self.runs.next_steps):
+            steps.carried.connect(partial(self._load, afresh=False))
+            steps.table_asked.connect(self.exports.table)
+            steps.report_asked.connect(self.exports.report)
+        for view in self.findChildren(PlotView):
+            view.export_asked.connect(self.exports.plot)
 
-    def _choose_experiment(self) -> None:
-        self.show_page(self.experiment)
-        self.launcher.toggle_catalogue()
+    def _restore(self) -> None:
+        restore_layout(self, self.memory)
+        self.show_log.setChecked(self.memory.get("log", False))
+        self._toggle_log()
+        self.show_page(self.pages.get(self.memory.get("page", ""), self.experiment))
+        self._show_state()
 
-    def _press(self, control: QPushButton) -> None:
-        """A key never starts a form that is out of sight."""
-        if control.isVisible():
-            control.click()
-        else:
-            self.show_page(self.experiment)
+    def _remember(self) -> None:
+        self.launcher.remember()
+        remember_layout(self, self.memory)
+        self.memory.put("page", list(self.pages)[self._stack.currentIndex()])
+        self.memory.put("log", self.show_log.isChecked())
+        self.memory.put("folder", str(self.runs.browser.folder))
+        self.memory.save()
 
-    def _choose_file(self) -> None:
-        choose_file(self, "Open a run, a bench file, or a file to fit", self.open_path)
-
-    def _open_as(self, path: Path, use: str) -> None:
-        launcher, settings = self.launcher, {"file": path}
-        if use == dropping.BENCH:
-            self.show_page(self.bench)
-            self.bench.chooser.open_file(path)
-        elif use == dropping.PLAN:
-            self.show_page(self.queue)
-            self.queue.add_plan(path)
-        elif use == dropping.TABLE and "file" in launcher.form.editors:
-            self._load(launcher.name, settings, afresh=False)
-        else:
-            self.show_page(self.experiment)
-            name = "fit-sweep" if use == dropping.TABLE else use
-            launcher.load(name, settings, afresh=True, then=launcher.run)
-
-    def _load(self, name: str, settings: dict[str, Any], afresh: bool) -> None:
+    def _load(self, name: str, settings: Mapping[str, Any], afresh: bool) -> None:
         self.show_page(self.experiment)
         self.launcher.load(name, settings, afresh)
 
     def _load_recipe(self, recipe: Recipe) -> None:
-        self._load(recipe.experiment, dict(recipe.settings), afresh=True)
+        self._load(recipe.experiment, recipe.settings, afresh=True)
+
+    def _show_restart(self) -> None:
+        self.launcher.options.restore_guard()
+        self.show_page(self.experiment)
 
     def _count_queue(self) -> None:
         waiting = sum(run.status == "waiting" for run in self.queue.queue.runs)
         text = f"Queue ({waiting})" if waiting else "Queue"
         self.toolbar.pages.setTabText(self._stack.indexOf(self.queue), text)
 
-    def _switch_theme(self) -> None:
-        apply_theme("light" if theme_in_use() == "dark" else "dark")
-        self._memory.put("theme", theme_in_use())
-
     def _toggle_log(self) -> None:
         self._log_panel.setVisible(self.show_log.isChecked())
-
-    def _remember(self) -> None:
-        self.launcher.remember()
-        remember_layout(self, self._memory)
-        self._memory.put("page", list(self._pages)[self._stack.currentIndex()])
-        self._memory.put("log", self.show_log.isChecked())
-        self._memory.save()
 
     def _show_state(self) -> None:
         self.setProperty(OUTPUTS_LIVE, self.session.live)
@@ -230,14 +199,8 @@ class Window(QMainWindow):
                 self._remember()
 
     def _report(self, error: BaseException) -> None:
-        if isinstance(error, InputError) and error.fields:
-            self.launcher.show_refusal(error)
         self.error.ask(Prompt(text := explain(error)))
         self.log.add(text, "danger")
-        if not self.session.job:
-            self.session.said.emit(
-                "Refused." if isinstance(error, InputError) else "Failed.", "danger"
-            )
 
 
 def _last_bench(memory: Memory) -> BenchFile:

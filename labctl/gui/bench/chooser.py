@@ -115,6 +115,3 @@ class BenchChooser(Panel):
         set_tone(self.connection, "" if is_on else "go")
         for control in (self.recent, self.open, self.connection):
             control.setEnabled(not session.busy)
-
-
-

@@ -7,6 +7,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QToolButton, QWidget
 
 from labctl.core.errors import InputError, explain
+from labctl.core.events import Ended, Event
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
 
 from ..background import Lane
@@ -38,6 +39,7 @@ class Launcher(Panel):
         self._session, self._memory = session, memory
         self.name = ""
         self.kind: type[Experiment] | None = None
+        self._started: Recipe | None = None
         self.form, self.scan = Form([]), ScanForm(Experiment)
         self.options = Options(session.bench.file)
         self.outlook = Outlook(self._mark)
@@ -64,6 +66,7 @@ class Launcher(Panel):
 
         self.catalogue.chosen.connect(self.choose)
         session.state_changed.connect(lambda: self.start.setEnabled(not session.busy))
+        session.happened.connect(self._show_refusal)
         session.bench_changed.connect(self._suit_bench)
         self._adopt(self.options)
         self.options.fill(self._recall(""))
@@ -123,14 +126,18 @@ class Launcher(Panel):
             settings = self.settings()
             self._session.launch(lambda bench: bench.start(kind, **settings), kind.drives_bench())
             self.options.restore_guard()
+            self._started = self.recipe()
 
     def remember(self) -> None:
         self._keep()
         self._memory.put("forms", self._typed)
         self._memory.put("experiment", self.name)
 
-    def show_refusal(self, error: InputError) -> None:
-        self._mark(error.fields)
+    def _show_refusal(self, event: Event) -> None:
+        """An analysis may find fault with a field only once it has read its file."""
+        if isinstance(event, Ended) and self._started == self.recipe():
+            self._started = None
+            self._mark(event.error.fields if isinstance(event.error, InputError) else {})
 
     def _remembered(self) -> dict[str, dict[str, Any]]:
         """Each bench has its own values, since what suits one device destroys another."""

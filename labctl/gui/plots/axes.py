@@ -10,7 +10,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QFontMetrics, QPainter
 
 from labctl.core.plots import Axis
-from labctl.core.units import _display_unit as display_unit
+from labctl.core.units import display_unit
 
 from ..theme import COLOURS
 

@@ -23,6 +23,8 @@ from .thinning import placed, thinned
 Span = tuple[float, float]
 _MOST_IN_LEGEND = 12
 _LONGEST_LABEL = 60
+# Qt cannot scale a view much beyond this.
+_FARTHEST = 1e100
 
 
 class Chart(QFrame):
@@ -97,8 +99,11 @@ class Chart(QFrame):
         self.show_all()
         self.show_cursors(had_cursors)
 
-    def show_all(self) -> None:
+    def forget_zoom(self) -> None:
         self.is_zoomed, self._height = False, None
+
+    def show_all(self) -> None:
+        self.forget_zoom()
         self._paint()
         self.zoomed.emit()
 
@@ -210,9 +215,11 @@ def _has_scale(series: Series) -> bool:
 
 def _span(axis: Axis, reaches: list[Floats]) -> Span:
     places = placed(axis.span, axis) if axis.span else np.concatenate([[np.nan], *reaches])
-    places = places[np.isfinite(places)]
+    places = np.clip(places[np.isfinite(places)], -_FARTHEST, _FARTHEST)
     low, high = (float(places.min()), float(places.max())) if places.size else (0.0, 1.0)
-    margin = 0 if high - low > 1e-12 * abs(high) else 0.5 if axis.log else abs(low) / 20 or 1
+    if high - low > max(1e-12 * abs(high), 1 / _FARTHEST):
+        return low, high
+    margin = 0.5 if axis.log or abs(low) < 1 / _FARTHEST else abs(low) / 20
     return low - margin, high + margin
 
 

@@ -41,7 +41,7 @@ def describe(pick: Pick, plot: Plot) -> str:
     series = plot.series[pick.series]
     across = _text(_value(pick.x, plot.x), plot.x)
     if isinstance(series, Bars):
-        across = series.names[round(pick.x)]
+        across = "".join(series.names[(n := round(pick.x)) : n + 1])
     text = f"{across}, {_text(_value(pick.y, plot.y), plot.y, 5)}"
     if pick.value is None:
         return text

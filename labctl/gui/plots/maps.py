@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QRectF
 
 from labctl.core.arrays import Floats
-from labctl.core.plots import Axis, Image, Plot, Tiles
+from labctl.core.plots import Axis, Image, Plot, Tiles, tile_grid
 
 from ..theme import COLOURS, series_colour
 from .axes import Ruler
@@ -72,28 +72,28 @@ class TilesMark(Mark):
         x, y, values = (each[np.isfinite(x + y)] for each in (x, y, values))
         self.spots = self.reach = Spots(x, y, values)
         self.levels = _levels(values)
-        if series.names:
-            colours = np.zeros((len(values), 4), np.uint8)
-            for number in range(len(series.names)):
-                colours[values == number] = pg.mkColor(category_colour(number)).getRgb()
-        else:
-            colours = _coloured(values, self.levels, self.colours)
-        across, up = np.unique(x), np.unique(y)
-        cells = len(across) * len(up)
-        is_grid = 0 < cells <= _SPARSEST_GRID * len(x)
+        is_grid = 0 < len(np.unique(x)) * len(np.unique(y)) <= _SPARSEST_GRID * len(x)
         image, squares, joints = self.items
         joints.clear()
         image.setVisible(is_grid)
         squares.setVisible(not is_grid)
         if is_grid:
-            grid = np.zeros((len(up), len(across), 4), np.uint8)
-            there = colours[:, 3] > 0
-            grid[np.searchsorted(up, y[there]), np.searchsorted(across, x[there])] = colours[there]
-            self._draw_grid(grid, _edges(across), _edges(up))
+            across, up, grid = tile_grid(series, plot.x.log, plot.y.log)
+            self._draw_grid(self._colours(grid, series), placed(across, plot.x), placed(up, plot.y))
+        elif len(x):
+            colours = self._colours(values, series).tolist()
+            squares.setData(x, y, brush=[_brush(*colour) for colour in colours])
+            self.reach = Spots(_with_margin(x), _with_margin(y))
         else:
-            squares.setData(x, y, brush=[_brush(*colour) for colour in colours.tolist()])
-            if len(x):
-                self.reach = Spots(*(_with_margin(places) for places in (x, y)))
+            squares.clear()
+
+    def _colours(self, values: Floats, series: Tiles) -> Colours:
+        if not series.names:
+            return _coloured(values, self.levels, self.colours)
+        colours = np.zeros((*values.shape, 4), np.uint8)
+        for number in range(len(series.names)):
+            colours[values == number] = pg.mkColor(category_colour(number)).getRgb()
+        return colours
 
     def _draw_grid(self, grid: Colours, across: Floats, up: Floats) -> None:
         image, _, joints = self.items
@@ -114,13 +114,6 @@ def category_colour(number: int) -> str:
 
 def _with_margin(places: Floats) -> Floats:
     return floats([places.min() - np.ptp(places) / 20, places.max() + np.ptp(places) / 20])
-
-
-def _edges(centres: Floats) -> Floats:
-    if len(centres) == 1:
-        return floats(centres + np.array([-0.05, 0.05]) * (abs(centres[0]) or 10))
-    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
-    return (padded[1:] + padded[:-1]) / 2
 
 
 def _cell_of_pixel(edges: Floats) -> NDArray[np.intp]:

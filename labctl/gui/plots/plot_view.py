@@ -33,6 +33,7 @@ class PlotView(QWidget):
         self.charts: list[Chart] = []
         self.current: Chart | None = None
         self.simulated = False
+        self.when_empty = "There are no plots."
         self.lane = Lane(self, self._cannot_draw, live=True)
         self._shapes: list[object] = []
         self._theme = theme_in_use()
@@ -80,6 +81,12 @@ class PlotView(QWidget):
         self.draw([])
         self.message.setText(text)
 
+    def start_afresh(self) -> None:
+        """The next plots are of other data, to which the zoom does not apply."""
+        self.lane.cancel()
+        for chart in self.charts:
+            chart.forget_zoom()
+
     def draw_later(self, make: Callable[[], Sequence[Plot]]) -> None:
         """Make the plots and thin them in the background, so that their size costs nothing here."""
 
@@ -126,7 +133,7 @@ class PlotView(QWidget):
     def _make_charts(self, plots: Sequence[Plot]) -> None:
         shapes = [_shape(plot) for plot in plots]
         if not plots:
-            self.message.setText("There are no plots.")
+            self.message.setText(self.when_empty)
         elif shapes == self._shapes:
             return
         old, charts = list(zip(self._shapes, self.charts, strict=True)), []

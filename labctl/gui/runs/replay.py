@@ -1,61 +1,60 @@
-"""The dialogs that choose a run to resume or to replay."""
+"""Asks what to change before a recorded run is analysed again."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-from qtpy.QtWidgets import QDialog, QFileDialog, QHBoxLayout, QVBoxLayout, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QDialog, QWidget
 
-from labctl.core.errors import InputError
+from labctl.core.declared import FieldSpec
+from labctl.core.errors import InputError, explain
 from labctl.engine.options import ReplayOptions
 from labctl.engine.recall import experiment_of, to_replay
-from labctl.storage import load
+from labctl.storage import Run
 
-from .form import Form
-from .widgets import button, label
+from ..background import Lane
+from ..forms.editors import as_typed
+from ..forms.form import Form
+from ..widgets import button, column, label, row, scrolling
+
+_HINT = "Change any setting of the analysis. Those of the drive are fixed by the recording."
 
 
-def run_chooser(parent: QWidget, title: str, last: Path | None) -> QFileDialog:
-    start = last or Path("runs" if Path("runs").is_dir() else ".").absolute()
-    dialog = QFileDialog(parent, title, str(start), "Runs (*.h5);;All files (*)")
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
-    return dialog
+def replay_fields(run: Run) -> list[FieldSpec]:
+    """With the recorded values as their defaults. Raises if the run cannot be replayed."""
+    to_replay(run.path, None, {})
+    own = (spec for spec in experiment_of(run).specs() if spec.name != "scan")
+    recorded = [replace(spec, default=run.parameters.get(spec.name)) for spec in own]
+    return [*recorded, *(spec for spec in ReplayOptions.specs() if spec.name != "note")]
 
 
 class ReplayDialog(QDialog):
-    """The recorded parameters, of which those that only the analysis uses may be changed."""
-
-    def __init__(self, parent: QWidget, path: str) -> None:
+    def __init__(self, parent: QWidget, run: Run, fields: Sequence[FieldSpec]) -> None:
         super().__init__(parent)
-        self._path, run = path, load(path)
-        to_replay(path, None, {})
-        specs = [replace(s, default=run.parameters.get(s.name)) for s in experiment_of(run).specs()]
-        self.form = Form([*specs, *(s for s in ReplayOptions.specs() if s.name != "note")])
-        self._recorded = self.form.values()
-        self.confirm, cancel = button("Replay", "go"), button("Cancel")
+        self._run, self._lane = run, Lane(self, self._refuse)
+        self.form, self._complaint = Form(fields), label(tone="danger", wrap=True)
+        self.form.fold.setChecked(True)
+        self.confirm = button("Replay", self._check, tone="go")
+        buttons = row((self._complaint, 1), self.confirm, button("Cancel", self.reject))
+        form = scrolling(column(self.form, None))
+        self.setLayout(body := column(label(_HINT, "quiet", wrap=True), (form, 1), buttons))
+        body.setContentsMargins(12, 12, 12, 12)
         self.setWindowTitle(f"Replay {run.path.name}")
-        buttons = QHBoxLayout()
-        buttons.addStretch()
-        buttons.addWidget(self.confirm)
-        buttons.addWidget(cancel)
-        column = QVBoxLayout(self)
-        hint = "Change any setting of the analysis. Those of the drive are fixed by the recording."
-        column.addWidget(label(hint, "quiet", wrap=True))
-        column.addWidget(self.form)
-        column.addLayout(buttons)
-        self.setMinimumWidth(380)
-        self.confirm.clicked.connect(self._accept_if_valid)
-        cancel.clicked.connect(self.reject)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.resize(400, 500)
 
     def changes(self) -> dict[str, Any]:
-        values = dict.fromkeys(self._recorded) | self.form.values()
-        return {name: value for name, value in values.items() if value != self._recorded.get(name)}
+        """A field that was emptied goes back to the experiment's own default."""
+        specs = self.form.specs
+        emptied = (k for k, editor in self.form.editors.items() if as_typed(specs[k]) and not editor.get())
+        return dict.fromkeys(emptied) | self.form.values()
 
-    def _accept_if_valid(self) -> None:
-        try:
-            to_replay(self._path, None, self.changes())
-        except InputError as error:
-            if error.fields:
-                self.form.mark(error.fields)
-                return
-        self.accept()
+    def _check(self) -> None:
+        check = partial(to_replay, self._run.path, None, self.changes())
+        self._lane.run(check, lambda _: self.accept())
+
+    def _refuse(self, error: Exception) -> None:
+        fields = error.fields if isinstance(error, InputError) else {}
+        self._complaint.setText(explain(error) if self.form.mark(fields) or not fields else "")
