@@ -5,6 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
+from pyqtgraph.util.garbage_collector import GarbageCollector
 from qtpy.QtWidgets import QApplication
 
 from .window import Window
@@ -17,6 +18,8 @@ def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     window.show()
     # What exists now lives for good, and scanning it in every collection would drop frames.
     gc.freeze()
+    # Left to itself, Python collects in any thread, and Qt's objects must die in their own.
+    window.setProperty("collector", GarbageCollector(interval=0.2))
     return application, window
 
 

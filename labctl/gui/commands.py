@@ -1,5 +1,6 @@
 """The window's menu, which is also the list of its keys."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,8 @@ from .widgets import action
 
 if TYPE_CHECKING:
     from .window import Window
+
+Command = tuple[str, Callable[[], object], str]
 
 
 def fill_menu(menu: QMenu, window: "Window") -> None:
@@ -36,11 +39,11 @@ def fill_menu(menu: QMenu, window: "Window") -> None:
         apply_theme("light" if theme_in_use() == "dark" else "dark")
         window.memory.put("theme", theme_in_use())
 
-    pages = [
+    pages: list[Command] = [
         (name, partial(window.show_page, page), f"Ctrl+{n}")
         for n, (name, page) in enumerate(window.pages.items(), 1)
     ]
-    running = [
+    running: list[Command] = [
         ("Choose an experiment", choose_experiment, "Ctrl+K"),
         ("Start", partial(press, launcher.start), "F5"),
         ("Add to the queue", partial(press, launcher.enqueue), "Ctrl+Return"),
@@ -48,8 +51,11 @@ def fill_menu(menu: QMenu, window: "Window") -> None:
         ("Stop", session.stop, "F7"),
         ("Outputs off", session.outputs_off, "Esc"),
     ]
-    files = [("Open or fit a file…", open_file, "Ctrl+O"), ("Find a run", find_run, "Ctrl+F")]
-    looks = [
+    files: list[Command] = [
+        ("Open or fit a file…", open_file, "Ctrl+O"),
+        ("Find a run", find_run, "Ctrl+F"),
+    ]
+    looks: list[Command] = [
         ("Light or dark", switch_theme, "Ctrl+T"),
         ("Reset the layout", partial(reset_layout, window), ""),
     ]

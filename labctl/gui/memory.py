@@ -12,7 +12,8 @@ _Value = TypeVar("_Value", str, int, bool, list[Any], dict[str, Any])
 
 class Memory:
     def __init__(self) -> None:
-        self._settings = QSettings(str(state_folder() / "window.ini"), QSettings.Format.IniFormat)
+        self.folder = state_folder()
+        self._settings = QSettings(str(self.folder / "window.ini"), QSettings.Format.IniFormat)
 
     def get(self, key: str, default: _Value) -> _Value:
         """What is damaged, or not of the default's kind, is as good as forgotten."""

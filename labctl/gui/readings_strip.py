@@ -1,5 +1,7 @@
 """The foot of every page: what the device is getting now, and the last line of the log."""
 
+from datetime import datetime
+
 from qtpy.QtWidgets import QWidget
 
 from labctl.core.events import READING_UNITS
@@ -30,11 +32,14 @@ class ReadingsStrip(QWidget):
         self.last_line = OneLine()
         self.setLayout(line := row(*self._groups.values(), (self.last_line, 1)))
         line.setContentsMargins(10, 0, 0, 0)
-        session.logged.connect(lambda text, tone: say(self.last_line, text, tone or "quiet"))
+        session.logged.connect(self._show_line)
         session.announced.connect(self.last_line.clear)
         session.framed.connect(self._show)
         session.bench_changed.connect(self._forget)
         self._forget()
+
+    def _show_line(self, text: str, tone: str) -> None:
+        say(self.last_line, f"{datetime.now():%H:%M}  {text}", tone or "quiet")
 
     def _forget(self) -> None:
         self._drive: float | None = None

@@ -9,7 +9,7 @@ from typing import TypeVar
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from labctl.bench import BenchFile
-from labctl.core.errors import InputError, LabctlError, Stopped
+from labctl.core.errors import InputError, LabctlError, Stopped, explain
 from labctl.core.events import (
     READING_UNITS,
     Connected,
@@ -327,11 +327,16 @@ class Session(QObject):
                 self._end(event)
 
     def _end(self, ended: Ended) -> None:
-        self.job = None
+        name, self.job = self._name, None
         self.state_changed.emit()
-        if ended.error:
+        if error := ended.error:
             self._once_ended = None
-            self._report(ended.error)
+            # By the morning, other runs will be on the screen.
+            self._report(
+                LabctlError(f"{name or 'A run'} in the queue: {explain(error)}")
+                if self.runner
+                else error
+            )
         else:
             saved = f" Saved as {ended.path.name}" if ended.path else ""
             tone = "good" if ended.status == "finished" else "warning"

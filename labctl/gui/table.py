@@ -69,7 +69,8 @@ class Table(QTableView, Generic[_Record]):
 
     def __init__(self, headings: Sequence[Heading], key: Callable[[_Record], Hashable]) -> None:
         """`key` names a record, so that it stays selected when the rows change."""
-        super().__init__(showGrid=False, wordWrap=False, tabKeyNavigation=False)
+        super().__init__(showGrid=False, wordWrap=False)
+        self.setTabKeyNavigation(False)
         self._model, self._key = _Records(headings), key
         self.when_empty = ""
         self.setModel(self._model)

@@ -1,14 +1,13 @@
 """The top of the window: the pages, the bench's name, the run's progress, and "Outputs off"."""
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QToolButton, QWidget
+from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QWidget
 
 from labctl.core.units import format_duration
 
 from .inbox import Frame
 from .session import Session
-from .theme import set_tone
-from .widgets import OneLine, button, column, label, row, say
+from .widgets import OneLine, button, column, label, menu_button, row, say
 
 _LONGEST_NAME = 24
 
@@ -32,9 +31,7 @@ class Toolbar(QWidget):
         self.status = OneLine()
         self.count = label(tone="quiet")
         self.bar = QProgressBar(textVisible=False, value=0)
-        more = QToolButton(text="Menu", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
-        more.setMenu(menu)
-        set_tone(more, "menu")
+        more = menu_button("Menu", menu)
         self.pause.setMinimumWidth(84)
         progress = column(None, row((self.status, 1), self.count), self.bar, None, spacing=3)
         controls = self.pause, self.stop, self.outputs_off

@@ -25,7 +25,7 @@ class ValueList(QWidget):
         self._kinds: list[tuple[str, str]] = []
         self._grid = QGridLayout()
         self._grid.setColumnStretch(0, 1)
-        self._grid.setVerticalSpacing(5)
+        self._grid.setVerticalSpacing(2)
         self.setLayout(column(self.warnings, self._grid))
         self.show_texts({})
 
@@ -47,6 +47,7 @@ class ValueList(QWidget):
         self._kinds, self.texts, self.shown = kinds, {}, {}
         for n, (name, kind) in enumerate(kinds):
             title = label(name.replace("_", " "), "quiet", wrap=True)
+            title.setContentsMargins(0, *((2, 0, 2) if kind == "beside" else (6, 0, 0)))
             value = self.shown[name] = _box() if kind == "box" else _selectable(kind == "below")
             if kind == "beside":
                 self._grid.addWidget(title, 2 * n, 0)

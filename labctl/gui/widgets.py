@@ -12,6 +12,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -51,7 +52,8 @@ def tip(text: str) -> str:
 def button(
     text: str, clicked: Callable[[], object] | None = None, about: str = "", tone: str = ""
 ) -> QPushButton:
-    made = QPushButton(text, toolTip=tip(about), autoDefault=False)
+    made = QPushButton(text, autoDefault=False)
+    made.setToolTip(tip(about))
     set_tone(made, tone)
     if clicked:
         made.clicked.connect(lambda: clicked())
@@ -68,6 +70,14 @@ def action(owner: QWidget, text: str, triggered: Callable[[], object], keys: str
 def tool(does: QAction) -> QToolButton:
     made = QToolButton()
     made.setDefaultAction(does)
+    return made
+
+
+def menu_button(text: str, menu: QMenu) -> QToolButton:
+    made = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+    made.setText(text)
+    made.setMenu(menu)
+    set_tone(made, "menu")
     return made
 
 

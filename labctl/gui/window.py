@@ -40,7 +40,8 @@ from .widgets import DOWN, Panel, action, column, holding, row, split, tool
 class Window(QMainWindow):
     def __init__(self, bench_file: Path | None = None) -> None:
         """Without a file, it shows the bench of last time. A real one then waits for Connect."""
-        super().__init__(acceptDrops=True)
+        super().__init__()
+        self.setAcceptDrops(True)
         self.memory = memory = Memory()
         file = read_bench_file(bench_file) if bench_file else _last_bench(memory)
         apply_theme(memory.get("theme", ""))
@@ -52,7 +53,7 @@ class Window(QMainWindow):
         self.show_log = action(self, "Log", self._toggle_log, "Ctrl+L")
         self.show_log.setCheckable(True)
         self.bench, self.experiment = BenchPage(session, memory), ExperimentPage(session, memory)
-        self.launcher, self.queue = self.experiment.launcher, QueuePage(session)
+        self.launcher, self.queue = self.experiment.launcher, QueuePage(session, memory.folder)
         folder = Path(memory.get("folder", "") or DEFAULT_FOLDER).absolute()
         self.runs = RunsPage(session, folder, lambda: self.launcher.options.values())
         self.pages: dict[str, QWidget] = {

@@ -88,7 +88,11 @@ class User(Hands):
 
     def settle(self):
         """Wait for all that the window does in the background."""
-        self.until(lambda: not any(lane.busy for lane in self.window.findChildren(Lane)))
+        self.until(lambda: not self._is_working())
+
+    def _is_working(self):
+        QApplication.processEvents()
+        return any(lane.busy for lane in self.window.findChildren(Lane))
 
     def press(self, keys):
         self.window.activateWindow()
@@ -127,7 +131,7 @@ class User(Hands):
         jobs = []
         self.session.launched.connect(keep := lambda job: jobs.append(job))
         self.click(button or self.launcher.start)
-        self.until(lambda: jobs or not self.session.busy)
+        self.until(lambda: jobs or not (self.session.busy or self._is_working()))
         self.session.launched.disconnect(keep)
         return jobs[0] if jobs else None
 
@@ -142,14 +146,15 @@ class User(Hands):
         self.fill(experiment, **fields)
         return self.finish(self.start())
 
-    def name_file(self, path):
+    def name_file(self, path, wait=True):
         """In the file dialog that is open."""
         (dialog,) = (each for each in self.window.findChildren(QFileDialog) if each.isVisible())
         assert not dialog.isModal()
         self.type(name := dialog.findChild(QLineEdit, "fileNameEdit"), path)
         name.completer().popup().hide()
         self.click(dialog.findChild(QDialogButtonBox).buttons()[0])
-        self.settle()
+        if wait:
+            self.settle()
 
     def status(self):
         return self.window.toolbar.status.text()

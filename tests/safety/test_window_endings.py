@@ -7,17 +7,19 @@ from labctl.gui.window import Window
 
 
 @pytest.fixture
-def window(qtbot, rig):
+def window(qtbot, rig, tmp_path, monkeypatch):
+    monkeypatch.setattr("labctl.gui.memory.state_folder", lambda: tmp_path)
     qtbot.addWidget(window := Window(rig.path))
     window.show()
     yield window
-    window.bench.close()
+    window.session.close()
 
 
 def start(window, herald):
-    inbox = window.bench._listener
-    window.bench._listener = lambda event: (inbox(event), herald(event))
-    window._launch(lambda: herald.start(window.bench))
+    bench = window.session.bench
+    inbox = bench._listener
+    bench._listener = lambda event: (inbox(event), herald(event))
+    window.session.launch(herald.start)
 
 
 @pytest.mark.parametrize("phase", ["set-up", "ramp", "streaming", "pause", "shutdown"])
@@ -53,7 +55,19 @@ def test_a_plot_that_fails_does_not_end_the_run(qtbot, window, rig, phased, true
             for _ in recording:
                 yield Unplottable()
 
-    window._launch(lambda: window.bench.start(Plotted, count=3, out="run.h5"))
-    qtbot.waitUntil(lambda: window.job is None, timeout=60_000)
+    window.session.launch(lambda bench: bench.start(Plotted, count=3, out="run.h5"))
+    qtbot.waitUntil(lambda: not window.session.busy, timeout=60_000)
     assert true_status() == "finished"
     rig.assert_safe_and_gentle()
+
+
+def test_closing_it_during_a_queue_starts_no_further_run(qtbot, window, rig):
+    queue = window.queue.queue
+    for _ in range(2):
+        queue.add("sweep", {"vdc": 5, "vac": 0.02, "realtime": True})
+    window.session.start_queue(queue)
+    qtbot.waitUntil(lambda: bool(rig.outputs()), timeout=60_000)
+    window.close()
+    qtbot.waitUntil(lambda: not window.isVisible(), timeout=60_000)
+    rig.assert_safe_and_gentle()
+    assert [run.status for run in queue.runs] == ["aborted", "waiting"]

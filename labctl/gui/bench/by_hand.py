@@ -3,6 +3,7 @@
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from labctl.bench import Setup
+from labctl.bench.roles import Role
 from labctl.core.errors import InputError, explain
 from labctl.core.events import READING_UNITS
 from labctl.core.units import format_quantity
@@ -18,7 +19,7 @@ from ..session import Session
 from ..theme import set_tone
 from ..widgets import button, column, label, row, say
 
-_ROLES = {
+_ROLES: dict[str, Role] = {
     "bias": "bias",
     "pressure": "pressure_controller",
     "temperature": "temperature_controller",

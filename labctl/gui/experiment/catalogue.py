@@ -50,7 +50,8 @@ class Catalogue(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
-        self.list = QListWidget(mouseTracking=True)
+        self.list = QListWidget()
+        self.list.setMouseTracking(True)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._summary = label(tone="quiet", wrap=True)
         self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -75,8 +76,7 @@ class Catalogue(QWidget):
         self.lane.run(entries, loaded)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
-        is_key = isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress
-        if is_key and event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):  # type: ignore[attr-defined]
+        if isinstance(event, QKeyEvent) and event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):
             self.list.event(event)
             return True
         return False

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QToolButton, QWidget
+from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QWidget
 
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event
@@ -15,8 +15,7 @@ from ..copying import add_copy_actions
 from ..forms.form import Form
 from ..memory import Memory
 from ..session import Session
-from ..theme import set_tone
-from ..widgets import Panel, button, column, holding, label, row, say, scrolling, tip
+from ..widgets import Panel, button, column, holding, label, menu_button, row, say, scrolling, tip
 from .catalogue import Catalogue
 from .options import Options
 from .outlook import Outlook
@@ -45,9 +44,7 @@ class Launcher(Panel):
         self.outlook = Outlook(self._mark)
         self.start = button("Start", self.run, "Check the plan, then run it (F5)", "go")
         self.enqueue = button("Queue", self._enqueue, "Add this run to the queue (Ctrl+Enter)")
-        self.more = QToolButton(text="More", popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.more.setMenu(menu := QMenu(self))
-        set_tone(self.more, "menu")
+        self.more = menu_button("More", menu := QMenu(self))
         menu.addAction("Back to the defaults", lambda: self._fill({}, afresh=True))
         add_copy_actions(menu, self.recipe, session)
         self.loading = Lane(self, self._cannot_load)
@@ -55,7 +52,8 @@ class Launcher(Panel):
         self._typed: dict[str, Any] = memory.get("forms", {})
         self._summary, self._help = label(tone="quiet", wrap=True), label(_HELP, "quiet", True)
         self._help.setAlignment(Qt.AlignmentFlag.AlignTop)
-        self._help.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 2)
+        self._help.setObjectName("help")
+        self._help.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 7)
         self._scroll = scrolling(column(self._summary, self.form, self.options, None))
         self.tabs = QTabWidget(documentMode=True)
         self.tabs.addTab(self._scroll, "Parameters")

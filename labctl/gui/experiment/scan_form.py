@@ -102,7 +102,7 @@ class ScanForm(QWidget):
         self.design.set_in_use("scan_points", self._is_latin)
         self.add.setEnabled(bool(self._unused()))
         for axis in self.axes:
-            axis.count.setHidden(self._is_latin)
+            axis.show_count(not self._is_latin)
 
 
 class AxisRow(QWidget):
@@ -113,10 +113,14 @@ class AxisRow(QWidget):
         self._specs = specs
         self.name = Menu({each.replace("_", " "): each for each in specs})
         self.spacing = Menu({"even steps": "", "even ratios": "log", "a list": "list"})
-        self.low, self.high = Entry(hint="from"), Entry(hint="to")
+        self.low, self.high = Entry(hint="first"), Entry(hint="last")
         self.count, self.items = Entry(hint="points"), Entry()
-        self.remove = QToolButton(text="✕", toolTip="Do not scan this")
-        self._range = holding(row((self.low, 4), (self.high, 4), (self.count, 3), spacing=4))
+        self.remove = QToolButton()
+        self.remove.setText("✕")
+        self.remove.setToolTip("Do not scan this")
+        self._in = label("in", "quiet")
+        ends = (self.low, 4), label("to", "quiet"), (self.high, 4)
+        self._range = holding(row(*ends, self._in, (self.count, 3), spacing=4))
         top = row((self.name, 1), (self.spacing, 1), self.remove, spacing=4)
         self.setLayout(column(top, self._range, self.items, spacing=4))
         self.name.put(name)
@@ -133,6 +137,10 @@ class AxisRow(QWidget):
             return self.items.get()
         parts = [each.get() for each in (self.low, self.high, self.count) if not each.isHidden()]
         return ":".join(filter(None, [*parts, self.spacing.get()])) if all(parts) else ""
+
+    def show_count(self, shown: bool) -> None:
+        self._in.setVisible(shown)
+        self.count.setVisible(shown)
 
     def _put(self, values: str) -> None:
         parts = values.split(":") if self._is_numeric else [values]

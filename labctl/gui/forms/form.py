@@ -31,7 +31,8 @@ class Form(QWidget):
         self._names: dict[str, QLabel] = {}
         self._folded_as, self._prefix = folded_as, prefix
         self._folded = [spec.name for spec in specs if spec.advanced and not spec.required]
-        self.fold = QToolButton(self, checkable=True)
+        self.fold = QToolButton(self)
+        self.fold.setCheckable(True)
         set_tone(self.fold, "fold")
         self._grid = grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 2, 0)

@@ -82,7 +82,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         super().setRange(low, high)
 
     def _updateHeight(self) -> None:
-        """pyqtgraph leaves a line's gap above the caption, which six plots on a laptop cannot spare."""
+        """pyqtgraph leaves a line's gap above the caption, which a small plot cannot spare."""
         super()._updateHeight()
         if self.isVisible() and self.label.isVisible():
             height = self.maximumHeight() - 7

@@ -1,6 +1,5 @@
 """Draws one Plot, and keeps how the user has zoomed it."""
 
-import html
 from dataclasses import replace
 from typing import Any
 
@@ -16,13 +15,11 @@ from ..theme import COLOURS
 from ..widgets import column
 from .axes import Ruler
 from .cursors import Cursors, describe, nearest
-from .maps import ColourBar, ImageMark, TilesMark, category_colour
+from .maps import ColourBar, ImageMark, TilesMark
 from .marks import BarsMark, LineMark, Mark, PointsMark, colour_of
 from .thinning import placed, thinned
 
 Span = tuple[float, float]
-_MOST_IN_LEGEND = 12
-_LONGEST_LABEL = 60
 # Qt cannot scale a view much beyond this.
 _FARTHEST = 1e100
 
@@ -72,8 +69,7 @@ class Chart(QFrame):
     def draw(self, plot: Plot, overview: Plot | None = None) -> None:
         """`overview` is the plot `thinned`, for a caller who could do that in the background."""
         self.plot, self._overview = plot, overview or thinned(plot)
-        self.heading.setText(_heading(plot))
-        self.heading.setVisible(bool(plot.title))
+        self.heading.setVisible(bool(plot.title or plot.series[1:]))
         self._paint()
 
     def as_seen(self) -> Plot:
@@ -203,9 +199,9 @@ def _mark(series: Series, number: int) -> Mark:
 
 
 def _depth(series: Series) -> int:
-    """A fit lies behind the line that it follows, which it would hide, but before a cloud of dots."""
+    """A fit lies before its data, and a map behind all else."""
     if isinstance(series, Line):
-        return 2 if series.guide else 3
+        return 3 if series.guide else 2
     return 1 if isinstance(series, Points) else 0
 
 
@@ -221,21 +217,3 @@ def _span(axis: Axis, reaches: list[Floats]) -> Span:
         return low, high
     margin = 0.5 if axis.log or abs(low) < 1 / _FARTHEST else abs(low) / 20
     return low - margin, high + margin
-
-
-def _heading(plot: Plot) -> str:
-    """The title, then the legend: up there it never covers data."""
-    keys = []
-    for n, series in enumerate(plot.series):
-        if isinstance(series, Tiles):
-            keys += [(f"■ {name}", category_colour(k)) for k, name in enumerate(series.names)]
-        elif series.label and len(plot.series) > 1:
-            is_guide = isinstance(series, Line) and series.guide
-            keys.append((series.label, COLOURS["quiet"] if is_guide else colour_of(series, n)))
-    if len(keys) > _MOST_IN_LEGEND:
-        keys[_MOST_IN_LEGEND:] = [(f"and {len(keys) - _MOST_IN_LEGEND} more", COLOURS["quiet"])]
-    legend = (
-        f'<nobr style="color:{colour}">{html.escape(text[:_LONGEST_LABEL])}</nobr>'
-        for text, colour in keys
-    )
-    return "&nbsp;&nbsp; ".join([f"<b>{html.escape(plot.title)}</b>", *legend])

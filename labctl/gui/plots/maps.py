@@ -98,7 +98,7 @@ class TilesMark(Mark):
     def _draw_grid(self, grid: Colours, across: Floats, up: Floats) -> None:
         image, _, joints = self.items
         image.setImage(grid[np.ix_(_cell_of_pixel(up), _cell_of_pixel(across))], autoLevels=False)
-        image.setRect(QRectF(across[0], up[0], np.ptp(across), np.ptp(up)))
+        image.setRect(QRectF(across[0], up[0], across[-1] - across[0], up[-1] - up[0]))
         self.reach = Spots(across, up)
         if max(grid.shape) <= _MOST_JOINTS:
             x = np.concatenate([np.repeat(across, 2), np.tile(across[[0, -1]], len(up))])
@@ -122,7 +122,7 @@ def _cell_of_pixel(edges: Floats) -> NDArray[np.intp]:
     if np.ptp(widths) < 1e-6 * widths[0]:
         return np.arange(len(widths))
     middles = edges[0] + np.ptp(edges) * (np.arange(_PIXELS) + 0.5) / _PIXELS
-    return np.searchsorted(edges, middles) - 1
+    return np.searchsorted(edges[1:], floats(middles))
 
 
 def _levels(values: Floats) -> tuple[float, float]:

@@ -50,7 +50,7 @@ class LineMark(Mark):
         )
         is_short = len(x) <= _MOST_THICK
         pen = pg.mkPen(self._colour, width=2 if is_short and not series.guide else 1)
-        if series.guide and is_short:
+        if series.guide:
             pen.setStyle(Qt.PenStyle.DashLine)
         curve, dots = self.items
         # Separate segments paint far faster than one thick path that crosses itself.

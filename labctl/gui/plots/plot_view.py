@@ -8,15 +8,16 @@ from functools import partial
 import pyqtgraph as pg
 from qtpy.QtCore import QEvent, Qt, QTimer, Signal
 from qtpy.QtGui import QAction, QContextMenuEvent
-from qtpy.QtWidgets import QGridLayout, QMenu, QToolButton, QWidget
+from qtpy.QtWidgets import QGridLayout, QMenu, QWidget
 
 from labctl.core.errors import explain
 from labctl.core.plots import Plot
 
 from ..background import Lane
 from ..theme import set_tone, theme_in_use
-from ..widgets import OneLine, action, column, holding, label, row, tool
+from ..widgets import OneLine, action, column, holding, label, menu_button, row, tool
 from .chart import Chart
+from .legend import heading, legend
 from .thinning import thinned
 
 _HINT = "Drag to pan, scroll to zoom, double-click to enlarge."
@@ -56,11 +57,9 @@ class PlotView(QWidget):
         self.exports = QMenu("Export", self)
         for suffix in (".png", ".svg", ".csv"):
             self.exports.addAction(f"{suffix[1:].upper()}…", partial(self._export, suffix))
-        export = tool(self.exports.menuAction())
-        export.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        set_tone(export, "menu")
+        self.export = menu_button("Export", self.exports)
         self.buttons = {name: tool(each) for name, each in self.tools.items()}
-        top = holding(row((self._heading, 1), *self.buttons.values(), export, spacing=1))
+        top = holding(row((self._heading, 1), *self.buttons.values(), self.export, spacing=1))
         self._charts = holding(self._grid)
         self._grid.setContentsMargins(0, 0, 0, 0)
         foot = holding(row((self.reading, 1), self._badge))
@@ -102,6 +101,7 @@ class PlotView(QWidget):
             self._make_charts(plots)
             for n, chart in enumerate(self.charts):
                 chart.draw(plots[n], overviews[n] if overviews else None)
+            self._show_headings()
         except Exception as error:
             self._cannot_draw(error)
 
@@ -172,12 +172,20 @@ class PlotView(QWidget):
             self._grid.addWidget(chart, down, across, 1, 1 if n else 1 + spare)
         for chart in self.charts:
             chart.setVisible(chart in shown)
+        self._show_headings()
+
+    def _show_headings(self) -> None:
+        """A legend that every chart shares is shown once."""
+        first = next((chart for chart in self.charts if not chart.isHidden()), None)
+        for chart in self.charts:
+            is_known = first and chart is not first and legend(chart.plot) == legend(first.plot)
+            chart.heading.setText(heading(chart.plot.title, [] if is_known else legend(chart.plot)))
 
     def _select(self, chart: Chart | None) -> None:
         self.current = chart
         for each in self.charts:
             set_tone(each, "current" if each is chart and len(self.charts) > 1 else "")
-        for does in (*self.tools.values(), self.exports.menuAction()):
+        for does in (*self.tools.values(), self.exports.menuAction(), self.export):
             does.setEnabled(chart is not None)
         self.tools["enlarge"].setEnabled(len(self.charts) > 1)
         self.tools["cursors"].setChecked(bool(chart and chart.cursors))

@@ -78,7 +78,8 @@ def _extremes(values: Floats, buckets: int) -> Indices:
         found = [np.where(gaps, np.inf, rows).argmin(1), np.where(gaps, -np.inf, rows).argmax(1)]
     else:
         found = [rows.argmin(1), rows.argmax(1)]
-    return np.minimum((starts + np.array(found)).ravel(), len(values) - 1)
+    places: Indices = (starts + np.array(found)).ravel()
+    return places.clip(max=len(values) - 1)
 
 
 def _one_a_cell(x: Floats, y: Floats, plot: Plot) -> Indices:

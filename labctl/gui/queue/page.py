@@ -9,7 +9,6 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from labctl.core.errors import InputError, LabctlError
-from labctl.core.folders import state_folder
 from labctl.engine import QueuedRun, Recipe, RunQueue
 from labctl.engine.plan_file import read_plan
 
@@ -27,9 +26,11 @@ class QueuePage(QWidget):
     load_asked = Signal(object)
     show_asked = Signal(object)
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, folder: Path) -> None:
+        """The queues are saved in `folder`."""
         super().__init__()
-        self._session = session
+        self._folder = folder
+        self._session, self.queue = session, RunQueue()
         self._files = Lane(self, session.failed.emit)
         self.table = Listing(session)
         self.start = button("Start the queue", self._start, "Check every run, then run each", "go")
@@ -38,7 +39,8 @@ class QueuePage(QWidget):
         self.open_plan = button("Add a plan…", self._choose_plan, "Add the runs of a plan file")
         self.save_plan = button("Save as a plan…", self._name_plan, "For `labctl queue`")
         self.clear = button("Clear finished", lambda: self.queue.clear_finished(), "Files stay")
-        self.carry = QCheckBox("Use the result from above", toolTip=tip(_CARRY))
+        self.carry = QCheckBox("Use the result from above")
+        self.carry.setToolTip(tip(_CARRY))
         self.up = button("Up", partial(self._move, -1), "Alt+Up")
         self.down = button("Down", partial(self._move, 1), "Alt+Down")
         self.remove = button("Remove", self._on(lambda run: self.queue.remove(run.id)), "Del")
@@ -67,12 +69,11 @@ class QueuePage(QWidget):
         self.changed.connect(self._refresh, Qt.ConnectionType.QueuedConnection)
         session.state_changed.connect(self._show_state)
         session.bench_changed.connect(self.open_store)
-        self.queue = RunQueue()
 
     def open_store(self) -> None:
         """Each bench has its own queue, since what suits one device destroys another."""
         name = hashlib.sha256(self._session.bench.file.path.encode()).hexdigest()[:16]
-        opened = partial(RunQueue, state_folder() / f"queue-{name}.json", self.changed.emit)
+        opened = partial(RunQueue, self._folder / f"queue-{name}.json", self.changed.emit)
         try:
             self.queue = opened()
         except InputError as damaged:
