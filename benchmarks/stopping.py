@@ -5,14 +5,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from qtpy.QtCore import QEventLoop, QTimer
 
 import labctl
-from labctl.gui import check_system
-from labctl.gui.application import make_application
 from labctl_sim.emulators.emulation import Emulation
 
 from .measuring import report
+from .window import open_privately, spin
 
 TRIALS = 20
 
@@ -27,28 +25,27 @@ class Steady(labctl.Experiment):
 
 
 def main(options):
-    check_system()
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder, Emulation() as emulation:
         (path := Path(folder) / "bench.toml").write_text(emulation.text, "utf-8")
-        _, window = make_application(path)
+        _, window = open_privately(folder, path)
         world, smu = emulation.world, emulation.served["bias"].emulator
         leak = world.device.readout.leak
 
         def trials(what, cause, target, experiment=Steady, **settings):
             delays = []
             for _ in range(TRIALS):
-                window._launch(
-                    lambda: window.bench.start(experiment, realtime=True, out=folder, **settings)
+                window.session.launch(
+                    lambda bench: bench.start(experiment, realtime=True, out=folder, **settings)
                 )
                 emulation.history.clear()
-                _spin(lambda: any(c.level for c in emulation.history if c.role != "bias"))
+                spin(lambda: any(c.level for c in emulation.history if c.role != "bias"))
                 until = time.time() + rng.uniform(0.6, 0.9)
-                _spin(lambda until=until: time.time() > until)
+                spin(lambda until=until: time.time() > until)
                 with emulation.present():
                     start = time.time()
                 cause()
-                _spin(lambda: window.job is None)
+                spin(lambda: not window.session.busy)
                 drives = [c for c in emulation.history if c.role in ("daq", "generator")]
                 last_on = max(n for n, change in enumerate(drives) if change.level)
                 delays.append(1e3 * (drives[last_on + 1].wall - start))
@@ -81,8 +78,3 @@ def main(options):
         window.close()
 
 
-def _spin(done):
-    loop, timer = QEventLoop(), QTimer(interval=2)
-    timer.timeout.connect(lambda: done() and loop.quit())
-    timer.start()
-    loop.exec()

@@ -1,33 +1,147 @@
-"""Digits in real time with the window open. Uses the display, or draws off screen without one."""
+"""The window: drawing, browsing, and digits in real time. Without a display it draws off screen."""
 
 import os
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import psutil
 
 import labctl
 
-from .measuring import report
+from .browsing import write_long_run, write_many_runs
+from .measuring import median_times, report
 
 SECONDS_AN_IMAGE = 0.2778
 
 
 def main(options):
+    with tempfile.TemporaryDirectory() as folder:
+        _, window = open_privately(folder)
+        window.resize(1366, 700)
+        spin(lambda: window.session.connected and _is_idle(window))
+        digits(window, folder, options.minutes)
+        drawing(window)
+        long_run(window, Path(folder) / "long" / "long.h5")
+        many_runs(window, Path(folder) / "many")
+        window.close()
+
+
+def use_any_display():
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+
+def open_privately(folder, bench_file=None):
+    """The application and a window that leaves the user's own settings alone."""
+    use_any_display()
+    os.environ["LABCTL_STATE"] = str(folder)
+    from labctl.gui import check_system
+
+    check_system()
     from labctl.gui.application import make_application
 
-    application, window = make_application(None)
-    count = max(20, round(60 * options.minutes / SECONDS_AN_IMAGE))
-    with tempfile.TemporaryDirectory() as folder:
-        watch = _watch(application, window, count, folder)
-        run = labctl.load(watch.path)
-        window.close()
-        plays, envelope = run.read("plays"), run.read("envelope")
-        started = next(entry for entry in run.journal() if entry.get("text") == "daq.start()")
+    return make_application(bench_file)
+
+
+def spin(done):
+    """Run the event loop until `done()`. Returns the longest time for which it did not turn."""
+    from qtpy.QtCore import QEventLoop, QTimer
+
+    def look():
+        turns.append(time.perf_counter())
+        if done():
+            loop.quit()
+
+    loop, timer, turns = QEventLoop(), QTimer(interval=2), [time.perf_counter()]
+    timer.timeout.connect(look)
+    timer.start()
+    loop.exec()
+    timer.stop()
+    return np.diff(turns).max()
+
+
+def _is_idle(window):
+    from labctl.gui.background import Lane
+
+    return not any(lane.busy for lane in window.findChildren(Lane))
+
+
+def _timed(window, act):
+    """Seconds until all is on the screen, and the longest of them in which the window was deaf."""
+    start = time.perf_counter()
+    act()
+    deaf = max(time.perf_counter() - start, spin(lambda: _is_idle(window)))
+    window.repaint()
+    return time.perf_counter() - start, deaf
+
+
+def drawing(window):
+    """A noisy trace that grows by 1,000 points a second, as the window's thread pays for it."""
+    from labctl.gui.plots.thinning import thinned
+
+    view, costs, rng = window.experiment.plots, {}, np.random.default_rng(0)
+    for seconds in (1, 60, 3600):
+        x = np.arange(1000 * seconds) / 1000
+        plots = [labctl.Plot("", [labctl.Line(x, rng.normal(size=len(x)))])]
+        overviews = list(map(thinned, plots))
+
+        def frame(plots=plots, overviews=overviews):
+            view.draw(plots, overviews)
+            view.repaint()
+
+        costs[seconds] = 1e3 * median_times({"frame": frame}, 20)["frame"]
+    measured = ", ".join(f"{cost:.1f} ms" for cost in costs.values())
+    met = costs[3600] < 1.25 * costs[1]
+    report("a frame after a second, a minute and an hour", measured, "within 25%", met)
+
+
+def long_run(window, path):
+    path.parent.mkdir()
+    write_long_run(path)
+    viewer = window.runs.viewer
+
+    def opened():
+        window.show_run(path)
+        spin(lambda: window.runs.runs)
+        viewer.source.setCurrentText("raw: counts")
+        viewer.source.activated.emit(0)
+
+    taken, _ = _timed(window, opened)
+    size = path.stat().st_size / 1e9
+    report(f"open {size:.1f} GB, to its raw samples on screen", f"{taken:.2f} s", "1 s", taken < 1)
+    box = viewer.plots.charts[0].box
+
+    def zoom():
+        box.scaleBy(x=0.8)
+        box.sigRangeChangedManually.emit([True, False])
+
+    times = [1e3 * _timed(window, zoom)[0] for _ in range(60)]
+    measured = f"median {np.median(times):.0f} ms, worst {max(times):.0f} ms"
+    report("each of 60 zooms, down to single samples", measured, "100 ms", max(times) < 100)
+
+
+def many_runs(window, folder):
+    os.environ["LABCTL_CACHE"] = str(folder.parent)
+    write_many_runs(folder)
+    browser = window.runs.browser
+    taken, deaf = _timed(window, lambda: window.show_run(folder))
+    count = len(browser.table.records)
+    report(f"index {count:,} runs, once", f"{taken:.1f} s; deaf for at most {1e3 * deaf:.0f} ms")
+    times = [_timed(window, lambda: window.show_run(folder))[0] for _ in range(5)]
+    report("list them", f"median {np.median(times):.2f} s", "1 s", max(times) < 1)
+    taken, _ = _timed(window, lambda: browser.search.setText("baking"))
+    report("search them", f"{1e3 * taken:.0f} ms")
+
+
+def digits(window, folder, minutes):
+    count = max(20, round(60 * minutes / SECONDS_AN_IMAGE))
+    watch = _watch(window, count, folder)
+    run = labctl.load(watch.path)
+    plays, envelope = run.read("plays"), run.read("envelope")
+    started = next(entry for entry in run.journal() if entry.get("text") == "daq.start()")
 
     # The stream's clock is the wall clock, from the moment the DAQ started.
     last_samples = started["wall"] + plays["time"] + plays["duration"] - plays["time"][0]
@@ -52,14 +166,15 @@ def main(options):
         )
 
 
-def _watch(application, window, count, folder):
+def _watch(window, count, folder):
     from qtpy.QtCore import QEvent, QObject, QTimer
 
     class Watch(QObject):
         def __init__(self):
             super().__init__()
             self.frames, self.memory, self.shown = [], [], {}
-            self.processes = psutil.Process(), psutil.Process(window.bench.worker_pid)
+            self.path = None
+            self.processes = psutil.Process(), psutil.Process(window.session.bench.worker_pid)
 
         def eventFilter(self, watched, event):
             if event.type() == QEvent.Type.Paint and watched is not window:
@@ -69,28 +184,26 @@ def _watch(application, window, count, folder):
             return False
 
         def after_painting(self):
-            if images := window.results.values.get("images"):
-                for number in range(len(self.shown) + 1, int(images.text()) + 1):
+            if images := window.experiment.results.texts.get("images"):
+                for number in range(len(self.shown) + 1, int(images) + 1):
                     self.shown[number] = time.time()
 
         def every_second(self):
             self.memory.append([time.time(), *(p.memory_info().rss for p in self.processes)])
-            if job.ended and not window.job:
+            if job.ended and not window.session.busy:
                 self.path = job.path
-                application.exit()
 
     watch = Watch()
-    window.scope.canvas.viewport().installEventFilter(watch)
     window.installEventFilter(watch)
-    window.launcher.choose("digits")
-    window.launcher.form.editors["count"].setText(str(count))
-    window.launcher.options.editors["out"].setText(folder)
-    window.launcher.options.editors["realtime"].setChecked(True)
-    window.toolbar.start.click()
-    job = window.job
+    settings = {"count": count, "out": folder, "realtime": True}
+    window.launcher.load("digits", settings, afresh=True, then=window.launcher.run)
+    spin(lambda: window.experiment.response.charts)
+    window.experiment.response.charts[0].canvas.viewport().installEventFilter(watch)
+    job = window.session.job
     timer = QTimer(interval=1000)
     timer.timeout.connect(watch.every_second)
     timer.start()
-    application.exec()
+    spin(lambda: watch.path)
     timer.stop()
+    window.removeEventFilter(watch)
     return watch

@@ -19,7 +19,7 @@ def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     # What exists now lives for good, and scanning it in every collection would drop frames.
     gc.freeze()
     # Left to itself, Python collects in any thread, and Qt's objects must die in their own.
-    window.setProperty("collector", GarbageCollector(interval=0.2))
+    application.setProperty("collector", GarbageCollector(interval=0.2))
     return application, window
 
 

@@ -150,9 +150,10 @@ class User(Hands):
         """In the file dialog that is open."""
         (dialog,) = (each for each in self.window.findChildren(QFileDialog) if each.isVisible())
         assert not dialog.isModal()
-        self.type(name := dialog.findChild(QLineEdit, "fileNameEdit"), path)
-        name.completer().popup().hide()
+        (name := dialog.findChild(QLineEdit, "fileNameEdit")).setFocus()
+        name.setText(str(path))
         self.click(dialog.findChild(QDialogButtonBox).buttons()[0])
+        assert not dialog.isVisible()
         if wait:
             self.settle()
 

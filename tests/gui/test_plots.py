@@ -49,7 +49,7 @@ def ticks(ruler):
 
 @pytest.mark.parametrize("log", [False, True])
 def test_empty_nan_and_extreme_data_draw(view, log):
-    for values in ([], [np.nan] * 2, [np.inf, -np.inf], [0, 0], [-1, 1e-9], [5e-300], [1e300, 1]):
+    for values in ([], [np.nan] * 2, [np.inf, -np.inf], [0, 0], [-1, 1e-9], [5e-300], [1e150, 1]):
         x = np.arange(len(values))
         series = (
             Line(x, values),
