@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from threadpoolctl import threadpool_limits
+
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
 from labctl.core.events import (
@@ -178,7 +180,8 @@ class Job:
             self._course = course = Course(
                 self._request, self._file, self._acquisition, self._emit_usual, self._say
             )
-            with closing(self._pool):
+            # Idle threads of BLAS spin, on the core that the worker needs. `Pool` uses the others.
+            with closing(self._pool), threadpool_limits(1, "blas"):
                 self._pool.connect()
                 self._analyse(self._recording(course, course.plan.units))
         except BaseException as raised:
@@ -267,7 +270,7 @@ class Job:
         if (past := self._request.past) and self._is_catching_up():
             return Interim(past.run.results, past.run.result_units)
         sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
-        return self._findings.summary(sum(sources) if sources else None)
+        return self._findings.summary(sum(sources) if self.experiment.drives_bench() else None)
 
     def _say(self, text: str) -> None:
         if self._stopped_as:

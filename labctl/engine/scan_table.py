@@ -13,6 +13,7 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Column, Schema
 from labctl.core.results import Result
 from labctl.core.units import format_quantity
+from labctl.storage import Run
 from labctl.storage.layout import SCAN
 
 from .scan_design import Point, Scanned
@@ -49,6 +50,8 @@ class ScanTable:
         }
         self.results: Columns = {}
         self.units: dict[str, str] = {}
+        self.counts: set[str] = set()
+        """The results that are whole numbers or flags."""
         self.warnings: list[str] = []
         self.done = self.failed = self._written = 0
 
@@ -88,6 +91,24 @@ class ScanTable:
             _UNITS, _UNITS_SCHEMA, {"first_unit": np.array([first]), "units": np.array([units])}
         )
 
+    def restore(self, run: Run) -> Iterator[Lines]:
+        """Take up the points that `run` has whole, and give their rows once more."""
+        self.done = self._written = done = min(run.streams[name].rows for name in (SCAN, _UNITS))
+        if not done:
+            return
+        for name, values in run.read(SCAN).items():
+            if name not in self.scanned:
+                self.results[name] = np.append(values[:done], np.full(self.total - done, np.nan))
+                self.units[name] = run.streams[SCAN].units[name]
+        numbers = np.reshape(list(self.results.values()), (-1, self.total))[:, :done]
+        self.failed = int(np.isnan(numbers).all(axis=0).sum())
+        self.warnings = [text for text in run.results.get("warnings", []) if text.startswith("At ")]
+        yield self._lines(slice(done))
+        for name in set(run.tables) - {SCAN}:
+            columns = run.read(name)
+            kept = slice(done) if name == _UNITS else columns[_POINT] < done
+            yield Lines(name, {}, {key: values[kept] for key, values in columns.items()})
+
     def _numbers(self, result: Result) -> dict[str, tuple[float, str]]:
         """A dict of numbers gives a column for each key."""
         values, found = result.values(), {}
@@ -96,6 +117,7 @@ class ScanTable:
             if spec.kind in (float, int, bool):
                 name = f"{spec.name}_result" if spec.name in self.scanned else spec.name
                 found[name] = math.nan if value is None else float(value), spec.unit
+                self.counts.update([] if spec.kind is float else [name])
             for key, item in value.items() if isinstance(value, dict) else ():
                 if isinstance(item, float | int | None):
                     name = f"{spec.name}_{key}".replace("/", "_")

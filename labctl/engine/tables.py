@@ -69,6 +69,8 @@ class Tables:
         if not self.schemas[table]:
             self.schemas = self.schemas | {table: lines.schema}
             yield Declare(table, lines.schema)
+        if lines.columns.keys() != self.schemas[table].keys():
+            raise InputError(f"the columns of {table} must stay the same throughout a run")
         known = min(lines.count, self._logged.get(table, 0))
         self._logged[table] = self._logged.get(table, 0) - known
         columns = {}

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,9 @@ def test_a_preview_agrees_with_the_run_and_leaves_no_trace(bench, events):
 def test_an_adaptive_run_stays_below_its_preview(bench, name):
     preview = bench.preview(name)
     assert preview.adaptive
-    assert 0 < bench.run(name).read("plays")["peak"].max() <= preview.peak_drive <= 1
+    run = bench.run(name, seed=1)
+    assert 0 < run.read("plays")["peak"].max() <= preview.peak_drive <= 1
+    assert 0.5 < preview.bench_time / run.results["bench_time"] < 2
 
 
 def test_a_stopped_run_keeps_its_plots(bench, events):
@@ -81,5 +84,8 @@ def test_a_readout_and_a_table_are_carried(bench):
     trained, swept = bench.run("digits", count=20, folds=2), bench.run("sweep", points=41, vac=0.05)
     assert labctl.carry(trained, "classify") == {"readout": str(trained.path)}
     assert labctl.carry(trained, "fit-sweep") == labctl.carry(swept, "classify") == {}
+    assert labctl.carry(swept, "extract") == {}
+    extractor = replace(trained, experiment="train-extractor")
+    assert labctl.carry(extractor, "extract") == {"extractor": str(trained.path)}
     again = bench.run("fit-sweep", **labctl.carry(swept, "fit-sweep"))
     assert again.results["q"] == pytest.approx(swept.results["q"], rel=0.01)
