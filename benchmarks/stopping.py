@@ -76,5 +76,3 @@ def main(options):
         trials("pressure", vent, None)
         trials("temperature", lambda: setattr(world.around, "temperature", 400), None)
         window.close()
-
-

@@ -1,6 +1,7 @@
 """The window: drawing, browsing, and digits in real time. Without a display it draws off screen."""
 
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -11,10 +12,22 @@ import psutil
 
 import labctl
 
-from .browsing import write_long_run, write_many_runs
 from .measuring import median_times, report
 
 SECONDS_AN_IMAGE = 0.2778
+RUNS = 10_000
+
+
+class LongTone(labctl.Experiment):
+    def plan(self):
+        yield labctl.Set(bias=30, pressure=100)
+        for _ in range(460):
+            yield labctl.Play(labctl.tone(189_150, 0.1, 1))
+
+
+class Nothing(labctl.Experiment):
+    def analyse(self, recording):
+        yield labctl.Result()
 
 
 def main(options):
@@ -100,7 +113,8 @@ def drawing(window):
 
 def long_run(window, path):
     path.parent.mkdir()
-    write_long_run(path)
+    window.session.launch(lambda bench: bench.start(LongTone, raw=True, out=path))
+    spin(lambda: not window.session.busy)
     viewer = window.runs.viewer
 
     def opened():
@@ -125,7 +139,11 @@ def long_run(window, path):
 
 def many_runs(window, folder):
     os.environ["LABCTL_CACHE"] = str(folder.parent)
-    write_many_runs(folder)
+    folder.mkdir()
+    first = labctl.run(Nothing, out=folder, sample="A1", note="After baking. " * 5).path
+    for n in range(1, RUNS):
+        shutil.copyfile(first, folder / f"{n}.h5")
+        window.session.bench.pulse()
     browser = window.runs.browser
     taken, deaf = _timed(window, lambda: window.show_run(folder))
     count = len(browser.table.records)

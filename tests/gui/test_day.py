@@ -83,7 +83,11 @@ def test_find_the_resonance_carry_it_on_and_copy_the_run(user):
     user.pick(page.next_steps.copy.menu(), "Copy as Python")
     exec(QApplication.clipboard().text(), script := {})
     again = script["run"]
-    assert (again.parameters, again.options, again.seed) == (sweep.parameters, sweep.options, sweep.seed)
+    assert (again.parameters, again.options, again.seed) == (
+        sweep.parameters,
+        sweep.options,
+        sweep.seed,
+    )
 
 
 def test_scan_stop_resume_and_replay(user):
