@@ -10,16 +10,7 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, LabctlError, Stopped, explain
-from labctl.core.events import (
-    READING_UNITS,
-    Connected,
-    Ended,
-    Event,
-    Notice,
-    Paused,
-    ScopeEnded,
-    Started,
-)
+from labctl.core.events import READING_UNITS, Connected, Ended, Event, ScopeEnded
 from labctl.core.units import format_quantity
 from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
 
@@ -58,8 +49,8 @@ class Session(QObject):
         self.runner: QueueRunner | None = None
         self.connected = self.connecting = self.pausing = self.scope_is_on = False
         self.scope_tone = 0.0
-        self.held: dict[str, str] = {}
-        """What was set by hand, and may still be on."""
+        self._has_held = False
+        """Something was set by hand since the last Outputs off."""
         self.has_chores: Callable[[], bool] = lambda: False
         self._called_off = threading.Event()
         self._starting, self._changing = Lane(self, self._fail), Lane(self, self._fail)
@@ -76,7 +67,7 @@ class Session(QObject):
     @property
     def live(self) -> bool:
         """Whether an output may be on."""
-        return self._is_running or bool(self.held) or self.scope_is_on
+        return self._is_running or self._has_held or self.scope_is_on
 
     def announce(self, text: str, tone: str = "") -> None:
         self.said.emit(text, tone)
@@ -109,7 +100,9 @@ class Session(QObject):
             self.state_changed.emit()
 
         if self.busy:
-            self._fail(LabctlError("Stop the run before you change the bench."))
+            self._fail(
+                LabctlError("A run has the bench, so the old file and its limits still hold.")
+            )
         else:
             self.once_safe(close)
 
@@ -134,13 +127,13 @@ class Session(QObject):
         """Set conditions by hand."""
 
         def reached(error: BaseException | None) -> None:
-            if error is None:
-                self.announce(f"Holding {words}.", "warning")
-            elif not isinstance(error, Stopped):
+            if error and not isinstance(error, Stopped):
                 self._fail(error)
+            elif not (error or self._called_off.is_set()):
+                self.announce(f"Holding {words}.", "warning")
 
         def asked(future: Future[None]) -> None:
-            self.held |= conditions
+            self._has_held = True
             self._awaited.append((future, reached))
             self.state_changed.emit()
 
@@ -152,27 +145,26 @@ class Session(QObject):
             )
 
     def start_scope(self, settings: Mapping[str, str]) -> None:
-        def started(_: None) -> None:
+        if self._is_free(needs_instruments=True):
+            try:
+                self.bench.start_scope(**settings)
+            except LabctlError as error:
+                self._fail(error)
+                return
+            self._called_off = threading.Event()
             self.scope_is_on, self.scope_tone = True, ScopeSettings.parse(settings).vac
-            tone = format_quantity(self.scope_tone, "V")
             if self.scope_tone:
+                tone = format_quantity(self.scope_tone, "V")
                 self.announce(f"The scope is playing a tone of {tone}.", "warning")
             else:
                 self.announce("The scope is listening.")
             self.state_changed.emit()
 
-        if self._is_free(needs_instruments=True):
-            self._begin(
-                lambda bench: bench.start_scope(**settings),
-                lambda bench, _: bench.outputs_off(),
-                started,
-            )
-
     def toggle_pause(self) -> None:
         if self.job:
             self.pausing = not self.pausing
             self.job.pause(self.pausing)
-            self.said.emit("Pausing…" if self.pausing else f"Running {self._name}", "")
+            self.said.emit("Pausing…" if self.pausing else f"Running {self.job_name}", "")
             self.state_changed.emit()
 
     def stop(self) -> None:
@@ -185,17 +177,20 @@ class Session(QObject):
 
     def outputs_off(self, then: Callable[[], object] = lambda: None) -> None:
         def made_safe(error: BaseException | None) -> None:
-            self.held, self.scope_is_on = {}, False
-            self.state_changed.emit()
             if error:
                 self._fail(error)
-            elif self.has_chores():
+            # What has been switched on since must not be announced as off.
+            if called_off is not self._called_off:
+                return
+            self._has_held = self.scope_is_on = False
+            self.state_changed.emit()
+            if self.has_chores():
                 self.announce("Some outputs must still be switched off by hand.", "warning")
-            else:
+            elif not error:
                 self.announce("Outputs are off.", "good")
                 then()
 
-        self._called_off.set()
+        (called_off := self._called_off).set()
         self._awaited.append((self.bench.outputs_off(), made_safe))
         self.said.emit("Switching the outputs off…", "warning")
 
@@ -222,13 +217,13 @@ class Session(QObject):
         return bool(self.job or self.runner or self._starting.busy)
 
     @property
-    def _name(self) -> str:
+    def job_name(self) -> str:
         return self.job.experiment.command_name() if self.job else ""
 
     def _is_free(self, needs_instruments: bool) -> bool:
         file = self.bench.file
         if self.busy:
-            self._fail(LabctlError("The bench is busy. Wait for the run to end, or stop it."))
+            self._fail(LabctlError("The bench is busy. Wait, or stop the run."))
         elif needs_instruments and not (
             self.connected or self.connecting or connects_by_itself(file)
         ):
@@ -277,6 +272,10 @@ class Session(QObject):
         for frame in self._inbox.take():
             if frame.new_job:
                 self._adopt(frame.new_job)
+            if frame.scope and not (self.scope_is_on or self._called_off.is_set()):
+                # The end of an earlier scope came after the start of this one.
+                self.scope_is_on = True
+                self.state_changed.emit()
             self.framed.emit(frame)
             for event in frame.events:
                 self._follow(event)
@@ -290,34 +289,15 @@ class Session(QObject):
         if self.runner and self._called_off.is_set():
             job.abort()
         self.job, self.pausing = job, False
-        self.logged.emit(f"Starting {self._name} with seed {job.seed}.", "")
         self.launched.emit(job)
         self.state_changed.emit()
 
     def _follow(self, event: Event) -> None:
         self.happened.emit(event)
         match event:
-            case Connected(_, missing):
+            case Connected():
                 self.connected = True
-                self.logged.emit(f"Connected to {self.bench.file.name}.", "")
-                for role, why in missing.items():
-                    self.logged.emit(f"{role} is missing: {why}", "danger")
-                if missing and not self.job:
-                    self.said.emit(f"Missing: {', '.join(missing)}. See the Bench page.", "warning")
-                elif not self.job:
-                    self.said.emit("Ready", "quiet")
                 self.state_changed.emit()
-            case Notice(text, warning):
-                self.logged.emit(text, "warning" if warning else "")
-                if warning and not self.job:
-                    self.said.emit(text, "warning")
-            case Started(path):
-                if self.job and self.job.experiment.drives_bench():
-                    self.held = {}
-                self.said.emit(f"Running {self._name}", "")
-                self.logged.emit(f"Logging to {path}", "")
-            case Paused(True):
-                self.said.emit("Paused, with the drive at zero", "warning")
             case ScopeEnded(error):
                 if self.scope_is_on and not (self.job or self._called_off.is_set()):
                     self.announce("The scope has stopped.")
@@ -327,7 +307,7 @@ class Session(QObject):
                 self._end(event)
 
     def _end(self, ended: Ended) -> None:
-        name, self.job = self._name, None
+        name, self.job = self.job_name, None
         self.state_changed.emit()
         if error := ended.error:
             self._once_ended = None

@@ -18,6 +18,7 @@ from labctl.storage.naming import DEFAULT_FOLDER
 
 from .bench.page import BenchPage
 from .commands import fill_menu
+from .commentary import comment_on
 from .experiment.page import ExperimentPage
 from .exports import Exports
 from .file_dialogs import OUTPUTS_LIVE
@@ -128,6 +129,7 @@ class Window(QMainWindow):
     def _wire(self) -> None:
         session = self.session
         session.has_chores = lambda: not self.chores.isHidden()
+        comment_on(session)
         session.logged.connect(self.log.add)
         session.announced.connect(self.log.add)
         session.failed.connect(self._report)
@@ -192,7 +194,6 @@ class Window(QMainWindow):
             case Prompt():
                 self.prompt.ask(event)
             case Instruction(text):
-                self.log.add(text, "warning")
                 earlier = "" if self.chores.isHidden() else self.chores.question.text()
                 self.chores.ask(Prompt(earlier if text in earlier else f"{earlier} {text}".strip()))
             case Ended():

@@ -28,7 +28,7 @@ class Hands:
         self.qtbot = qtbot
 
     def until(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=30_000)
 
     def click(self, widget, at=None, modifier=PLAIN):
         parent = widget
@@ -72,6 +72,11 @@ class Hands:
             QTest.qWait(15)
             QTest.mouseMove(widget, point)
         QTest.mouseRelease(widget, LEFT, PLAIN, points[-1])
+
+    def scroll(self, widget, notches):
+        top = widget.window()
+        at = QPointF(widget.mapTo(top, widget.rect().center()))
+        QTest.wheelEvent(top.windowHandle(), at, QPoint(0, 120 * notches))
 
     def drop(self, widget, path):
         (data := QMimeData()).setUrls([QUrl.fromLocalFile(str(path.absolute()))])

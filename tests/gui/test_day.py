@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, QPointF, Qt
-from qtpy.QtGui import QDesktopServices, QImage, QWheelEvent
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QDesktopServices, QImage
 from qtpy.QtWidgets import QApplication, QDialog
 
 import labctl
@@ -213,9 +213,7 @@ def test_browse_overlay_zoom_and_export(user, monkeypatch):
     user.settle()
     (chart,) = view.charts
     assert np.diff(chart.plot.series[0].x).max() > 1e-4
-    at, keys = QPointF(chart.canvas.rect().center() / 2), Qt.KeyboardModifier.NoModifier
-    turn = QPoint(), QPoint(0, 1500), Qt.MouseButton.NoButton, keys, Qt.ScrollPhase.NoScrollPhase
-    QApplication.sendEvent(chart.canvas.viewport(), QWheelEvent(at, at, *turn, False))
+    user.scroll(chart.canvas, 9)
     user.settle()
     assert np.median(np.diff(chart.plot.series[0].x)) == pytest.approx(50e-6)
     user.type(page.viewer.source, "the experiment's plots")

@@ -19,20 +19,22 @@ def decay_file(user):
 
 def run_of(experiment):
     """The file of a small run of another experiment, which is made if no test has yet."""
-    return lambda user: RUNS.get(experiment) or small_run(user, experiment).path
+    return lambda user: small_run(user, experiment).path
 
 
 # Small settings for each experiment, as typed into its form. A function is called for its value.
 SMALL = {
-    "accelerometer-test": {"parts": 12},
+    "accelerometer-test": {"wafer": 5, "extractor": run_of("train-extractor")},
     "amplitude-sweep": {"points": 21},
     "bias-sweep": {"points": 3},
+    "calibrate-readout": {"parts": 5},
     "classify": {"readout": run_of("digits"), "count": 3},
     "digit-states": {"count": 30, "protocol": "paper", "folds": 2},
     "digits": {"count": 100},
     "digits-vs-drive": {"count": 30, "points": 2, "verify": 1},
     "digits-vs-q": {"count": 30, "points": 2, "verify": 1},
     "dynamics": {"points": 3, "cycles": 200},
+    "extract": {"file": run_of("accelerometer-test"), "extractor": run_of("train-extractor")},
     "fit-ringdown": {"file": decay_file},
     "fit-sweep": {"file": run_of("sweep")},
     "identify": {},
@@ -41,28 +43,34 @@ SMALL = {
     "reservoir": {"task": "parity", "count": 200, "nodes": 10},
     "ringdown": {"repeats": 2},
     "sweep": {"points": 61, "vac": "400 mV"},
+    "train-extractor": {"parts": 2000},
     "tune-reservoir": {"task": "parity", "count": 200, "nodes": 10, "trials": 5, "verify": 1},
+    "uq-study": {"studies": "noise", "methods": "polynomial"},
 }
 RUNS = {}
 
 
 def small_run(user, name):
-    fields = {key: value(user) if callable(value) else value for key, value in SMALL[name].items()}
-    run = user.run(name, sample="<b>A", **fields)
-    RUNS[name] = run.path
-    return run
+    """Run and looked at once, whichever test asks first."""
+    if name not in RUNS:
+        assert name in SMALL, f"add small settings for {name} to the table"
+        fields = {
+            key: value(user) if callable(value) else value for key, value in SMALL[name].items()
+        }
+        run, page = user.run(name, sample="<b>A", **fields), user.window.experiment
+        assert user.status() == f"Finished. Saved as {run.path.name}", user.error()
+        assert page.results.texts.keys() & run.results.keys()
+        assert [chart.plot.title for chart in page.plots.charts] == [p.title for p in run.plots()]
+        assert not user.window.grab().isNull()
+        assert user.reading("bias") == "0 V"
+        RUNS[name] = run
+    return RUNS[name]
 
 
 @pytest.mark.parametrize("name", experiment_names())
 def test_it_runs_from_its_form(user, name):
-    assert name in SMALL, f"add small settings for {name} to the table"
-    run, page = small_run(user, name), user.window.experiment
+    run = small_run(user, name)
     assert (run.experiment, run.status, run.sample) == (name, "finished", "<b>A")
-    assert user.status() == f"Finished. Saved as {run.path.name}"
-    assert page.results.texts.keys() & run.results.keys()
-    assert [chart.plot.title for chart in page.plots.charts] == [p.title for p in run.plots()]
-    assert not user.window.grab().isNull()
-    assert user.reading("bias") == "0 V"
 
 
 def test_a_drawn_digit_gets_the_beams_answer(user):

@@ -63,9 +63,9 @@ def test_a_bad_value_is_marked_at_once_and_nothing_starts(user, typed, reason):
 
 
 def test_a_plan_that_would_pull_in_is_refused_before_start(user):
-    user.fill("sweep", vac="4 V", start="189 kHz", stop="215 kHz", points=201)
+    user.fill("sweep", vac="4 V", start="189 kHz", stop="193 kHz", points=81)
     user.until(lambda: not user.launcher.outlook.busy)
-    assert "pull the device in" in user.launcher.form.complaints["vac"].text()
+    assert "largest safe drive" in user.launcher.form.complaints["vac"].text()
     assert not user.launcher.outlook.figures["peak voltage"].isVisible()
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, QPointF, Qt
-from qtpy.QtGui import QColor, QWheelEvent
+from qtpy.QtCore import QPointF, Qt
+from qtpy.QtGui import QColor
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
@@ -129,16 +129,14 @@ def test_a_double_click_enlarges_one_plot(view):
     assert [chart.isVisible() for chart in view.charts] == [False, True, False]
 
 
-def test_a_long_trace_is_thinned_without_losing_a_spike_and_zooms_to_its_samples(view):
+def test_a_long_trace_is_thinned_without_losing_a_spike_and_zooms_to_its_samples(view, hands):
     x, y = np.arange(1e6), np.zeros(10**6)
     y[[123_456, 700_001]], y[700_002] = (-3, 7), np.nan
     chart = draw(view, Plot("", [Line(x, y)]))
     spots = chart.marks[0].spots
     assert len(spots.x) <= MOST_POINTS
     assert (np.nanmin(spots.y), np.nanmax(spots.y)) == (-3, 7)
-    at, keys = QPointF(pixel(chart, 5e5, 0)), Qt.KeyboardModifier.NoModifier
-    turn = QPoint(), QPoint(0, 3000), Qt.MouseButton.NoButton, keys, Qt.ScrollPhase.NoScrollPhase
-    QApplication.sendEvent(chart.canvas.viewport(), QWheelEvent(at, at, *turn, False))
+    hands.scroll(chart.canvas, 25)
     assert set(np.diff(chart.marks[0].spots.x)) == {1}
 
 

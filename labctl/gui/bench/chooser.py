@@ -45,7 +45,7 @@ class BenchChooser(Panel):
         session.state_changed.connect(self._show_state)
         self._show_bench()
 
-    def open_file(self, path: Path | None) -> None:
+    def open_file(self, path: Path | None, connect: bool = False) -> None:
         """A real bench waits for Connect. One that cannot be read is opened in the editor."""
 
         def read() -> BenchFile | tuple[InputError, str]:
@@ -58,7 +58,7 @@ class BenchChooser(Panel):
 
         def show(found: BenchFile | tuple[InputError, str]) -> None:
             if isinstance(found, BenchFile):
-                self._session.change_bench(found, connect=connects_by_itself(found))
+                self._session.change_bench(found, connect or connects_by_itself(found))
                 self.opened.emit()
             else:
                 self.edit_asked.emit(found[1], path)
@@ -91,7 +91,9 @@ class BenchChooser(Panel):
         if self._session.connected or self._session.connecting:
             self._session.change_bench(self._session.bench.file, connect=False)
         else:
-            self._session.connect_bench()
+            # The file is read again, since its limits may have changed meanwhile.
+            path = self._session.bench.file.path
+            self.open_file(Path(path) if path else None, connect=True)
 
     def _show_bench(self) -> None:
         file = self._session.bench.file

@@ -10,6 +10,7 @@ from labctl.core.errors import InputError
 from labctl.engine import experiment_names, find_experiment
 
 from ..background import Lane
+from ..forms.setups import may_use_setup
 from ..widgets import column, label, tip
 
 _FIRST_GROUPS = ("Resonator", "Accelerometer", "Reservoir", "Bench")
@@ -37,7 +38,7 @@ def _entry(name: str) -> Entry:
     _, *folders, _ = f".{kind.__module__}".split(".")
     if len(folders) > 1:
         group = folders[-1].replace("_", " ").capitalize()
-    elif kind.drives_bench() or kind.needs_setup or kind.device != "beam":
+    elif may_use_setup(kind) or kind.device != "beam":
         group = {"beam": "Resonator", None: "Bench"}.get(kind.device, str(kind.device).capitalize())
     else:
         group = "Files and studies"

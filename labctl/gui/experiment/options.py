@@ -12,7 +12,7 @@ from labctl.engine import Experiment, RunOptions
 from labctl.engine.options import DeviceOptions
 
 from ..forms.form import Form
-from ..forms.setups import with_setups
+from ..forms.setups import may_use_setup, with_setups
 from ..widgets import column, label
 
 # Tomorrow the device, the wiring and the note may all be others.
@@ -39,7 +39,7 @@ class Options(QWidget):
             form.pointed_at.connect(self.pointed_at)
 
     def suit(self, kind: type[Experiment]) -> None:
-        self.device.setVisible(kind.device == "beam" and kind.uses_setup())
+        self.device.setVisible(kind.device == "beam" and may_use_setup(kind))
 
     def values(self) -> dict[str, str]:
         return self.run.values() | ({} if self.device.isHidden() else self.device.values())
