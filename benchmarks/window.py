@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,23 +93,28 @@ def _timed(window, act):
 
 
 def drawing(window):
-    """A noisy trace that grows by 1,000 points a second, as the window's thread pays for it."""
+    """A noisy trace that grows by 5,000 points a second."""
     from labctl.gui.plots.thinning import thinned
 
-    view, costs, rng = window.experiment.plots, {}, np.random.default_rng(0)
+    def frame(plot, overview):
+        view.draw([plot], [overview])
+        view.charts[0].canvas.viewport().repaint()
+
+    view, rng = window.experiment.plots, np.random.default_rng(0)
+    frames, thinnings = {}, {}
     for seconds in (1, 60, 3600):
-        x = np.arange(1000 * seconds) / 1000
-        plots = [labctl.Plot("", [labctl.Line(x, rng.normal(size=len(x)))])]
-        overviews = list(map(thinned, plots))
+        x = np.arange(5000 * seconds) / 5000
+        plot = labctl.Plot("", [labctl.Line(x, rng.normal(size=len(x)))])
 
-        def frame(plots=plots, overviews=overviews):
-            view.draw(plots, overviews)
-            view.repaint()
-
-        costs[seconds] = 1e3 * median_times({"frame": frame}, 20)["frame"]
-    measured = ", ".join(f"{cost:.1f} ms" for cost in costs.values())
+        frames[seconds] = partial(frame, plot, thinned(plot))
+        thinnings[seconds] = partial(thinned, plot)
+    _timed(window, frames[1])
+    costs = median_times(frames, 20)
+    measured = ", ".join(f"{1e3 * cost:.1f} ms" for cost in costs.values())
     met = costs[3600] < 1.25 * costs[1]
     report("a frame after a second, a minute and an hour", measured, "within 25%", met)
+    measured = ", ".join(f"{1e3 * cost:.1f} ms" for cost in median_times(thinnings, 5).values())
+    report("thinning those, off the window's thread", measured)
 
 
 def long_run(window, path):
@@ -163,7 +169,9 @@ def digits(window, folder, minutes):
 
     # The stream's clock is the wall clock, from the moment the DAQ started.
     last_samples = started["wall"] + plays["time"] + plays["duration"] - plays["time"][0]
-    whole = run.status == "finished" and len(plays["unit"]) == count
+    # A probe of the resonance plays before the first image.
+    last_samples = last_samples[1:]
+    whole = run.status == "finished" and len(last_samples) == count
     longest = np.diff(envelope["time"]).max()
     measured = f"{run.status}; rows at most {longest * 1e6:.0f} us apart"
     report(f"{count:,} images, no sample lost", measured, "50 us", whole and longest < 50.1e-6)

@@ -74,7 +74,6 @@ class Window(QMainWindow):
             self.show_page(self.bench)
             session.said.emit("Not connected", "quiet")
         self.queue.open_store()
-        self.launcher.catalogue.load()
 
     def show_page(self, page: QWidget) -> None:
         self.toolbar.pages.setCurrentIndex(self._stack.indexOf(page))

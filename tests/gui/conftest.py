@@ -113,6 +113,7 @@ class User(Hands):
     def choose(self, experiment):
         self.go_to("Experiment")
         self.click(self.launcher.chooser)
+        self.settle()
         self.click_item(self.launcher.catalogue.list, experiment)
         self.settle()
 

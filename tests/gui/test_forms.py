@@ -88,6 +88,7 @@ def test_experiments_are_grouped_and_found_by_their_summaries(user):
         return [catalogue.list.item(n).text() for n in range(catalogue.list.count())]
 
     user.press("Ctrl+K")
+    user.settle()
     assert sorted(text for text in rows() if not text.isupper()) == experiment_names()
     user.type(catalogue.search, "gas damping")
     assert rows() == ["RESONATOR", "q-vs-pressure"]

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from qtpy.QtCore import QEvent, QObject, QSize, Qt, Signal
-from qtpy.QtGui import QKeyEvent
+from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
+from qtpy.QtGui import QKeyEvent, QShowEvent
 from qtpy.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from labctl.core.errors import InputError
@@ -14,6 +14,7 @@ from ..forms.setups import may_use_setup
 from ..widgets import column, label, tip
 
 _FIRST_GROUPS = ("Resonator", "Accelerometer", "Reservoir", "Bench")
+_AFTER_START_UP_MS = 1500
 _BROKEN = "Cannot be loaded"
 
 
@@ -68,13 +69,18 @@ class Catalogue(QWidget):
         self.list.itemEntered.connect(self._describe)
         self.list.currentItemChanged.connect(self._describe)
         self._fill()
+        QTimer.singleShot(_AFTER_START_UP_MS, self, self._load)
 
-    def load(self) -> None:
+    def showEvent(self, event: QShowEvent) -> None:
+        self._load()
+
+    def _load(self) -> None:
         def loaded(found: list[Entry]) -> None:
             self.entries = found
             self._fill()
 
-        self.lane.run(entries, loaded)
+        if not (self.lane.busy or any(entry.group for entry in self.entries)):
+            self.lane.run(entries, loaded)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if isinstance(event, QKeyEvent) and event.key() in (Qt.Key.Key_Up, Qt.Key.Key_Down):

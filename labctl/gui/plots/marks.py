@@ -14,6 +14,7 @@ from .thinning import floats, placed
 
 # Qt paints a thick or smooth line many times more slowly than a hairline.
 _MOST_THICK = 1000
+_MOST_SWINGS = 50
 
 
 class Spots(NamedTuple):
@@ -48,14 +49,15 @@ class LineMark(Mark):
         self.spots = self.reach = x, y, _ = Spots(
             placed(series.x, plot.x), placed(series.y, plot.y)
         )
-        is_short = len(x) <= _MOST_THICK
+        height = np.fmax.reduce(y, initial=-np.inf) - np.fmin.reduce(y, initial=np.inf)
+        is_short = len(x) <= _MOST_THICK and np.nansum(abs(np.diff(y))) <= _MOST_SWINGS * height
         pen = pg.mkPen(self._colour, width=2 if is_short and not series.guide else 1)
         if series.guide:
             pen.setStyle(Qt.PenStyle.DashLine)
         curve, dots = self.items
         # Separate segments paint far faster than one thick path that crosses itself.
         curve.setSegmentedLineMode("on" if pen.width() > 1 else "off")
-        curve.setData(x, y, pen=pen, connect="finite", antialias=is_short)
+        curve.setData(x, y, pen=pen, connect="finite", antialias=bool(is_short))
         # A point with no neighbour makes no line.
         there = np.pad(np.isfinite(x + y), 1)
         alone = there[1:-1] & ~there[:-2] & ~there[2:]
