@@ -7,13 +7,14 @@ from typing import Any
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError
-from labctl.core.recorded import STREAMS, Schema
+from labctl.core.recorded import Schema, streams_for
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
 
 from .catalogue import find_experiment
 from .experiment import Experiment
 from .field_limits import check_limits
+from .given_files import given_files
 from .known_device import informed
 from .messages import Begin
 from .options import DeviceOptions, RunOptions
@@ -81,12 +82,15 @@ class Request:
                 "instruments": run.instruments,
                 "replay_of": str(run.path),
             }
+        # A scan of a study has streams too, though empty, so that it is resumed like any other.
+        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
         header = Header(
             experiment=experiment.command_name(),
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
             options=self._options_that_matter(),
+            files=given_files(experiment) if records else {},
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -95,9 +99,8 @@ class Request:
             tables=list(tables),
             **origin,
         )
-        # A scan of a study has them too, though empty, so that it is resumed like any other.
-        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
-        streams = {k: v for k, v in STREAMS.items() if records and (k != "raw" or options.raw)}
+        extra_inputs = experiment.setup.extra_inputs if self.setup else ()
+        streams = streams_for(extra_inputs, options.raw) if records else {}
         resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
