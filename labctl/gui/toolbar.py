@@ -3,6 +3,7 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QWidget
 
+from labctl.core.events import Ended, Event
 from labctl.core.units import format_duration
 
 from .inbox import Frame
@@ -42,7 +43,8 @@ class Toolbar(QWidget):
 
         session.said.connect(lambda text, tone: say(self.status, text, tone))
         session.state_changed.connect(self._show_state)
-        session.launched.connect(self.bar.reset)
+        session.launched.connect(lambda: self.bar.setRange(0, 0))
+        session.happened.connect(self._show_end)
         session.framed.connect(self._show_progress)
         self._show_state()
 
@@ -57,6 +59,12 @@ class Toolbar(QWidget):
         self.stop.setEnabled(bool(session.job))
         if not session.job:
             self.count.clear()
+
+    def _show_end(self, event: Event) -> None:
+        """Until a run tells its progress, the bar only shows that it is at work."""
+        if isinstance(event, Ended) and self.bar.maximum() == 0:
+            self.bar.setRange(0, 1)
+            self.bar.setValue(int(event.status == "finished"))
 
     def _show_progress(self, frame: Frame) -> None:
         if progress := frame.progress:

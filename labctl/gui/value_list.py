@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QGridLayout, QLabel, QPlainTextEdit, QWidget
+from qtpy.QtWidgets import QLabel, QPlainTextEdit, QWidget
 
 from .theme import set_tone
-from .widgets import column, empty, label
+from .widgets import column, empty, holding, label, row
 
 _LONGEST_BESIDE_ITS_NAME = 26
 _LETTERS_A_LINE = 32
@@ -23,10 +23,8 @@ class ValueList(QWidget):
         self.shown: dict[str, QLabel | QPlainTextEdit] = {}
         self.warnings = label(tone="warning", wrap=True)
         self._kinds: list[tuple[str, str]] = []
-        self._grid = QGridLayout()
-        self._grid.setColumnStretch(0, 1)
-        self._grid.setVerticalSpacing(2)
-        self.setLayout(column(self.warnings, self._grid))
+        self._rows = column()
+        self.setLayout(column(self.warnings, self._rows))
         self.show_texts({})
 
     def show_texts(self, texts: Mapping[str, str]) -> None:
@@ -43,18 +41,13 @@ class ValueList(QWidget):
         self.texts = texts
 
     def _lay_out(self, kinds: list[tuple[str, str]]) -> None:
-        empty(self._grid)
+        empty(self._rows)
         self._kinds, self.texts, self.shown = kinds, {}, {}
-        for n, (name, kind) in enumerate(kinds):
+        for name, kind in kinds:
             title = label(name.replace("_", " "), "quiet", wrap=True)
-            title.setContentsMargins(0, *((2, 0, 2) if kind == "beside" else (6, 0, 0)))
             value = self.shown[name] = _box() if kind == "box" else _selectable(kind == "below")
-            if kind == "beside":
-                self._grid.addWidget(title, 2 * n, 0)
-                self._grid.addWidget(value, 2 * n, 1, Qt.AlignmentFlag.AlignRight)
-            else:
-                self._grid.addWidget(title, 2 * n, 0, 1, 2)
-                self._grid.addWidget(value, 2 * n + 1, 0, 1, 2)
+            pair = row((title, 1), value) if kind == "beside" else column(title, value, spacing=1)
+            self._rows.addWidget(holding(pair))
 
 
 def _kind(text: str) -> str:

@@ -62,6 +62,12 @@ def test_a_bad_value_is_marked_at_once_and_nothing_starts(user, typed, reason):
     assert form.complaints["vac"].isHidden()
 
 
+def test_a_typo_in_one_field_does_not_hide_a_limit_in_another(user):
+    user.fill("sweep", points="many", vdc="99 V")
+    complaints = user.launcher.form.complaints
+    assert [name for name in complaints if complaints[name].isVisible()] == ["points", "vdc"]
+
+
 def test_a_plan_that_would_pull_in_is_refused_before_start(user):
     user.fill("sweep", vac="4 V", start="189 kHz", stop="193 kHz", points=81)
     user.until(lambda: not user.launcher.outlook.busy)

@@ -8,7 +8,7 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from labctl.bench import BenchFile
-from labctl.core.errors import InputError, Stopped, explain
+from labctl.core.errors import InputError, LimitError, Stopped, explain
 from labctl.engine import Bench, Experiment, Preview
 from labctl.engine.preview import preview
 from labctl.engine.request import Request
@@ -59,7 +59,7 @@ class Outlook(QWidget):
                 self._say("This needs no instrument.", "quiet")
 
         self.cancel()
-        self._fields.run(lambda: bench.validate(kind, **settings), accepted)
+        self._fields.run(lambda: _validate(bench, kind, settings), accepted)
 
     def cancel(self) -> None:
         """Figures for other settings than those in the form must not stay in view."""
@@ -103,3 +103,19 @@ class Outlook(QWidget):
         say(self.verdict, text, tone)
         self._table.hide()
         self.verdict.show()
+
+
+def _validate(bench: Bench, kind: type[Experiment], settings: Mapping[str, Any]) -> Request:
+    """Limits are checked only once every field can be read, so one typo would hide them."""
+    try:
+        return bench.validate(kind, **settings)
+    except InputError as error:
+        others = {name: value for name, value in settings.items() if name not in error.fields}
+        try:
+            bench.validate(kind, **others)
+        except LimitError as more:
+            if error.fields and more.fields:
+                raise InputError(fields=more.fields | error.fields) from None
+        except InputError:
+            pass
+        raise

@@ -118,13 +118,17 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         if not (low < high and math.isfinite(high - low)):
             return 1, []
         decade = 10.0 ** math.floor(math.log10((high - low) / 20))
+        found: tuple[float, list[float]] = 1, []
         for step in (decade * multiple for multiple in (1, 2, 5, 10, 20, 50, 100, 200)):
             values = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
-            letters = max((len(_number(value)) for value in values), default=0)
+            if len(values) < 2:
+                # One tick gives no scale, so the last step's first and last must do.
+                return found[0], found[1][:: max(len(found[1]) - 1, 1)]
+            found, letters = (step, values), max(len(_number(value)) for value in values)
             room = 7 * letters + 22 if self.orientation == "bottom" else 17
             if step / (high - low) * pixels >= max(room, pixels / 10):
                 break
-        return step, values
+        return found
 
 
 def _number(value: float) -> str:

@@ -130,7 +130,7 @@ class Chart(QFrame):
             self._item.showAxis("left", bool(plot.y.label))
             self._item.showAxis("bottom", bool(plot.x.label))
         # A wafer is round.
-        is_place = plot.x.unit == plot.y.unit and (plot.x.unit == "m" or not plot.x.label)
+        is_place = plot.x.unit == plot.y.unit and (plot.x.unit == "m" or plot.x.label in ("", "x"))
         self.box.setAspectLocked(Image in kinds or (Tiles in kinds and is_place))
         for series, mark in zip(plot.series, self.marks, strict=True):
             if isinstance(mark, ImageMark | TilesMark) and _has_scale(series):

@@ -11,12 +11,23 @@ from qtpy.QtCore import QRectF
 from labctl.core.arrays import Floats
 from labctl.core.plots import Axis, Image, Plot, Tiles, tile_grid
 
-from ..theme import COLOURS, series_colour
+from ..theme import COLOURS
 from .axes import Ruler
 from .marks import Mark, Spots
 from .thinning import floats, placed
 
 Colours = NDArray[np.uint8]
+# Categories most often run from good to bad.
+_CATEGORIES = (
+    "#2f9e63",
+    "#f0c64a",
+    "#d9434a",
+    "#3f8fe0",
+    "#a56ee0",
+    "#8d99a8",
+    "#e0873a",
+    "#3cc4c4",
+)
 _PIXELS = 600
 _MOST_JOINTS = 40
 # With more empty cells than this for each full one, the points lie on no grid.
@@ -107,9 +118,7 @@ class TilesMark(Mark):
 
 
 def category_colour(number: int) -> str:
-    """The first category is green, as it is most often the one that passed."""
-    order = (2, 8, 1, 0, 3, 5, 6, 4, 9, 7)
-    return series_colour(order[number % len(order)])
+    return _CATEGORIES[number % len(_CATEGORIES)]
 
 
 def _with_margin(places: Floats) -> Floats:

@@ -14,7 +14,7 @@ from .thinning import floats, placed
 
 # Qt paints a thick or smooth line many times more slowly than a hairline.
 _MOST_THICK = 1000
-_MOST_SWINGS = 50
+_MOST_SWINGS = 25
 
 
 class Spots(NamedTuple):
