@@ -5,20 +5,21 @@ import signal
 import sys
 from pathlib import Path
 
+from pyqtgraph.util.garbage_collector import GarbageCollector
 from qtpy.QtWidgets import QApplication
 
-from .theme import apply_theme
 from .window import Window
 
 
 def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("labctl")
-    apply_theme(application)
     window = Window(bench_file)
     window.show()
     # What exists now lives for good, and scanning it in every collection would drop frames.
     gc.freeze()
+    # Left to itself, Python collects in any thread, and Qt's objects must die in their own.
+    application.setProperty("collector", GarbageCollector(interval=0.2))
     return application, window
 
 
