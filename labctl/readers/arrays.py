@@ -121,15 +121,17 @@ def _columns(name: str, array: Any) -> Iterator[Column]:
         for n, column in enumerate(values.T if len(values) >= values.shape[1] else values):
             yield from _columns(f"column {n + 1}", column)
     else:
-        name, unit = split_heading(name)
+        whole, (name, unit) = name, split_heading(name)
+        heading = whole if unit else ""
         unit = normal_unit(stated.decode() if isinstance(stated, bytes) else str(stated)) or unit
         if values.dtype.kind in "SU":
             text = (
                 np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
             )
-            yield Column(name, unit, text)
+            yield Column(name, unit, text, heading)
         else:
-            yield from number_columns(name, unit, values)
+            columns = number_columns(name, unit, values)
+            yield from columns if columns[1:] else [replace(columns[0], heading=heading)]
 
 
 def _timed(table: Table, arrays: Mapping[str, Any]) -> Table:

@@ -81,13 +81,16 @@ def to_column(
     """For cells that were not all plain numbers. They stay text unless most are numbers."""
     import pandas as pd
 
-    cells = cells.fillna("").astype(str).str.strip().str.replace(*_ACCOUNTING, regex=True)
+    # A long column of categories has few different cells, and each is read once.
+    rows, distinct = pd.factorize(cells.fillna("").astype(str))
+    counts = np.bincount(rows)
+    cells = pd.Series(distinct, dtype=str).str.strip().str.replace(*_ACCOUNTING, regex=True)
     filled = ~cells.str.lower().isin(MISSING)
     parts = cells.where(cells.str.len() < 64, "").str.extract(f"^{NUMBER.pattern}$").fillna("")
     units = {text: normal_unit(text) for text in parts["unit"].unique() if text and is_unit(text)}
     numeric = (parts["number"] != "") & parts["unit"].isin(["", *units])
-    if numeric.sum() * 2 <= filled.sum():
-        return Column(name, unit, cells.to_numpy(str))
+    if counts[numeric].sum() * 2 <= counts[filled].sum():
+        return Column(name, unit, cells.to_numpy(str)[rows])
     own, _ = decimal_of(parts["number"][numeric][:1000])
     mark, grouping = (",", ".") if (own or decimal) == "comma" else (".", ",")
     texts = parts["number"].where(numeric, "")
@@ -101,7 +104,8 @@ def to_column(
     ).to_numpy(float, copy=True)
     if (unread := filled.to_numpy() & np.isnan(values)).any():
         first = cells[unread].iloc[0]
-        notes.append(f"{unread.sum()} cells of {name}, such as {first!r:.40}, count as empty.")
+        count = counts[unread].sum()
+        notes.append(f"{count} cells of {name}, such as {first!r:.40}, count as empty.")
     for written, normal in units.items():
         unit = unit or normal
         if normal != unit:
@@ -109,4 +113,4 @@ def to_column(
                 values[parts["unit"] == written] *= parse_quantity(f"1 {normal}", unit)
             except Exception:
                 raise InputError(f"the column {name} mixes {normal} with {unit}") from None
-    return Column(name, unit, values)
+    return Column(name, unit, values[rows])

@@ -10,7 +10,7 @@ import numpy as np
 from labctl.core.errors import InputError
 
 from .cells import ERROR_CELL, MISSING, Decimal, complex_columns, decimal_of, is_number, to_column
-from .layout import SPACES, Layout, find_layout, headings, split
+from .layout import SPACES, Heading, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
 
 if TYPE_CHECKING:
@@ -18,6 +18,16 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
+# In a column of text, None or NA may be a category.
+_NEVER_WORDS = MISSING - {"none", "na"} | {
+    "NaN",
+    "-nan",
+    "#N/A",
+    "N/A",
+    "<NA>",
+    "1.#QNAN",
+    "-1.#IND",
+}
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
 
 
@@ -38,8 +48,8 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
     check_size(text.count("\n"), width)
     decimal = decimal or _decimal(rows, layout)
     frame = _parse(text[sum(map(len, above)) + len(above) :], layout.separator, width, decimal)
-    named += [("", "")] * width
-    names = [(name or f"column {n + 1}", unit) for n, (name, unit) in enumerate(named[:width])]
+    named += [("", "", "")] * width
+    names = [(each[0] or f"column {n + 1}", *each[1:]) for n, each in enumerate(named[:width])]
     table = _to_table(frame, names, layout, decimal)
     while len(table.columns) > layout.width and not named[len(table.columns) - 1][0]:
         if (last := table.columns[-1]).filled or not last.is_numeric:
@@ -73,7 +83,8 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
             usecols=range(width + 1),
             index_col=False,
             skipinitialspace=separator != "\t",
-            na_values=sorted(MISSING),
+            na_values=sorted(_NEVER_WORDS),
+            keep_default_na=False,
             low_memory=False,
         )
     except ValueError as error:
@@ -81,35 +92,36 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
 
 
 def _to_table(
-    frame: "pd.DataFrame", names: list[tuple[str, str]], layout: Layout, decimal: Decimal
+    frame: "pd.DataFrame", names: list[Heading], layout: Layout, decimal: Decimal
 ) -> Table:
 
     def read(rows: "pd.DataFrame", notes: list[str]) -> list[Column]:
         columns = []
-        for (name, unit), (_, cells) in zip(names, rows.items(), strict=False):
+        for (name, unit, heading), (_, cells) in zip(names, rows.items(), strict=False):
             if cells.dtype.kind in "fiu":
-                columns.append(Column(name, unit, cells.to_numpy(float)))
+                columns.append(Column(name, unit, cells.to_numpy(float), heading))
             else:
                 pair = complex_columns(name, unit, cells)
-                columns += pair or [to_column(name, unit, cells, decimal, notes)]
+                columns += pair or [
+                    replace(to_column(name, unit, cells, decimal, notes), heading=heading)
+                ]
         return columns
 
     notes: list[str] = []
-    columns = read(frame, [])
+    columns = read(frame, notes)
     numbers = [np.isfinite(c.values) | np.isinf(c.values) for c in columns if c.is_numeric]
     if not numbers:
         raise InputError("it holds no table of numbers")
     is_data = np.logical_or.reduce(numbers)
     _check_ends(frame, is_data, layout)
-    if not is_data.all():
-        if (others := frame[~is_data].dropna(how="all")).size:
-            first = " ".join(map(str, others.iloc[0].dropna()))
-            notes.append(
-                f"{len(others)} rows without numbers were left out, such as {first!r:.60}."
-            )
-        frame = frame[is_data]
+    if is_data.all():
+        return Table(columns, notes=notes)
+    notes = []
+    if (others := frame[~is_data].dropna(how="all")).size:
+        first = " ".join(map(str, others.iloc[0].dropna()))
+        notes.append(f"{len(others)} rows without numbers were left out, such as {first!r:.60}.")
     # Once more, now that only rows of data can have a flaw.
-    return Table(read(frame, notes), notes=notes)
+    return Table(read(frame[is_data], notes), notes=notes)
 
 
 def _check_ends(frame: "pd.DataFrame", is_data: np.ndarray, layout: Layout) -> None:

@@ -10,6 +10,7 @@ from labctl.core.errors import InputError
 from .cells import ERROR_CELL, MISSING, NUMBER, is_number
 from .headings import is_unit, normal_unit, split_heading
 
+Heading = tuple[str, str, str]
 SPACES = " "
 _COMMENT = re.compile(rf"^\s*(?!{ERROR_CELL})(?:[#%!*]+|//)\s*")
 _RULE = re.compile(r"[-=_*+|\s,;]*")
@@ -108,8 +109,8 @@ def _flawed_rows(above: list[str], separator: str, width: int, usual: set[int]) 
     return 0
 
 
-def headings(above: list[str], layout: Layout) -> list[tuple[str, str]]:
-    """Names and units, from the last line or two above the data."""
+def headings(above: list[str], layout: Layout) -> list[Heading]:
+    """Names, units and whole headings, from the last line or two above the data."""
     lines = [
         _COMMENT.sub("", line) for line in above if not _RULE.fullmatch(_COMMENT.sub("", line))
     ]
@@ -119,9 +120,13 @@ def headings(above: list[str], layout: Layout) -> list[tuple[str, str]]:
     if len(rows) == 2 and rows[0] and _is_unit_row(rows[1], layout):
         units = ["" if cell in MISSING else normal_unit(cell) for cell in rows[1]]
         units += [""] * len(rows[0])
-        named = map(split_heading, rows[0])
-        return [(name, unit or own) for (name, own), unit in zip(named, units, strict=False)]
-    return list(map(split_heading, rows[-1]))
+        return list(map(_heading, rows[0], units))
+    return list(map(_heading, rows[-1]))
+
+
+def _heading(text: str, unit: str = "") -> Heading:
+    name, own = split_heading(text)
+    return name, unit or own, " ".join(text.split()) if own else ""
 
 
 def _split_headings(line: str, layout: Layout) -> list[str]:

@@ -20,6 +20,8 @@ class Column:
     name: str
     unit: str
     values: NDArray[Any]
+    heading: str = ""
+    """As the file writes it, where that holds the unit too."""
 
     @property
     def is_numeric(self) -> bool:

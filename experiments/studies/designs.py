@@ -1,0 +1,105 @@
+"""The parameters that say which designs may be chosen, and designs as rows."""
+
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import ClassVar
+
+import numpy as np
+
+from labctl import InputError, Row, Rows
+from labctl.core.arrays import Flags, Floats
+from labctl.surrogates.space import Space
+
+from . import entries
+from .study import short
+from .variables import Variable
+
+
+class DesignRow(Row):
+    """One value of one design, since a run's columns cannot take the user's names."""
+
+    table: ClassVar[str] = "designs"
+    kind: str
+    design: int
+    name: str
+    value: float
+    category: str
+    low: float
+    high: float
+
+
+def design_rows(
+    kind: str,
+    variables: Sequence[Variable],
+    values: Floats,
+    interval: tuple[Floats, Floats] | None = None,
+) -> Rows:
+    low, high = interval or (np.nan, np.nan)
+    categories = [
+        [
+            short(each.levels[int(v)]) if each.levels else ""
+            for each, v in zip(variables, row, strict=True)
+        ]
+        for row in values
+    ]
+    return DesignRow.many(
+        kind=kind,
+        design=np.arange(1, len(values) + 1)[:, None],
+        name=[short(each.name) for each in variables],
+        value=np.where([bool(each.levels) for each in variables], np.nan, values),
+        category=categories,
+        low=low,
+        high=high,
+    )
+
+
+def shown(variables: Sequence[Variable], design: Floats) -> dict[str, float | str]:
+    return {each.name: each.shown(value) for each, value in zip(variables, design, strict=True)}
+
+
+def in_words(variables: Sequence[Variable], design: Floats, free: Flags) -> str:
+    pairs = compress(shown(variables, design).items(), free)
+    return ", ".join(f"{name}={v if isinstance(v, str) else f'{v:.4g}'}" for name, v in pairs)
+
+
+def variables_of_plan(ranges: dict[str, str], fixed: dict[str, str]) -> list[Variable]:
+    """Without a table, the ranges name the inputs. `Si|SiC` gives categories."""
+    found = []
+    for name, text in (ranges | fixed).items():
+        is_number = name in fixed and text[0] in "+-.0123456789"
+        is_range = name not in fixed and "|" not in text
+        levels = () if is_number or is_range else tuple(each.strip() for each in text.split("|"))
+        values = np.array([0, len(levels) - 1.0] if levels else [-np.inf, np.inf])
+        found.append(Variable(name, name, "", values, levels))
+    return found
+
+
+def space_of(
+    inputs: Sequence[Variable],
+    place_of: Callable[[str, str], int],
+    ranges: dict[str, str],
+    fixed: dict[str, str],
+    integers: Sequence[str],
+) -> Space:
+    """What the parameters leave open is as in the table."""
+    low, high = np.array([(each.values.min(), each.values.max()) for each in inputs]).T
+    whole = np.array([bool(each.levels) for each in inputs])
+    for name, text in ranges.items():
+        each = inputs[n := place_of(name, "ranges")]
+        if not each.levels:
+            least, most = entries.span(text, each.unit, "ranges")
+            low[n] = least if np.isfinite(least) else min(low[n], most)
+            high[n] = most if np.isfinite(most) else max(high[n], least)
+        elif each.position >= 0:
+            raise InputError(fields={"ranges": f"{name} has categories. Choose one with fixed"})
+    for name, text in fixed.items():
+        n = place_of(name, "fixed")
+        low[n] = high[n] = inputs[n].parse(text, "fixed")
+    for name in integers:
+        n = place_of(name, "integers")
+        low[n], high[n], whole[n] = np.ceil(low[n]), np.floor(high[n]), True
+        if low[n] > high[n]:
+            raise InputError(fields={"integers": f"the range of {name} holds no whole number"})
+    if (open_ended := ~np.isfinite(high - low)).any():
+        raise InputError(fields={"ranges": f"{inputs[open_ended.argmax()].name} needs both ends"})
+    return Space(low, high, whole)

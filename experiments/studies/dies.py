@@ -1,0 +1,83 @@
+"""The dies to qualify, from a table that may lack some of their dimensions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from labctl import InputError
+from labctl.core.arrays import Flags, Floats
+from labctl.core.units import parse_quantity
+
+from . import entries
+from .variables import EMPTY, Sheet, Variable, counted, listed
+
+MOST_DIES = 200_000
+_PLACES = (("x", "y"), ("die x", "die y"), ("col", "row"), ("column", "row"))
+_NAMES = ("die", "die id", "part", "part id", "id", "sample", "specimen", "name", "serial")
+
+
+@dataclass(frozen=True)
+class Dies:
+    names: list[str]
+    sizes: Floats
+    """By die and input. NaN is not measured."""
+    place: tuple[Variable, ...]
+    """x and y, or nothing."""
+
+    @classmethod
+    def of(cls, sheet: Sheet, rows: Flags, inputs: list[Variable], position: str) -> "Dies":
+        if rows.sum() > MOST_DIES:
+            raise InputError(fields={"dies": f"there may be at most {MOST_DIES:,}"})
+        sizes = np.column_stack([_sizes(sheet, each) for each in inputs])[rows]
+        if np.isnan(sizes).all():
+            reason = f"they have none of {listed(each.name for each in inputs)}. {sheet.contents()}"
+            raise InputError(fields={"dies": reason})
+        named = (found for name in _NAMES if (found := sheet.find(name, "dies")) is not None)
+        column = next(named, None)
+        names = map(str, range(1, sheet.rows + 1)) if column is None else sheet.texts(column)
+        place = tuple(each.at(rows) for each in places(sheet, position))
+        return cls([name for name, wanted in zip(names, rows, strict=True) if wanted], sizes, place)
+
+
+def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:
+    """The two columns that `position` names, or else that are named like a die's place."""
+    if position:
+        found = sheet.named(entries.names(position), "position")
+        if len(found) != 2:
+            raise InputError(fields={"position": "name two columns, for x and y"})
+        return tuple(found)
+    for names in _PLACES:
+        columns = [n for name in names if (n := sheet.find(name, "position")) is not None]
+        if len(columns) == 2:
+            return tuple(map(sheet.variable, columns))
+    return ()
+
+
+def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
+    """In the unit, or with the categories, of the samples' table."""
+    bare = wanted.heading.replace(wanted.unit, "").strip(" _/,()[]") if wanted.unit else wanted.name
+    tried = (sheet.find(name, "dies") for name in (wanted.heading, wanted.name, bare))
+    if (position := next((n for n in tried if n is not None), None)) is None:
+        return np.full(sheet.rows, np.nan)
+    own = sheet.variable(position)
+    if wanted.levels:
+        codes = {level.casefold(): n for n, level in enumerate(wanted.levels) if level != EMPTY}
+        texts = [" ".join(text.split()).casefold() for text in sheet.texts(position)]
+        if new := sum(bool(text) and text not in codes for text in texts):
+            sheet.notes.append(
+                f"{counted(new, 'die')} with a {wanted.name} that no sample has: taken as unknown."
+            )
+        return np.array([codes.get(text, np.nan) for text in texts])
+    if own.levels:
+        if own.levels == (EMPTY,):
+            return np.full(sheet.rows, np.nan)
+        raise InputError(fields={"dies": f"{own.name} holds text, such as {own.levels[-1]!r:.40}"})
+    if not (own.unit and wanted.unit) or own.unit == wanted.unit:
+        return own.values
+    try:
+        zero, one = (parse_quantity(f"{n} {own.unit}", wanted.unit) for n in (0, 1))
+    except ValueError:
+        reason = f"{own.name} is in {own.unit}, but that of the samples is in {wanted.unit}"
+        raise InputError(fields={"dies": reason}) from None
+    sheet.notes.append(f"The dies' {wanted.name} was converted from {own.unit} to {wanted.unit}.")
+    return zero + (one - zero) * own.values

@@ -1,0 +1,93 @@
+"""Parameters that list names, values or ranges, such as `gap=2..4, length>400`."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from labctl import InputError
+from labctl.core.units import parse_quantity
+
+Range = tuple[float, float]
+# Commas in quotes or brackets belong to a name or a formula.
+_ENTRY = re.compile(r"""(?:"[^"]*"|\[[^\[\]]*\]|\([^()]*\)|[^,;\n])+""")
+_NAMED = re.compile(r"""("[^"]*"|[^=<>]*)\s*(=|>=?|<=?)(.*)""", re.DOTALL)
+
+
+def _as_text(value: object) -> object:
+    """Python's lists and dicts stand for what is typed elsewhere."""
+
+    def name(text: object) -> str:
+        return f'"{text}"' if re.search("[,;=<>]", str(text)) else str(text)
+
+    def side(item: object) -> str:
+        if isinstance(item, list | tuple):
+            return "..".join("" if end is None else str(end) for end in item)
+        return str(item)
+
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name(key)}={side(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(name(item) if "=" not in str(item) else str(item) for item in value)
+    return str(value) if type(value) is int else value
+
+
+Listed = Annotated[str, BeforeValidator(_as_text), Field(max_length=20_000)]
+
+
+def entries(text: str) -> list[str]:
+    return [entry.strip() for entry in _ENTRY.findall(text) if entry.strip()]
+
+
+def names(text: str) -> list[str]:
+    return list(map(_unquoted, entries(text)))
+
+
+def assignments(text: str, field: str, example: str) -> dict[str, str]:
+    """`a>1` is read as `a=1..`, and `a<1` as `a=..1`."""
+    found: dict[str, str] = {}
+    for entry in entries(text):
+        parts = _NAMED.fullmatch(entry)
+        if not parts or not parts[1].strip() or not parts[3].strip():
+            reason = f"write {example}, with decimal points, not {entry!r:.60}"
+            raise InputError(fields={field: reason})
+        name, value = _unquoted(parts[1].strip()), parts[3].strip()
+        value = {">": f"{value}..", "<": f"..{value}"}.get(parts[2][0], value)
+        if name in found:
+            low, high = sorted([found[name], value], key=lambda side: side.startswith(".."))
+            if not (low.endswith("..") and high.startswith("..")):
+                raise InputError(fields={field: f"it has {name} twice"})
+            value = low + high[2:]
+        found[name] = value
+    return found
+
+
+def number(text: str, unit: str, field: str) -> float:
+    """In `unit`, which is that of its column."""
+    try:
+        value = parse_quantity(text, unit)
+    except ValueError as error:
+        raise InputError(fields={field: str(error)}) from None
+    if not abs(value) < 1e100:
+        raise InputError(fields={field: f"{text} is too large"})
+    return value
+
+
+def span(text: str, unit: str, field: str) -> Range:
+    """`1..2`. An end that is left out is infinite."""
+    ends = [end.strip() for end in re.split(r"\.\.|:", text)]
+    if len(ends) != 2 or not any(ends) or "..." in text:
+        raise InputError(fields={field: f"write a range as LOW..HIGH, not {text!r:.60}"})
+    low, high = (
+        number(end, unit, field) if end else sign * math.inf
+        for end, sign in zip(ends, (-1, 1), strict=True)
+    )
+    if low > high:
+        raise InputError(fields={field: f"{text} runs backwards"})
+    return low, high
+
+
+def _unquoted(name: str) -> str:
+    return name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name

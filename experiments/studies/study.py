@@ -1,0 +1,134 @@
+"""What all the studies share: a table or an example, their warnings, and a CSV to take away."""
+
+import csv
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, InstanceOf
+
+from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows
+from labctl.core.recorded import TEXT_BYTES
+from labctl.readers import Table, read_table
+from labctl.storage.naming import new_text_file
+from labctl.surrogates.threads import one_thread
+
+from .entries import Listed
+from .examples import Example
+from .variables import Sheet
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class StudyResult(Result):
+    data: str = ""
+    """The file, or the synthetic example."""
+    warnings: list[str] = Field(default_factory=list)
+    figures: tuple[InstanceOf[Plot], ...] = ()
+
+    def plots(self) -> Sequence[Plot]:
+        return self.figures
+
+
+Output = Iterator[StudyResult | Row | Rows]
+
+
+class Study(Experiment):
+    example: ClassVar[Example]
+
+    file: Path | None = None
+    """A table or a labctl run. Default: a synthetic example."""
+    part: Annotated[str | None, Advanced] = None
+    """The sheet, group or run's table, in a file that has several."""
+    decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
+    """For a text in which 1,234 could mean either."""
+    csv: Path | None = None
+    """A new CSV file for the study's main table, with your own headings."""
+
+    def study(self, recording: Recording) -> Output:
+        raise NotImplementedError
+
+    def needs_torch(self) -> bool:
+        return False
+
+    def is_synthetic(self) -> bool:
+        return self.file is None
+
+    def analyse(self, recording: Recording) -> Output:
+        self._check_csv()
+        with one_thread(self.needs_torch()):
+            for item in self.study(recording):
+                yield self._labelled(item) if isinstance(item, StudyResult) else item
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """They become the result's warnings."""
+        return []
+
+    def table(self) -> Table:
+        if self.file is None:
+            return self.example.table(self.rng(0))
+        return read_table(self.file, self.part, self.decimal)
+
+    def or_example(self, field: str) -> str:
+        """A parameter's text, or the example's where that is run without it."""
+        own: str = getattr(self, field)
+        return own or (self.example.settings.get(field, "") if self.file is None else "")
+
+    def write_csv(
+        self, headings: Sequence[str], rows: Iterable[Sequence[Any]], path: Path | None = None
+    ) -> None:
+        if path := path or self.csv:
+            lines = [list(map(_cell, row)) for row in (headings, *rows)]
+            with new_text_file(path) as file:
+                # Excel needs the mark to read µ, and some FEM programs stumble over it.
+                file.write("" if all("".join(line).isascii() for line in lines) else "\ufeff")
+                csv.writer(file).writerows(lines)
+
+    def _check_csv(self) -> None:
+        """Before the work, and not after it."""
+        if self.csv and self.csv.suffix.lower() not in (".csv", ".txt"):
+            raise InputError(fields={"csv": f"{self.csv.name} should end in .csv"})
+        if self.csv and self.csv.exists():
+            raise InputError(fields={"csv": f"{self.csv} already exists, and is never overwritten"})
+        if self.csv and not self.csv.parent.is_dir():
+            raise InputError(fields={"csv": f"the folder {self.csv.parent} does not exist"})
+
+    def _labelled(self, result: StudyResult) -> StudyResult:
+        update: dict[str, Any] = {"warnings": list(dict.fromkeys(self.notes))}
+        if self.is_synthetic():
+            update["data"] = f"synthetic: {self.example.about}"
+            update["warnings"].insert(0, "This is a synthetic example. Give --file for your own.")
+            update["figures"] = tuple(
+                replace(plot, title=f"{plot.title} (synthetic)") for plot in result.figures
+            )
+        elif self.file:
+            update["data"] = self.file.name
+        return result.model_copy(update=update)
+
+
+class TableStudy(Study):
+    categories: Annotated[Listed, Advanced] = ""
+    """Columns whose numbers are only labels, such as a wafer's or a bin's."""
+
+    @cached_property
+    def sheet(self) -> Sheet:
+        return Sheet(self.table(), self.notes, self.categories)
+
+
+def short(text: str) -> str:
+    """For a run's table. The results and the CSV have the whole text."""
+    whole = text.encode()
+    return (
+        text if len(whole) <= TEXT_BYTES else whole[: TEXT_BYTES - 3].decode(errors="ignore") + "…"
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, str):
+        # A spreadsheet would run such a cell as a formula.
+        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    return "" if math.isnan(value) else f"{value:.10g}"

@@ -1,0 +1,223 @@
+"""A table's columns as the variables of a study. Whatever is changed or left out is noted."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+
+import numpy as np
+
+from labctl import InputError
+from labctl.core.arrays import Flags, Floats
+from labctl.readers import Column, Table
+from labctl.readers.cells import MISSING
+
+from . import entries
+
+MOST_LEVELS = 100
+EMPTY = "(empty)"
+# SCPI instruments write 9.9e37 for an overload.
+_OVERLOAD = 9.9e37
+_IDENTIFIER = re.compile(r"(?i)(?:^|[\W_])(?:id|index|serial|sn|no|nr|timestamp|date)\.?$|^#$")
+_SUMMARY = re.compile(
+    r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|median|std\.? ?(?:dev)?)[.:]?"
+)
+_LAST_ROWS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    """As the user gave it, or else as the file has it."""
+    heading: str
+    """With the unit."""
+    unit: str
+    values: Floats
+    """NaN for an empty cell. A category is its place in `levels`."""
+    levels: tuple[str, ...] = ()
+    position: int = -1
+
+    @property
+    def is_constant(self) -> bool:
+        known = self.values[np.isfinite(self.values)]
+        return not known.size or bool(np.ptp(known) <= 1e-14 * np.abs(known).max())
+
+    def shown(self, value: float) -> float | str:
+        return self.levels[int(value)] if self.levels and value >= 0 else float(value)
+
+    def parse(self, text: str, field: str) -> float:
+        if not self.levels:
+            return entries.number(text, self.unit, field)
+        for n, level in enumerate(self.levels):
+            if level.casefold() == text.casefold():
+                return n
+        raise InputError(fields={field: f"{self.name} has only {listed(self.levels)}"})
+
+    def at(self, rows: Flags | np.ndarray) -> "Variable":
+        """Without the categories that these rows lack."""
+        values = self.values[rows]
+        if not self.levels:
+            return replace(self, values=values)
+        used = np.unique(values[known := np.isfinite(values)])
+        values[known] = np.searchsorted(used, values[known])
+        return replace(self, values=values, levels=tuple(self.levels[int(n)] for n in used))
+
+
+def listed(names: Iterable[str], most: int = 12) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+class Sheet:
+    def __init__(self, table: Table, notes: list[str], categories: str = "") -> None:
+        """`categories` names the columns whose numbers are only labels."""
+        self.notes = notes
+        notes += table.notes
+        self._columns = _without_summaries(table, notes)
+        self.rows = len(self._columns[0].values)
+        titles = [column.heading or column.name for column in self._columns]
+        repeats = Counter(titles)
+        self._titles = [
+            title if repeats[title] == 1 else f"{title} #{n}" for n, title in enumerate(titles, 1)
+        ]
+        self._categories = {self.position(name, "categories") for name in entries.names(categories)}
+
+    def find(self, name: str, field: str) -> int | None:
+        """By its heading, with or without the unit. Letter case counts only where it must."""
+        spellings = [
+            (title, column.name, f"{column.name} ({column.unit})")
+            for title, column in zip(self._titles, self._columns, strict=True)
+        ]
+        for key, ways in ((str, 1), (str, 3), (_loosely, 3), (lambda s: _loosely(s).casefold(), 3)):
+            found = [n for n, own in enumerate(spellings) if key(name) in map(key, own[:ways])]
+            if len(found) > 1:
+                choices = " or ".join(self._titles[n] for n in found)
+                raise InputError(fields={field: f"{name!r} could be {choices}"})
+            if found:
+                return found[0]
+        return int(name) - 1 if re.fullmatch("[0-9]{1,6}", name) and self._has(int(name)) else None
+
+    def position(self, name: str, field: str) -> int:
+        if (found := self.find(name, field)) is not None:
+            return found
+        close = get_close_matches(name, self._titles, 1)
+        hint = f"Did you mean {close[0]}?" if close else self.contents()
+        raise InputError(fields={field: f"there is no column {name!r:.60}. {hint}"})
+
+    def named(self, names: Iterable[str], field: str) -> list[Variable]:
+        found: dict[int, Variable] = {}
+        for name in names:
+            if (position := self.position(name, field)) in found:
+                raise InputError(fields={field: f"it has {name} twice"})
+            found[position] = self.variable(position, "" if name.isdecimal() else name)
+        return list(found.values())
+
+    def others(self, taken: Collection[Variable]) -> list[Variable]:
+        """All the other columns but identifiers and empty ones."""
+        kept, identifiers, empty = [], [], []
+        for position in sorted({*range(len(self._columns))} - {each.position for each in taken}):
+            variable = self.variable(position)
+            if np.isnan(variable.values).all() or variable.levels == (EMPTY,):
+                empty.append(variable.name)
+            elif position not in self._categories and _is_identifier(variable):
+                identifiers.append(variable.name)
+            else:
+                kept.append(variable)
+        if identifiers:
+            self.notes.append(
+                f"Left out as identifiers, unless you name them: {listed(identifiers)}."
+            )
+        if empty:
+            self.notes.append(f"Left out as empty: {listed(empty)}.")
+        return kept
+
+    def varying(self, variables: Sequence[Variable]) -> list[Variable]:
+        if constant := [each.name for each in variables if each.is_constant]:
+            self.notes.append(f"Left out as constant: {listed(constant)}.")
+        if labels := [each.name for each in variables if each.levels and not each.is_constant]:
+            self.notes.append(f"Taken as categories: {listed(labels)}.")
+        for each in variables:
+            if len(each.levels) > MOST_LEVELS:
+                raise InputError(f"{each.name} has more than {MOST_LEVELS} categories")
+        return [each for each in variables if not each.is_constant]
+
+    def texts(self, position: int) -> list[str]:
+        values = self._columns[position].values
+        if values.dtype.kind != "f":
+            return list(map(str, values))
+        return ["" if np.isnan(value) else f"{value:.15g}" for value in values]
+
+    def variable(self, position: int, name: str = "") -> Variable:
+        column, title = self._columns[position], self._titles[position]
+        # A heading of s alone is as likely a spacing as seconds.
+        unit = "" if column.name == column.heading else column.unit
+        heading = title if column.heading or not unit else f"{title} ({unit})"
+        values, levels = column.values, tuple[str, ...]()
+        if not column.is_numeric or position in self._categories:
+            values, levels = self._coded(column, title)
+        elif (unreadable := np.abs(values) >= _OVERLOAD).any():
+            self._note(f"{counted(unreadable.sum(), 'overload')} in {title} count as empty.")
+            values = np.where(unreadable, np.nan, values)
+        return Variable(name or title, heading, unit, values, levels, position)
+
+    def headings(self) -> list[str]:
+        return [self.variable(position).heading for position in range(len(self._columns))]
+
+    def contents(self) -> str:
+        return f"The table has {listed(self._titles, 30)}"
+
+    def _has(self, position: int) -> bool:
+        return 0 < position <= len(self._columns)
+
+    def _note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
+
+    def _coded(self, column: Column, title: str) -> tuple[Floats, tuple[str, ...]]:
+        import pandas as pd
+
+        rows, distinct = pd.factorize(column.values, use_na_sentinel=False)
+        texts = [f"{x:.15g}" if column.is_numeric else " ".join(str(x).split()) for x in distinct]
+        texts = [EMPTY if text.lower() in MISSING - {"none"} else text for text in texts]
+        spelling = {text.casefold(): text for text in reversed(texts)}
+        if len(spelling) < len(set(texts)):
+            self._note(f"In {title}, categories that differ only in letter case count as one.")
+        place = {key: n for n, key in enumerate(sorted(spelling))}
+        codes = np.array([place[text.casefold()] for text in texts], float)
+        return codes[rows], tuple(spelling[key] for key in place)
+
+
+def _loosely(name: str) -> str:
+    return re.sub(r"[\s_()\[\]]", "", unicodedata.normalize("NFKC", name)).replace("μ", "u")
+
+
+def _is_identifier(variable: Variable) -> bool:
+    values, count = variable.values, len(variable.values)
+    if variable.levels:
+        return len(variable.levels) > min(MOST_LEVELS, max(2, count / 2))
+    values = values[np.isfinite(values)]
+    if (values % 1).any():
+        return "timestamp" in variable.name.lower()
+    # A whole number that has another value in each row but is no count may be a real input.
+    is_count = len(values) > 3 and bool((np.diff(np.sort(values)) == 1).all())
+    is_many = len(np.unique(values)) > count / 2
+    return (is_count and not variable.unit) or (is_many and bool(_IDENTIFIER.search(variable.name)))
+
+
+def _without_summaries(table: Table, notes: list[str]) -> list[Column]:
+    """Spreadsheets often end in a row of totals or means."""
+    summaries: dict[int, str] = {}
+    for column in (column for column in table.columns if not column.is_numeric):
+        for row in range(max(0, table.rows - _LAST_ROWS), table.rows):
+            text = str(column.values[row])
+            if _SUMMARY.fullmatch(text) and (column.values == text).sum() == 1:
+                summaries[row] = text
+    if not summaries:
+        return table.columns
+    notes.append(f"Left out as summaries: the rows {listed(summaries.values())}.")
+    return [replace(each, values=np.delete(each.values, list(summaries))) for each in table.columns]
