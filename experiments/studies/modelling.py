@@ -71,7 +71,7 @@ class Samples:
     ) -> "Samples":
         """Without `inputs`, they are all the other columns but the `unwanted`."""
         _check_responses(responses, inputs or ())
-        rows = np.isfinite([each.values for each in responses]).any(axis=0)
+        rows = np.logical_or.reduce([np.isfinite(each.values) for each in responses])
         if not rows.all():
             sheet.notes.append(f"{counted((~rows).sum(), 'row')} without a response: not modelled.")
         chosen = list(inputs or _mostly_filled(sheet, sheet.others([*responses, *unwanted]), rows))

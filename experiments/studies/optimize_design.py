@@ -225,19 +225,20 @@ class OptimizeDesign(TableStudy):
     def _optimise(self, models: Models, goals: Goals, whole_space: Space, say: Say) -> Output:
         samples, forecaster, rng = models.samples, models.forecaster, self.rng(4)
         space, held = self._varying_part(whole_space, samples)
-        guide, d_error = goals.guide, math.nan
+        guide: Callable[[Floats], Floats] = goals.guide
+        d_error = math.nan
         if self.desirability == "network":
             guide, d_error = self._d_network(models, goals, space, say)
 
-        def merit(x: Floats) -> Floats:
+        def predict(x: Floats) -> Floats:
             say("")
-            return guide(forecaster.predict(x))
+            return forecaster.predict(x)
 
         say(f"Searching {self.points:,} designs.")
         x = space.at(rng.random((self.points, space.free.sum())))
-        y = np.vstack([say("") or forecaster.predict(some) for some in np.array_split(x, 50)])
+        y = np.vstack([predict(some) for some in np.array_split(x, 50)])
         order = np.argsort(-guide(y))
-        best = search.refine(merit, space, x[order], rng)[None]
+        best = search.refine(lambda x: guide(predict(x)), space, x[order], rng)[None]
         x, y = np.vstack([best, x[order]]), np.vstack([forecaster.predict(best), y[order]])
         allowed = np.flatnonzero(goals.are_met(y))
         front = allowed[search.pareto_front(goals.merits(y[allowed]), rng)]
@@ -257,14 +258,17 @@ class OptimizeDesign(TableStudy):
         extrapolated = bool(models.coverage.is_outside(best)[0])
         self._warn(goals, y[0], extrapolated, responses)
         aimed = [n for n, goal in enumerate(goals.each) if goal.weight]
-        low, high = forecaster.interval(best)
+        predicted, low, high = (
+            dict(zip((each.name for each in responses), row[0], strict=True))
+            for row in (y, *forecaster.interval(best))
+        )
         yield Optimum(
             best=shown(inputs, held(best)[0]),
-            desirability=goals.desirability(y[0]),
+            desirability=float(goals.desirability(y[0])),
             desirability_in_table=np.nan_to_num(goals.desirability(samples.y)).max(),
-            predicted=shown(responses, y[0]),
-            low=shown(responses, low[0]),
-            high=shown(responses, high[0]),
+            predicted=predicted,
+            low=low,
+            high=high,
             extrapolated=extrapolated,
             d_network_mae=d_error,
             pareto_designs=len(front),

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Points, Recording, Row, Rows, Tiles
 from labctl.core.arrays import Flags, Floats
+from labctl.core.plots import Series
 from labctl.readers import read_table
 from labctl.surrogates.process import Process
 from labctl.surrogates.yields import Chances, MonteCarlo
@@ -113,7 +114,7 @@ class Qualify(YieldStudy):
             sheet = Sheet(table, self.notes)
             return Dies.of(sheet, np.ones(sheet.rows, bool), samples.inputs, self.position)
         tested = [self.sheet.variable(each.position).values for each in samples.responses]
-        if not (rows := np.isnan(tested).all(axis=0)).any():
+        if not (rows := np.logical_and.reduce(np.isnan(tested))).any():
             names = listed(each.name for each in samples.responses)
             reason = f"give their table here, or add them to {self.file.name} with {names} empty"
             raise InputError(fields={"dies": reason})
@@ -167,12 +168,12 @@ class Qualify(YieldStudy):
         def mean(values: Floats | Flags) -> Floats:
             return np.bincount(spot.ravel(), values[placed]) / np.bincount(spot.ravel())
 
-        chance = mean(chances.overall)
+        (across, up), chance = spots.T, mean(chances.overall)
         verdict = np.where(mean(outside) > 0.5, 2, chance < self.threshold)
         names = ("likely", "at risk", "extrapolated")
         return [
-            Plot("Chance of qualifying", [Tiles(*spots.T, 100 * chance, "%")], *axes),
-            Plot("Verdict", [Tiles(*spots.T, verdict, names=names)], *axes),
+            Plot("Chance of qualifying", [Tiles(across, up, 100 * chance, "%")], *axes),
+            Plot("Verdict", [Tiles(across, up, verdict, names=names)], *axes),
             *plots,
         ]
 
@@ -195,8 +196,12 @@ def _draws_plot(
     if len(worst) == 2:
         x, across, axis = outcomes[:, worst[0]], ends[worst[0]], Axis(responses[worst[0]].heading)
     else:
-        x, across, axis = np.arange(len(outcomes)), np.array([0, len(outcomes)]), Axis("Draw")
-    series = [
+        x, across, axis = (
+            np.arange(float(len(outcomes))),
+            np.array([0, len(outcomes)]),
+            Axis("Draw"),
+        )
+    series: list[Series] = [
         Points(x[passes], outcomes[passes, b], "pass"),
         Points(x[~passes], outcomes[~passes, b], "fail"),
         Line(across[[0, 1, 1, 0, 0]], ends[b, [0, 0, 1, 1, 0]], guide=True),

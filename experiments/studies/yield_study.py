@@ -86,8 +86,8 @@ class YieldStudy(TableStudy):
             low, high = np.nanmin(each.values), np.nanmax(each.values)
             if high < least or low > most:
                 self.notes.append(
-                    f"The limits of {each.name} lie beyond all its values, {low:.4g} to {high:.4g}. "
-                    "Are they in the table's unit?"
+                    f"The limits of {each.name} lie beyond all its values, {low:.4g} to "
+                    f"{high:.4g}. Are they in the table's unit?"
                 )
         return samples, limits
 

@@ -57,7 +57,7 @@ def _joined(blocks: list[Floats], rows: int) -> Encoded:
 
 
 def _indicators(values: Floats, count: int) -> Floats:
-    flags = (values[:, None] == np.arange(count)).astype(np.float32)
+    flags: Floats = (values[:, None] == np.arange(count)).astype(np.float32)
     flags -= flags.mean(axis=0)
     flags *= 2
     return flags

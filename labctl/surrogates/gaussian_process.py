@@ -104,7 +104,7 @@ class GaussianProcess(Surrogate):
 
     def latent(self, x: Floats) -> Floats:
         means = [self.kernel.between(z, self._x) @ self._weights for z in self._blocks(x)]
-        return self._level + self._size * np.concatenate(means)
+        return np.asarray(self._level + self._size * np.concatenate(means))
 
     def spread(self, x: Floats) -> Floats:
         amplitude, slope, _ = self.kernel.variances

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from labctl.core.arrays import Flags
+from labctl.core.arrays import Flags, Floats
 
 from .surrogate import Say
 
@@ -58,9 +58,13 @@ class Stack:
         layers = [(w[own].detach().clone(), b[own].detach().clone()) for w, b in self.layers]
         return Stack(layers, self._activations)
 
-    def answer(self, x: ArrayLike) -> np.ndarray:
+    def answer(self, x: ArrayLike) -> Floats:
         """Of a stack of one, for any number of rows."""
-        return torch.cat([self(rows[None])[0] for rows in tensor(x).split(2048)]).double().numpy()
+        return (
+            torch.cat([self(rows[None])[0] for rows in torch.split(tensor(x), 2048)])
+            .double()
+            .numpy()
+        )
 
 
 def batches(training: Flags, size: int, rng: np.random.Generator) -> Iterator[Tensor]:

@@ -41,7 +41,7 @@ class Process:
         return cls(x.mean(axis=0), x.std(axis=0, ddof=1), correlation, {}, choices)
 
     def draw(self, normal: Floats) -> Floats:
-        return self.complete(np.full((1, len(self.centre)), np.nan), normal)[0]
+        return self.complete(np.full((1, len(self.centre)), np.nan), normal).squeeze(0)
 
     def complete(self, parts: Floats, normal: Floats) -> Floats:
         """By part, draw and dimension. All the parts lack the same dimensions, which are NaN."""

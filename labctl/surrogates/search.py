@@ -1,6 +1,7 @@
 """Finds the best design, the Pareto front, and the designs worth simulating next."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,9 @@ def refine(
         return np.asarray(starts[0])
     best = space.unit(starts[: _POPULATION * 3 // 4])
     fresh = rng.random((_POPULATION - len(best), best.shape[1]))
-    found = differential_evolution(
+    # Its stubs do not know of the vectorised form.
+    evolve: Any = differential_evolution
+    found = evolve(
         lambda unit: -merit(space.at(unit.reshape(len(unit), -1).T)),
         [(-_OVERHANG, 1 + _OVERHANG)] * best.shape[1],
         init=np.vstack([best, fresh]),

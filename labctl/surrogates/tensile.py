@@ -84,8 +84,8 @@ def _loading(strain: Floats, stress: Floats, remarks: list[str]) -> tuple[Floats
     # On a flat top, noise alone would choose the highest point.
     end = int(np.flatnonzero(stress >= stress.max() - 3 * _noise(stress))[-1]) + 1
     strain, stress = strain[:end], stress[:end]
-    behind = np.maximum.accumulate(strain) - strain
-    if end > 2 and (behind > max(8 * _noise(strain), 0.01 * np.ptp(strain))).any():
+    behind: Floats = np.maximum.accumulate(strain) - strain
+    if end > 2 and float(behind.max()) > max(8 * _noise(strain), 0.01 * float(np.ptp(strain))):
         remarks.append("it is unloaded on the way, and only its first loading was used")
         first = behind <= 4 * _noise(strain)
         return strain[first], stress[first]

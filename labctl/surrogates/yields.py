@@ -84,7 +84,8 @@ class MonteCarlo:
     ) -> Chances:
         """`parts` has NaN for what is not measured yet."""
         count, responses = len(parts), len(self._limits)
-        found = Chances(*map(np.empty, (count, (count, responses), count, (count, responses))))
+        shapes = [(count,), (count, responses)] * 2
+        found = Chances(*(np.empty(shape) for shape in shapes))
         patterns, pattern_of = np.unique(np.isnan(parts), axis=0, return_inverse=True)
         for number, lacking in enumerate(patterns):
             alike = np.flatnonzero(pattern_of.ravel() == number)
