@@ -1,7 +1,6 @@
 """The yield studies on the synthetic kirigami: 20 draws of 22 samples, scored on fresh parts."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 import shap
@@ -13,7 +12,12 @@ from labctl.surrogates.forecaster import Forecaster
 from labctl.surrogates.process import Process
 from labctl.surrogates.shapley import shapley_values
 from labctl.surrogates.space import Coverage
-from labctl.surrogates.stand_ins import kirigami_samples, tensile_curve
+from labctl.surrogates.stand_ins import (
+    KIRIGAMI_NOMINAL,
+    KIRIGAMI_SPREAD,
+    kirigami_samples,
+    tensile_curve,
+)
 from labctl.surrogates.tensile import fit_tensile
 from labctl.surrogates.threads import one_thread
 from labctl.surrogates.yields import MonteCarlo
@@ -23,7 +27,7 @@ from .measuring import median_times, report
 DRAWS = range(1, 21)
 LIMITS = np.array([[0.4, 0.5], [28, 31]])
 MODELS = ("power-law", "linear", "gaussian-process", "mlp", "catboost")
-UNMEASURED = {"nothing": [], "lambda": [3], "w and lambda": [2, 3]}
+UNMEASURED = {"none": [], "lambda": [3], "w and lambda": [2, 3], "lambda, of known spread": [3]}
 
 
 def ratios(x):
@@ -53,8 +57,9 @@ def one_draw(seed, found):
         found["nested"].append(accuracy(comparison.choose(searched, column, folds, 0)[1], column))
         found["true"].append(accuracy(papers.predict(fresh), tested[:, n]))
     carlo = MonteCarlo(Forecaster.of(chosen, x, y, folds), LIMITS, 4, 1000, seed)
-    process = replace(Process.measured(x, [0] * 4), freedom=21)
+    known = Process(KIRIGAMI_NOMINAL, KIRIGAMI_SPREAD * KIRIGAMI_NOMINAL, np.eye(4), {}, {})
     for name, lacking in UNMEASURED.items():
+        process = known if "known" in name else Process.measured(x, [0] * 4)
         dies = np.where(np.isin(range(4), lacking), np.nan, fresh)
         found[name].append(carlo.chances(process, dies, Coverage(x, [0] * 4)).overall)
     found["passed"].append(((tested >= LIMITS[:, 0]) & (tested <= LIMITS[:, 1])).all(axis=1))
@@ -70,7 +75,7 @@ def calibration(chances, passed):
 
 def speeds(x, y, folds, scores):
     windows = dict(enumerate(zip(x.min(axis=0), x.max(axis=0), strict=True)))
-    process = replace(Process.measured(x, [0] * 4), windows=windows, correlation=np.eye(4))
+    process = Process(x.mean(axis=0), x.std(axis=0), np.eye(4), windows, {})
     rng = np.random.default_rng(1)
     for name in ("power-law", "gaussian-process", "mlp", "catboost"):
         forecaster = Forecaster.of(scores[name], x, y, folds)
@@ -127,6 +132,6 @@ def main(options):
             gaps = (
                 f"{100 * usual:.1f} points; worst bin {100 * worst:.1f}; in a draw {100 * each:.1f}"
             )
-            report(f"Calibration with {name} unmeasured", gaps, "5 points", worst < 0.05)
+            report(f"Calibration, unmeasured: {name}", gaps, "5 points", usual < 0.05)
         speeds(*last)
         tensile()

@@ -77,7 +77,8 @@ class ProcessWindow(YieldStudy):
 
     def study(self, recording: Recording) -> Output:
         samples, limits = self.samples_and_limits()
-        process, inputs = self.process(samples), samples.inputs
+        # Each yield is for the spread that is reported with it, so that counts as exact.
+        process, inputs = replace(self.process(samples), estimated={}), samples.inputs
         if not (sized := [n for n, each in enumerate(inputs) if not each.levels]):
             raise InputError(fields={"inputs": "none is a number, so none has a spread"})
         sizes = np.where(process.spread > 0, process.spread, samples.x.std(axis=0, ddof=1))

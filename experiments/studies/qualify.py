@@ -71,8 +71,6 @@ class Qualify(YieldStudy):
         dies, inputs = self._dies(samples), samples.inputs
         is_example = not (self.file or self.dies or self.inputs or self.spread)
         process = self.process(samples, self.or_example("window") if is_example else "")
-        if not self.spread:
-            process = replace(process, freedom=len(samples.x) - 1)
         models = self.fit(samples, recording.say)
         yield from models.rows()
 

@@ -109,6 +109,7 @@ class YieldStudy(TableStudy):
                 spread[n] = abs(centre[n]) * entries.number(text, "fraction", "spread")
             else:
                 spread[n] = each.parse(text, "spread")
+            process.estimated.pop(n, None)
             if spread[n] < 0:
                 raise InputError(fields={"spread": f"that of {each.name} cannot be negative"})
         window = self.window or usual_window

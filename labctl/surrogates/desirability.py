@@ -83,7 +83,7 @@ class Goals:
     def guide(self, y: Floats) -> Floats:
         """D, with a slope where it is flat at 0 or 1, for a search to follow."""
         merits, excess = self.merits(y), self._excess(y)
-        shortfall = np.tanh(-merits.clip(max=0).sum(axis=-1)) + (excess > 0) + excess
+        shortfall = np.where(excess > 0, 1 + excess, np.tanh(-merits.clip(max=0).sum(axis=-1)))
         surplus = np.arcsinh((merits - 1).clip(0).sum(axis=-1)) * (shortfall == 0)
         return np.asarray(self.desirability(y) - shortfall + _TIE_BREAK * surplus)
 

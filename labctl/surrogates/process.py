@@ -1,6 +1,6 @@
 """How the dimensions of parts scatter, as a source of quasi-random parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,8 +29,8 @@ class Process:
     correlation: Floats
     windows: dict[int, tuple[float, float]]
     choices: dict[int, Floats]
-    freedom: int | None = None
-    """Where the centre and spread are themselves estimates: their degrees of freedom."""
+    estimated: dict[int, int] = field(default_factory=dict)
+    """Dimensions whose centre and spread are uncertain too, with the samples that gave them."""
 
     @classmethod
     def measured(cls, x: Floats, levels: list[int]) -> "Process":
@@ -38,7 +38,8 @@ class Process:
         correlation = np.eye(x.shape[1])
         correlation[np.ix_(numeric, numeric)] = shrunk_correlation(x[:, numeric])
         choices = {n: np.sort(x[:, n]) for n, count in enumerate(levels) if count}
-        return cls(x.mean(axis=0), x.std(axis=0, ddof=1), correlation, {}, choices)
+        estimated = dict.fromkeys(np.flatnonzero(numeric).tolist(), len(x))
+        return cls(x.mean(axis=0), x.std(axis=0, ddof=1), correlation, {}, choices, estimated)
 
     def draw(self, normal: Floats) -> Floats:
         return self.complete(np.full((1, len(self.centre)), np.nan), normal).squeeze(0)
@@ -52,11 +53,12 @@ class Process:
         r = self.correlation
         slopes = np.linalg.solve(r[np.ix_(told, told)], r[np.ix_(told, lacking)])
         left = r[np.ix_(lacking, lacking)] - r[np.ix_(lacking, told)] @ slopes
-        scatter = normal[:, lacking]
-        if self.freedom:
-            scatter = stdtrit(self.freedom, ndtr(scatter)) * np.sqrt(1 + 1 / (self.freedom + 1))
+        scatter = normal.copy()
+        for n, samples in self.estimated.items():
+            if lacking[n]:
+                scatter[:, n] = stdtrit(samples - 1, ndtr(normal[:, n])) * np.sqrt(1 + 1 / samples)
         expected = (parts - self.centre)[:, told] / self.spread[told] @ slopes
-        z = expected[:, None] + scatter @ np.linalg.cholesky(left).T
+        z = expected[:, None] + scatter[:, lacking] @ np.linalg.cholesky(left).T
         x = np.repeat(parts[:, None], len(normal), axis=1)
         x[..., lacking] = self.centre[lacking] + self.spread[lacking] * z
         for n, (low, high) in self.windows.items():

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from labctl import InputError
+from labctl.readers import read_table
+from labctl_experiments.studies import entries
+from labctl_experiments.studies.variables import Sheet
+
+
+def sheet(text):
+    Path("table.csv").write_text(text, "utf-8")
+    return Sheet(read_table("table.csv"), [])
+
+
+def test_letter_case_counts_only_where_it_must():
+    table = sheet("T (K),t (µm),Gap_um,a,a\n300,2,3,4,5\n310,2.5,3,4,5\n")
+    names = ["T", "t", "t (um)", "gap", "GAP_UM", "a #5", "4"]
+    assert [table.find(name, "") for name in names] == [0, 1, 1, 2, 2, 4, 3]
+    with pytest.raises(InputError, match="could be a #4 or a #5"):
+        table.find("a", "inputs")
+
+
+def test_a_row_of_means_and_overloads_are_no_data():
+    table = sheet("name,y\nA,1.5\nB,9.9e37\nC,2.5\nMean,2\n")
+    np.testing.assert_equal(table.variable(1).values, [1.5, np.nan, 2.5])
+    assert all(word in " ".join(table.notes) for word in ("Mean", "overload"))
+
+
+def test_real_inputs_do_not_pass_for_identifiers():
+    rows = "".join(f"{7 * n},{n},{n * n},1.{n}5,{n}\n" for n in range(1, 9))
+    table = sheet("Part No,bias (V),etch_time,refractive index,n\n" + rows)
+    assert [each.name for each in table.others([])] == ["bias (V)", "etch_time", "refractive index"]
+
+
+def test_entries_keep_their_brackets_and_join_their_limits():
+    assert entries.names('a, "b, c"; d (x, y)') == ["a", "b, c", "d (x, y)"]
+    assert entries.assignments("a<=3, b=1, a>-2", "", "") == {"a": "-2..3", "b": "1"}
+    assert entries.span("-1.5..2kHz", "Hz", "") == (-1.5, 2000)
