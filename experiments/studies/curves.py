@@ -22,7 +22,16 @@ _ROLES = {
     "force": (r"force|load|kraft", "N"),
 }
 _SPECIMEN = re.compile(r"(?i)(?:specimen|sample|probe|part|die|name|id)(?:[ _]?(?:id|name|no\.?))?")
-_UNIT_SPELLINGS = {"mpa": "MPa", "gpa": "GPa", "n/mm2": "MPa", "n/mm²": "MPa", "kn": "kN", "n": "N"}
+_UNIT_SPELLINGS = {
+    "mpa": "MPa",
+    "gpa": "GPa",
+    "n/mm2": "MPa",
+    "n/mm²": "MPa",
+    "kn": "kN",
+    "mm": "mm",
+    "um": "um",
+    "n": "N",
+}
 _PLAIN_STRAINS = ("-", "1", "")
 # A strain without a unit that goes beyond this is in per cent.
 _LARGEST_FRACTION = 5.0
@@ -109,7 +118,7 @@ class CurveFinder:
     def _in_si(self, variable: Variable, role: str) -> Variable:
         wanted = _ROLES[role][1]
         suffix = re.search(r"(?i)[ _](pct|percent|n)$", variable.name)
-        unit = variable.unit or (suffix[1] if suffix else "")
+        unit = variable.unit.replace(" ", "") or (suffix[1] if suffix else "")
         unit = (
             "%" if unit.lower() in ("pct", "percent") else _UNIT_SPELLINGS.get(unit.lower(), unit)
         )

@@ -9,7 +9,7 @@ from labctl.core.arrays import Flags, Floats
 from labctl.core.units import parse_quantity
 
 from . import entries
-from .variables import EMPTY, Sheet, Variable, counted, listed
+from .variables import EMPTY, Sheet, Variable, counted, listed, tidy
 
 MOST_DIES = 200_000
 _PLACES = (("x", "y"), ("die x", "die y"), ("col", "row"), ("column", "row"))
@@ -62,7 +62,7 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
     own = sheet.variable(position)
     if wanted.levels:
         codes = {level.casefold(): n for n, level in enumerate(wanted.levels) if level != EMPTY}
-        texts = [" ".join(text.split()).casefold() for text in sheet.texts(position)]
+        texts = [tidy(text).casefold() for text in sheet.texts(position)]
         if new := sum(bool(text) and text not in codes for text in texts):
             sheet.notes.append(
                 f"{counted(new, 'die')} with a {wanted.name} that no sample has: taken as unknown."
@@ -72,7 +72,7 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
         if own.levels == (EMPTY,):
             return np.full(sheet.rows, np.nan)
         raise InputError(fields={"dies": f"{own.name} holds text, such as {own.levels[-1]!r:.40}"})
-    if not (own.unit and wanted.unit) or own.unit == wanted.unit:
+    if not (own.unit and wanted.unit) or own.unit in (wanted.unit, wanted.unit.upper()):
         return own.values
     try:
         zero, one = (parse_quantity(f"{n} {own.unit}", wanted.unit) for n in (0, 1))

@@ -145,6 +145,9 @@ class Sheet:
         for each in variables:
             if len(each.levels) > MOST_LEVELS:
                 raise InputError(f"{each.name} has more than {MOST_LEVELS} categories")
+            counts = np.bincount(each.values.astype(int)) if each.levels else ()
+            if lone := [level for level, n in zip(each.levels, counts, strict=True) if n == 1]:
+                self.notes.append(f"In {each.name}, only one row has {listed(map(repr, lone))}.")
         return [each for each in variables if not each.is_constant]
 
     def texts(self, position: int) -> list[str]:
@@ -182,7 +185,7 @@ class Sheet:
         import pandas as pd
 
         rows, distinct = pd.factorize(column.values, use_na_sentinel=False)
-        texts = [f"{x:.15g}" if column.is_numeric else " ".join(str(x).split()) for x in distinct]
+        texts = [f"{x:.15g}" if column.is_numeric else tidy(str(x)) for x in distinct]
         texts = [EMPTY if text.lower() in MISSING - {"none"} else text for text in texts]
         spelling = {text.casefold(): text for text in reversed(texts)}
         if len(spelling) < len(set(texts)):
@@ -190,6 +193,10 @@ class Sheet:
         place = {key: n for n, key in enumerate(sorted(spelling))}
         codes = np.array([place[text.casefold()] for text in texts], float)
         return codes[rows], tuple(spelling[key] for key in place)
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(text.split()))
 
 
 def _loosely(name: str) -> str:
@@ -217,7 +224,21 @@ def _without_summaries(table: Table, notes: list[str]) -> list[Column]:
             text = str(column.values[row])
             if _SUMMARY.fullmatch(text) and (column.values == text).sum() == 1:
                 summaries[row] = text
+    if table.rows > _LAST_ROWS and (kind := _last_rows_sums(table)):
+        summaries.setdefault(table.rows - 1, kind)
     if not summaries:
         return table.columns
     notes.append(f"Left out as summaries: the rows {listed(summaries.values())}.")
     return [replace(each, values=np.delete(each.values, list(summaries))) for each in table.columns]
+
+
+def _last_rows_sums(table: Table) -> str:
+    """Its label may have stood in a column of numbers, and then reads as an empty cell."""
+    numbers = [column.values for column in table.columns if column.filled > _LAST_ROWS]
+    filled = [values for values in numbers if np.isfinite(values[-1])]
+    # A centre point is a mean too, but it has no empty cell.
+    for kind, of in {"total": np.nansum, "mean": np.nanmean}.items():
+        matches = sum(bool(v[-1] and abs(of(v[:-1]) / v[-1] - 1) < 1e-3) for v in filled)
+        if matches == len(filled) > 0 and (kind == "total" or len(filled) < len(numbers)):
+            return kind
+    return ""

@@ -28,11 +28,15 @@ _NEVER_WORDS = MISSING - {"none", "na"} | {
     "1.#QNAN",
     "-1.#IND",
 }
+# A spreadsheet quotes a cell that has a line break, as headings often do.
+_QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|""){0,1000}"(?![^,;\t\n])')
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
 
 
 def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]]:
     """The table, and the lines above its data."""
+    if any(line.count('"') % 2 for line in text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:-1]):
+        text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text)
     lines = text[:_HEAD_CHARACTERS].split("\n")
     lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(text) > _HEAD_CHARACTERS)))]
     layout = find_layout(lines)

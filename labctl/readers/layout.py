@@ -145,6 +145,9 @@ def _split_headings(line: str, layout: Layout) -> list[str]:
 
 def _is_unit_row(cells: list[str], layout: Layout) -> bool:
     filled = [cell for cell in cells[: layout.width] if cell.lower() not in MISSING]
+    # Dashes stand for the columns that have no unit.
+    if 2 * sum(cell in ("-", "--", "–") for cell in cells) >= len(cells):
+        return True
     units = sum(is_unit(cell) or cell[0] in "([" for cell in filled if not NUMBER.fullmatch(cell))
     return (
         units > 0 and 2 * units >= len(filled) and not {*filled} <= {*"ABFKNSWghmsV"} - {"s", "V"}

@@ -41,7 +41,7 @@ def draw_folds(x: Floats, y: Floats, rng: np.random.Generator) -> Integers:
     _, first, design = np.unique(x, axis=0, return_index=True, return_inverse=True)
     if len(first) < 2 * FOLDS:
         first = design = np.arange(len(x))
-    order = np.lexsort([rng.random(len(first)), *np.isnan(y[first]).T])
+    order = np.lexsort([rng.random(len(x))[first], *np.isnan(y[first]).T])
     return np.asarray(np.argsort(order)[design.ravel()] % FOLDS)
 
 

@@ -38,3 +38,16 @@ def test_entries_keep_their_brackets_and_join_their_limits():
     assert entries.names('a, "b, c"; d (x, y)') == ["a", "b, c", "d (x, y)"]
     assert entries.assignments("a<=3, b=1, a>-2", "", "") == {"a": "-2..3", "b": "1"}
     assert entries.span("-1.5..2kHz", "Hz", "") == (-1.5, 2000)
+
+
+@pytest.mark.parametrize("last", ["Total,36,204", "Mean,4.5,25.5"])
+def test_a_summary_is_known_by_its_sums(last):
+    table = sheet("id,a,b\n" + "".join(f"{n},{n},{n * n}\n" for n in range(1, 9)) + last)
+    assert table.variable(2).values.max() == 64
+    assert table.rows == 8
+
+
+@pytest.mark.parametrize("head", ['coating,"gap\n(um)",n\n', "coating,gap,n\n-,um,-\n"])
+def test_headings_may_take_two_lines_and_none_is_a_category(head):
+    coating, gap = sheet(head + "None,1.5,3\nAu,2.5,4\n,2,1\n").named(["coating", "gap"], "")
+    assert (coating.levels, gap.heading) == (("(empty)", "Au", "None"), "gap (um)")
