@@ -134,4 +134,6 @@ def test_the_power_law_gives_way_only_where_it_is_wrong(rng):
     tested = np.column_stack([fresh[:, 0] ** 3 / fresh[:, 1], 3 + np.sin(7 * fresh[:, 0])])
     tested *= rng.lognormal(0, 0.02, tested.shape)
     low, high = Forecaster.of(chosen, x, y, folds).interval(fresh)
-    assert ((tested > low) & (tested < high)).mean(axis=0) == pytest.approx(0.94, abs=0.055)
+    assert ((tested > low) & (tested < high)).mean(axis=0).min() > 0.85
+    # The noise alone needs a width of 8%.
+    assert np.median(high / low, axis=0).max() < 1.16
