@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     Axis,
     Experiment,
     Hertz,
@@ -77,7 +78,6 @@ class Dynamics(Experiment):
     It touches no instrument, so its voltages are not held to the set-up's limits.
     """
 
-    needs_setup = True
     tables = (AtDrive,)
 
     vac: Volts = Field(5, ge=1e-6, le=1e4)
@@ -92,8 +92,11 @@ class Dynamics(Experiment):
     """The end of the bifurcation diagram. Default: the dynamic pull-in."""
     points: int = Field(80, ge=2, le=5000)
     """Drives in that diagram."""
-    cycles: int | None = Field(None, ge=80, le=1_000_000)
+    cycles: Annotated[int | None, Advanced] = Field(None, ge=80, le=1_000_000)
     """Of each orbit, after it has settled. Default: 24 decay times, from 2,000 to 100,000."""
+
+    def needs_setup(self) -> bool:
+        return True
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:
         from labctl.physics.beam_dynamics import orbit, static_pull_in

@@ -1,9 +1,9 @@
 """What the experiments on a user's file share."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from labctl import Experiment
+from labctl import Advanced, Experiment
 from labctl.readers import Table, read_table
 
 
@@ -12,9 +12,9 @@ class FromFile(Experiment):
     """Delimited text, a spreadsheet, LVM, TDMS, Touchstone, NumPy, MATLAB or HDF5."""
     columns: str = ""
     """Which column is what, where the file does not say, as in frequency=1:GHz,x=2,y=3."""
-    part: str | None = None
+    part: Annotated[str | None, Advanced] = None
     """The sheet, group or array, in a file that has several."""
-    decimal: Literal["point", "comma"] | None = None
+    decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
 
     def read(self) -> Table:

@@ -10,6 +10,7 @@ from .core.errors import (
     Interrupted,
     LabctlError,
     LimitError,
+    NoResult,
     Tripped,
 )
 from .core.plots import Axis, Bars, Image, Line, Plot, Points, Tiles
@@ -33,8 +34,23 @@ from .core.units import (
     Unit,
     Volts,
 )
-from .engine import Bench, Experiment, Job, Recording, replay, resume, run
-from .storage import Run, load
+from .engine import (
+    Bench,
+    Experiment,
+    Job,
+    Preview,
+    QueueRunner,
+    Recipe,
+    Recording,
+    RunQueue,
+    carry,
+    replay,
+    resume,
+    run,
+    run_plan,
+)
+from .report import export_plot, figure, write_report
+from .storage import Run, list_runs, load
 
 __all__ = [
     "Acceleration",
@@ -67,16 +83,21 @@ __all__ = [
     "LoadPart",
     "Measure",
     "Metres",
+    "NoResult",
     "Pascals",
     "Play",
     "Plot",
     "Points",
+    "Preview",
+    "QueueRunner",
     "Radians",
+    "Recipe",
     "Recording",
     "Result",
     "Row",
     "Rows",
     "Run",
+    "RunQueue",
     "Seconds",
     "Set",
     "Step",
@@ -87,10 +108,16 @@ __all__ = [
     "Volts",
     "Wait",
     "burst",
+    "carry",
     "events",
+    "export_plot",
+    "figure",
+    "list_runs",
     "load",
     "replay",
     "resume",
     "run",
+    "run_plan",
     "tone",
+    "write_report",
 ]

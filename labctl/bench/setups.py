@@ -15,7 +15,7 @@ from pydantic import (
 
 from labctl.core.declared import Declared
 from labctl.core.units import Fraction, Hertz, Kelvin, Number, Pascals, Seconds, Unit, Volts
-from labctl.physics import Accelerometer, Beam
+from labctl.physics import Accelerometer, Beam, BenchErrors, Tolerances
 
 
 def _is_a_gain(gain: float) -> float:
@@ -70,6 +70,8 @@ class Setup(Declared):
     outputs: tuple[Channel, ...]
     """The DAQ's outputs, one for each driven electrode."""
     input: Channel = "ai0"
+    extra_inputs: Annotated[tuple[Channel, ...], _Listed] = Field((), max_length=31)
+    """Recorded beside it, in volts at the DAQ's terminals."""
     input_range: Volts = Field(10, gt=0)
     """At the DAQ's terminals."""
     loopback: Channel | None = None
@@ -96,6 +98,8 @@ class Setup(Declared):
         channels = [*self.outputs, self.input, self.loopback]
         if len(set(channels)) < len(channels):
             raise ValueError("outputs, input and loopback must be different channels")
+        if len({self.input, *self.extra_inputs}) <= len(self.extra_inputs):
+            raise ValueError("input and extra_inputs must be different channels")
         if self.loopback and self.limits.drive * abs(self.loopback_gain) > _WIDEST_INPUT:
             raise ValueError(
                 f"the drive could put more than {_WIDEST_INPUT:g} V on the loopback input: "
@@ -165,6 +169,15 @@ class BeamSetup(Setup):
         return min(super().trip_level, self.travel_limit * (self.travel_gain or math.inf))
 
 
+class Calibration(Declared):
+    """What a run of `calibrate-readout` found."""
+
+    errors: BenchErrors
+    tolerances: Tolerances
+    noise: Volts = Field(gt=0)
+    hum: Volts = Field(ge=0)
+
+
 class AccelerometerSetup(Setup):
     default_travel = 0.3
     device: Literal["accelerometer"]
@@ -173,7 +186,22 @@ class AccelerometerSetup(Setup):
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)
     """Root mean square of one sample. The extractor's intervals rest on it."""
+    readout_hum: Volts = Field(0.001, ge=0)
+    """Root mean square of the noise that is slower than a segment, as mains hum is."""
+    tolerances: Tolerances = Tolerances()
+    calibration: Calibration | None = None
+    """A bench file names its run."""
     model: Accelerometer = Accelerometer()
+
+    @property
+    def readout(self) -> Calibration:
+        """As well as it is known."""
+        return self.calibration or Calibration(
+            errors=BenchErrors(),
+            tolerances=self.tolerances,
+            noise=self.readout_noise,
+            hum=self.readout_hum,
+        )
 
 
 def _device_in_lower_case(table: object) -> object:

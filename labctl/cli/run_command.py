@@ -34,11 +34,14 @@ run = _Experiments(
 
 
 JSON = click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units.")
+_PREVIEW = click.Option(
+    ["--preview"], is_flag=True, help="Only check it, and give its time, space and peak voltage."
+)
 SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
 
 
 def typed(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if value is not None}
+    return {key: value for key, value in given.items() if value not in (None, ())}
 
 
 def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> None:
@@ -51,16 +54,34 @@ def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> No
         print_outcome(finished)
 
 
-def _command(name: str, experiment: type["Experiment"]) -> click.Command:
-    from labctl.engine import RunOptions
+def _preview(experiment: type["Experiment"], bench: str | None, settings: dict[str, Any]) -> None:
+    from labctl.engine import Bench
 
-    def callback(bench: str | None, json: bool, **given: Any) -> None:
-        follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
+    from .text import print_section
+
+    with Bench(bench, connect=False) as unconnected:
+        found = unconnected.preview(experiment, **settings)
+    outcome = click.get_current_context().ensure_object(Outcome)
+    outcome.status, outcome.simulated = "finished", unconnected.file.simulated
+    outcome.results = vars(found) | {"peak_voltage": found.peak_voltage}
+    print_section(" ".join(["Checked", found.guard]).strip(), found.readable())
+
+
+def _command(name: str, experiment: type["Experiment"]) -> click.Command:
+    from labctl.engine import RunOptions, ScanOptions
+
+    def callback(bench: str | None, json: bool, preview: bool, **given: Any) -> None:
+        if preview:
+            _preview(experiment, bench, typed(given))
+        else:
+            follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
 
     options = [
         *map(option, experiment.specs()),
         click.Option(["--bench"], metavar="FILE", help="The bench file. Default: simulated."),
         *map(option, RunOptions.specs()),
+        *map(option, ScanOptions.specs()),
+        _PREVIEW,
         JSON,
     ]
     return click.Command(
@@ -77,6 +98,8 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
 def option(spec: "FieldSpec") -> click.Option:
     """Values stay text here. The declaration reads and checks them, as it does for every view."""
     names = [f"--{spec.name.replace('_', '-')}", spec.name]
+    if spec.name == "scan":
+        return click.Option(names, multiple=True, metavar="NAME=VALUES", help=spec.help)
     if spec.kind is bool:
         return click.Option(
             names, is_flag=False, flag_value="true", metavar="[true|false]", help=spec.help

@@ -7,7 +7,7 @@ from platformdirs import user_cache_path, user_state_path
 
 
 def cache_folder() -> Path:
-    """For what can be made again, such as the default extractor."""
+    """For what can be made again, such as the index of a folder of runs."""
     return Path(os.environ.get("LABCTL_CACHE") or user_cache_path("labctl", appauthor=False))
 
 

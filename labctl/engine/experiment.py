@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -11,10 +11,13 @@ from pydantic import ValidationError
 from labctl.bench import Setup
 from labctl.core.declared import Declared, refusal
 from labctl.core.errors import InputError
+from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
+from labctl.storage import Run
 
 from .recording import Recording
+from .tables import schemas_of
 
 _Kind = TypeVar("_Kind", bound=Setup)
 
@@ -31,8 +34,10 @@ class Experiment(Declared):
     """The kinds of Row that `analyse` yields."""
     has_stages: ClassVar[bool] = False
     """Whether `analyse` adds to the plan, with `recording.stage`."""
-    needs_setup: ClassVar[bool] = False
-    """For a study of the set-up's model. An experiment with a plan always has its set-up."""
+    reads_runs_of: ClassVar[str | None] = None
+    """The experiment whose runs a study takes as its `file`. By default, any with a table."""
+    reports_progress: ClassVar[bool] = False
+    """Whether `analyse` yields Progress events, in place of the count of units."""
 
     _setup: Setup | None = None
     _seed: int = 0
@@ -54,6 +59,30 @@ class Experiment(Declared):
     def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
+
+    def table_kinds(self) -> Iterable[type[Row]]:
+        """`tables`, unless the columns depend on the parameters."""
+        return self.tables
+
+    def needs_setup(self) -> bool:
+        """An experiment with a plan does, and so may a study of the set-up's model."""
+        return self.drives_bench()
+
+    def schemas(self) -> dict[str, Schema]:
+        """The columns of each of its tables."""
+        return schemas_of(self.table_kinds())
+
+    def largest_staged_drive(self) -> float:
+        """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""
+        return self.setup.limits.drive if self.has_stages else 0.0
+
+    def is_adaptive(self) -> bool:
+        return self.has_stages
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        """What to carry over from a finished run. `offered` is what labctl would choose."""
+        return offered
 
     def rng(self, *keys: int) -> np.random.Generator:
         """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""

@@ -2,10 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
+
+from threadpoolctl import threadpool_limits
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
@@ -16,6 +19,7 @@ from labctl.core.events import (
     Live,
     Notice,
     Paused,
+    Progress,
     Prompt,
     Started,
     Status,
@@ -32,8 +36,9 @@ from .messages import Answer, Finish, Interim, Pause, Stop, Told
 from .pool import Pool
 from .recording import Recording, Services, Steps
 from .request import Request
+from .row_batches import RowBatches
 from .scribe import LocalScribe, amend
-from .tables import Tables
+from .tables import Lines, Tables, as_lines
 
 # After a stop, the run ends without an analysis that takes longer than this to notice.
 _ANALYSIS_GRACE = 2.0
@@ -52,7 +57,8 @@ class Job:
         self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
         self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.tables, request.rows_kept())
+        self._tables = Tables(self.experiment.schemas(), request.rows_kept())
+        self._batches = RowBatches(self._write)
         self._acquisition = Acquisition(link) if link else None
         self._findings = Findings()
         self._course: Course | None = None
@@ -67,8 +73,10 @@ class Job:
         self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
         self._replies: SimpleQueue[str] | None = None
-        self._pool = Pool(request.options.scheduler, lambda: self._say(""), emit)
+        self._pool = Pool(request.options.scheduler, lambda: self._say(""), self._emit_usual)
         self.path: Path | None = None
+        self.started: Future[None] = Future()
+        """Done once `path` is known."""
         self.ended: Ended | None = None
 
     def start(self) -> None:
@@ -154,6 +162,10 @@ class Job:
             )
             self.join()
 
+    def _emit_usual(self, event: Event) -> None:
+        if not (isinstance(event, Progress) and self.experiment.reports_progress):
+            self._emit(event)
+
     def _tell(self, message: object) -> None:
         if self._begun and self.ended is None:
             self._scribe.send(message)
@@ -168,9 +180,10 @@ class Job:
             if self._request.options.allow_pull_in:
                 self._findings.warn("This ran without the pull-in guard.")
             self._course = course = Course(
-                self._request, self._file, self._acquisition, self._emit, self._say
+                self._request, self._file, self._acquisition, self._emit_usual, self._say
             )
-            with closing(self._pool):
+            # Idle threads of BLAS spin, on the core that the worker needs. `Pool` uses the others.
+            with closing(self._pool), threadpool_limits(1, "blas"):
                 self._pool.connect()
                 self._analyse(self._recording(course, course.plan.units))
         except BaseException as raised:
@@ -178,13 +191,21 @@ class Job:
         self._end(error)
 
     def _analyse(self, recording: Recording) -> None:
+        batched: set[type] = set()
         for item in self.experiment.analyse(recording):
             if self.ended:
                 return
-            if isinstance(item, Row | Rows):
+            if type(item) in batched:
+                self._batches.add(item)  # type: ignore[arg-type]
+            elif isinstance(item, Row | Rows | Lines):
                 self._begin()
-                if block := self._tables.block(item):
-                    self._tell(block)
+                self._batches.flush()
+                self._write(item)
+                # A text that is too long must not take the rows before it along.
+                if isinstance(item, Row) and str not in map(type, vars(item).values()):
+                    batched.add(type(item))
+            elif isinstance(item, Progress):
+                self._emit(item)
             elif isinstance(item, Result):
                 self._findings.result = item
                 self._emit(Live(item))
@@ -192,10 +213,16 @@ class Job:
                     self._tell(self._summary())
             else:
                 raise InputError(f"analyse yields a Result or a Row, not {item!r:.80}")
-            self._say("")
+            if self._stopped_as:
+                self._say("")
+        self._batches.flush()
         if self._course and not self._course.is_complete:
             recording.stage(tuple, last=True)
         self._drain()
+
+    def _write(self, item: Row | Rows | Lines) -> None:
+        for message in self._tables.messages(item if isinstance(item, Lines) else as_lines(item)):
+            self._tell(message)
 
     def _recording(self, course: Course, count: int) -> Recording:
         def units() -> Iterator[RecordedUnit]:
@@ -247,13 +274,16 @@ class Job:
             self._going.wait()
             self._emit(Paused(False))
 
+    def _is_catching_up(self) -> bool:
+        """Until a resumed run has, what its file holds is more than what it has found."""
+        past, course = self._request.past, self._course
+        return bool(past and self._link and course and course.analysed < past.whole)
+
     def _summary(self) -> Interim:
-        past = self._request.past
-        if past and self._link and self._course and self._course.analysed < past.whole:
-            # Until a resumed run has caught up, what it had is more.
+        if (past := self._request.past) and self._is_catching_up():
             return Interim(past.run.results, past.run.result_units)
         sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
-        return self._findings.summary(sum(sources) if sources else None)
+        return self._findings.summary(sum(sources) if self.experiment.drives_bench() else None)
 
     def _say(self, text: str) -> None:
         if self._stopped_as:
@@ -281,6 +311,7 @@ class Job:
         self.path = path = reply.result()
         for notice in self._said_early:
             self._tell(notice)
+        self.started.set_result(None)
         self._emit(Started(path))
 
     def _end_regardless(self) -> None:
@@ -307,6 +338,8 @@ class Job:
             # What went wrong on the bench matters more than what the analysis made of it.
             if not isinstance(self._acquisition.error, Stopped | None):
                 error = self._acquisition.error
+        with suppress(Exception):
+            self._batches.flush()
         if isinstance(error, EndOfRecording):
             error = Stopped()
         status = _status_of(error)
@@ -314,15 +347,19 @@ class Job:
             status, error = self._stopped_as or "aborted", None
         if self.path is None:
             return Ended(status, None, error)
+        plots = b"" if self._is_catching_up() else self._findings.plots()
         try:
             found = self._summary()
         except ValueError as unstorable:
             found, status, error = Interim({}, {}), "failed", unstorable
-        finish = Finish(status, explain(error) if error else "", found.results, found.units)
+        finish = Finish(status, explain(error) if error else "", found.results, found.units, plots)
         try:
             self._scribe.request(finish).result()
         except LabctlError as failure:
             error = error if isinstance(failure, WorkerLost) and error else failure
+            if not isinstance(failure, WorkerLost):
+                # The file has no room for them.
+                finish = replace(finish, plots=b"")
             if self._link:
                 self._link.join()
             status = amend(

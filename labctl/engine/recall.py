@@ -12,13 +12,17 @@ from labctl.bench.bench_file import parse_bench_text
 from labctl.bench.setups import parse_setup
 from labctl.core.errors import InputError
 from labctl.storage import Run, load
-from labctl.storage.layout import UNITS
+from labctl.storage.layout import SCAN_PREFIX, UNITS
 
 from .catalogue import find_experiment, installed_as
 from .experiment import Experiment
+from .field_limits import check_limits
+from .given_files import parameters_again
+from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
-from .request import Request, check_limits
+from .request import Request
+from .scan import Scan, scan_of
 from .tasks import walk
 
 RunPath = str | PathLike[str]
@@ -30,6 +34,8 @@ _FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "sim
 def bench_of(path: RunPath) -> BenchFile:
     """A real bench is read from its file as that stands now, with today's limits and addresses."""
     run = _recorded(path, "resumed")
+    if not run.bench:
+        return read_bench_file()
     stored = parse_bench_text(run.bench, run.bench_path) if run.simulated else None
     if stored and not stored.emulator:
         return stored
@@ -43,16 +49,20 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     if run.status in ("finished", "running"):
         state = "is still running" if run.status == "running" else "has finished"
         raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
+    experiment = experiment_of(run, kind)(**parameters_again(run))
+    options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
+    if isinstance(experiment, Scan) and not experiment.drives_bench():
+        study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
+        return Request(study, options, run.setup, run.seed, Past(run))
     if run.simulated != file.simulated:
         raise InputError("simulated and real data cannot share a run")
-    experiment = experiment_of(run, kind)(**run.parameters)
     name = file.choose_setup(experiment.device, run.setup)
     if file.wired not in (None, name):
         raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
-    _check_unchanged(parse_setup(run.setup_values), file.setups[name])
-    experiment = experiment.bound(file.setups[name], run.seed)
+    setup = informed(file.setups[name], options)
+    _check_unchanged(parse_setup(run.setup_values), setup)
+    experiment = experiment.bound(setup, run.seed)
     check_limits(experiment, experiment.setup)
-    options = RunOptions(out=run.path, raw="raw" in run.streams, **chosen.model_dump())
     return Request(experiment, options, name, run.seed, Past(run))
 
 
@@ -61,10 +71,13 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
     run, changes = _recorded(path, "replayed"), dict(settings)
     given = {name: changes.pop(name) for name in ReplayOptions.model_fields if name in changes}
     chosen = ReplayOptions.parse({"note": run.note} | given)
-    found, setup = experiment_of(run, kind), parse_setup(run.setup_values)
+    found, setup = experiment_of(run, kind), _setup_of(run)
+
+    files = {name: changes[name] for name in changes.keys() & run.files.keys()}
+    parameters = parameters_again(run, files)
 
     def changed(**values: Any) -> Experiment:
-        return found(**run.parameters | values).bound(setup, run.seed)
+        return found(**parameters | files | values).bound(setup, run.seed)
 
     experiment, original = changed(**changes), changed()
     for name in changes:
@@ -78,14 +91,15 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
 
 def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
     """A run names no file of code, since opening one must never run any."""
-    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(run.experiment)
+    name = run.experiment.removeprefix(SCAN_PREFIX)
+    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(name)
     if found is None:
-        raise InputError(f"{run.experiment} is not installed: give its file with --experiment")
-    if found.command_name() != run.experiment:
+        raise InputError(f"{name} is not installed: give its file with --experiment")
+    if found.command_name() != name:
         raise InputError(
             f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"
         )
-    return found
+    return found if name == run.experiment else scan_of(found)
 
 
 def _recorded(path: RunPath, fate: str) -> Run:
@@ -95,6 +109,10 @@ def _recorded(path: RunPath, fate: str) -> Run:
     if UNITS not in run.streams:
         raise InputError(f"{run.path.name} recorded nothing on a bench, so it cannot be {fate}")
     return run
+
+
+def _setup_of(run: Run) -> Setup | None:
+    return parse_setup(run.setup_values) if run.setup else None
 
 
 def _check_unchanged(then: Setup, now: Setup) -> None:

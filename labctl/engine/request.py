@@ -5,23 +5,34 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from labctl.bench import BenchFile, Setup
-from labctl.bench.limits import check_limit
-from labctl.core.declared import Declared
-from labctl.core.errors import InputError, LimitError
-from labctl.core.recorded import STREAMS, Schema
+from labctl.bench import BenchFile
+from labctl.core.errors import InputError
+from labctl.core.recorded import Schema, streams_for
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
 
 from .catalogue import find_experiment
 from .experiment import Experiment
+from .field_limits import check_limits
+from .given_files import given_files
+from .known_device import informed
 from .messages import Begin
-from .options import RunOptions
+from .options import DeviceOptions, RunOptions
 from .past import Past
-from .tasks import Preview
+from .scan import Scan, scan_of
+from .scan_design import ScanOptions
+from .tasks import Tally
 
 Runnable = str | Experiment | type[Experiment]
-_RESERVED = {*RunOptions.model_fields, "bench", "experiment", "json", "help"}
+_RESERVED = {
+    *RunOptions.model_fields,
+    *ScanOptions.model_fields,
+    "bench",
+    "experiment",
+    "json",
+    "help",
+    "preview",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,10 @@ class Request:
         """Whether it needs the instruments."""
         return self.experiment.drives_bench() and not self.replays
 
+    @property
+    def resumes(self) -> Past | None:
+        return None if self.replays else self.past
+
     def is_simulated(self, file: BenchFile) -> bool:
         """A study of a set-up has only its model to go by."""
         return (
@@ -52,26 +67,30 @@ class Request:
 
     def rows_kept(self) -> dict[str, int]:
         """Of each table of a resumed run, which its analysis will give once more."""
-        run = self.past.run if self.past and self.plays else None
+        run = self.resumes.run if self.resumes else None
         return {name: run.streams[name].rows for name in run.tables} if run else {}
 
-    def begin(self, file: BenchFile, preview: Preview, tables: dict[str, Schema]) -> Begin:
+    def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
         experiment, options, past = self.experiment, self.options, self.past
         origin: dict[str, Any] = {}
-        if self.plays:
+        if self.setup and not self.replays:
             origin = {"bench": file.text, "bench_path": file.path}
-        elif past:
+        elif past and self.replays:
             run = past.run
             origin = {
                 "bench": run.bench,
                 "instruments": run.instruments,
                 "replay_of": str(run.path),
             }
+        # A scan of a study has streams too, though empty, so that it is resumed like any other.
+        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
         header = Header(
             experiment=experiment.command_name(),
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
+            options=self._options_that_matter(),
+            files=given_files(experiment) if records else {},
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -80,11 +99,22 @@ class Request:
             tables=list(tables),
             **origin,
         )
-        streams = {k: v for k, v in STREAMS.items() if self.plays and (k != "raw" or options.raw)}
-        resume = past.resume() if past and self.plays else None
+        extra_inputs = experiment.setup.extra_inputs if self.setup else ()
+        streams = streams_for(extra_inputs, options.raw) if records else {}
+        resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
-        return Begin(header, tables | streams, options, preview.demands, resume)
+        return Begin(header, tables | streams, options, tally.demands, resume)
+
+    def _options_that_matter(self) -> dict[str, Any]:
+        """For repeating or resuming the run."""
+        twin = self.options.twin
+        chosen = {
+            name: getattr(self.options, name) for name in (*DeviceOptions.model_fields, "raw")
+        }
+        # Only a set-up that was named: a repeat must not overrule what is `wired` by then.
+        chosen |= {"twin": twin and str(twin.absolute()), "setup": self.options.setup}
+        return {name: value for name, value in chosen.items() if value}
 
 
 def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) -> Request:
@@ -99,24 +129,13 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"rename the parameter {taken.pop()}: every run has such an option")
     if hasattr(kind, "analyze") and kind.analyse is Experiment.analyse:
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
+    scan = {name: parameters.pop(name, None) for name in ScanOptions.model_fields}
+    if scan := {name: value for name, value in scan.items() if value is not None}:
+        kind, parameters = scan_of(kind), parameters | scan
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
-    has_setup = kind.drives_bench() or kind.needs_setup
-    setup = file.choose_setup(kind.device, options.setup) if has_setup else ""
-    experiment = experiment.bound(file.setups.get(setup), seed)
+    setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
+    experiment = experiment.bound(informed(file.setups[setup], options) if setup else None, seed)
     if setup:
         check_limits(experiment, experiment.setup)
     return Request(experiment, options, setup, seed)
-
-
-def check_limits(values: Declared, setup: Setup) -> None:
-    """Refuse by name each field that is declared with a limit and lies beyond it."""
-    reasons = {}
-    for spec in values.specs():
-        if spec.limit and (value := getattr(values, spec.name)) is not None:
-            try:
-                check_limit(spec.limit, value, setup)
-            except LimitError as error:
-                reasons[spec.name] = str(error)
-    if reasons:
-        raise LimitError(fields=reasons)

@@ -11,8 +11,10 @@ import numpy as np
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
 from labctl.storage import RunLog, create_run, load
+from labctl.storage.layout import PLOTS
 
 from .messages import Begin, Finish, Interim, Told, UnitDone
+from .tables import Declare
 
 
 class Scribe:
@@ -35,6 +37,8 @@ class Scribe:
         match message:
             case Block(stream, columns) if log := self.log:
                 log.append(stream, columns)
+            case Declare(table, schema) if log := self.log:
+                log.declare(table, schema)
             case Notice(text, warning):
                 self.journal("warning" if warning else "notice", text=text)
             case Instruction(text):
@@ -65,7 +69,10 @@ class Scribe:
         self.journal("ended", status=finish.status, error=finish.error)
         log, self.log = self.log, None
         if log:
-            log.close(vars(finish))
+            attributes = dict(vars(finish))
+            if plots := attributes.pop("plots"):
+                log.add_line(PLOTS, plots)
+            log.close(attributes)
 
     def finish_alone(self, error: str, failed: bool = False) -> None:
         """With the last results that the front sent."""

@@ -1,12 +1,19 @@
 """The names and attributes of a run file."""
 
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import to_json
+
 FORMAT_VERSION = 1
 JOURNAL = "journal"
+PLOTS = "plots"
+# Lines of JSON, kept as bytes.
+LOGS = (JOURNAL, PLOTS)
 UNITS = "units"
+SCAN = "scan"
+# Before the name of the experiment that is scanned.
+SCAN_PREFIX = "scan of "
 # The attributes that change. A kill in mid-change can spoil them, so the journal has them too.
 CHANGING = ("writer", "status", "error", "results", "result_units")
 
@@ -19,6 +26,8 @@ class Header:
     parameters: dict[str, Any]
     parameter_units: dict[str, str]
     seed: int
+    options: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, dict[str, str]] = field(default_factory=dict)
     sample: str = ""
     note: str = ""
     simulated: bool = False
@@ -34,5 +43,5 @@ class Header:
 def as_attribute(value: object) -> object:
     """Containers become JSON, and flags 0 or 1, which every HDF5 reader understands."""
     if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False, default=str)
+        return to_json(value, fallback=str).decode()
     return int(value) if isinstance(value, bool) else value

@@ -5,22 +5,27 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from io import TextIOWrapper
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 from labctl.core.errors import InputError
 
 DEFAULT_FOLDER = Path("runs")
 
 
+def refuse_if_taken(out: Path | None) -> None:
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"{out} already exists, and is never overwritten")
+
+
 def writable_folder(out: Path | None) -> Path:
     """Make the folder for a run at `out`, which is a new file or an existing folder."""
     folder = DEFAULT_FOLDER if out is None else out if out.is_dir() else out.parent
     try:
-        if out and out != folder and out.exists():
-            raise InputError(f"{out} already exists, and is never overwritten")
+        refuse_if_taken(out)
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
@@ -45,8 +50,14 @@ def reserve_path(out: Path | None, experiment: str, sample: str) -> Path:
 
 @contextmanager
 def new_text_file(path: Path) -> Iterator[TextIO]:
+    with new_file(path) as file, TextIOWrapper(file, "utf-8", newline="") as text:
+        yield text
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
     try:
-        with path.open("x", newline="", encoding="utf-8") as file:
+        with path.open("xb") as file:
             yield file
     except FileExistsError:
         raise InputError(f"{path} already exists, and is never overwritten") from None

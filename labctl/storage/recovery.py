@@ -12,7 +12,8 @@ import h5py
 import psutil
 
 from . import open_runs
-from .layout import CHANGING, JOURNAL
+from .layout import CHANGING, JOURNAL, LOGS, SCAN
+from .overview import level_names
 
 _COPY_ROWS = 1 << 22
 _SPARE_BYTES = 8_000_000
@@ -27,6 +28,19 @@ def open_for_reading(path: Path) -> Any:
     except OSError:
         # HDF5 refuses other flags than those with which this process has the file open already.
         return h5py.File(path, "r")
+
+
+def committed_lines(file: Any, log: str) -> list[bytes]:
+    text: bytes = file[log][: file[f"committed/{log}"][0]].tobytes()
+    return text.splitlines()
+
+
+def datasets_of(file: Any, stream: str) -> dict[str, Any]:
+    """In order. A scan's table gets its columns with its first row, and is unsafe before."""
+    if stream == SCAN and not file[f"committed/{stream}"][0]:
+        return {}
+    group = file[f"data/{stream}"]
+    return {name: group[name] for name in json.loads(group.attrs["columns"])}
 
 
 def is_left_open(path: Path) -> bool:
@@ -51,13 +65,18 @@ def repair(path: Path) -> None:
         ):
             new.attrs.update({name: old.attrs[name] for name in old.attrs if name not in CHANGING})
             old.copy("committed", new)
-            _copy_rows(old[JOURNAL], new, old[f"committed/{JOURNAL}"][0])
+            for log in LOGS:
+                _copy_rows(old[log], new, old[f"committed/{log}"][0])
             new.attrs.update(ending_in_journal(old))
             new.create_group("data")
-            for stream, group in old["data"].items():
-                new.create_group(group.name).attrs.update(group.attrs)
-                for dataset in group.values():
-                    _copy_rows(dataset, new, old[f"committed/{stream}"][0])
+            for stream in old["data"]:
+                columns = datasets_of(old, stream)
+                new.create_group(f"data/{stream}").attrs["columns"] = json.dumps(list(columns))
+                rows = old[f"committed/{stream}"][0]
+                for dataset in columns.values():
+                    _copy_rows(dataset, new, rows)
+                for name, size in level_names(stream):
+                    _copy_rows(old[name], new, rows // size)
         copy.replace(path)
         open_runs.remove(path)
     finally:
@@ -66,7 +85,7 @@ def repair(path: Path) -> None:
 
 def ending_in_journal(file: Any) -> dict[str, str]:
     """The attributes that change, as they should be now that the writer has gone."""
-    lines = file[JOURNAL][: file[f"committed/{JOURNAL}"][0]].tobytes().splitlines()
+    lines = committed_lines(file, JOURNAL)
 
     def last(*kinds: str) -> dict[str, Any]:
         marks = [f'"kind": "{kind}"'.encode() for kind in kinds]
@@ -84,8 +103,9 @@ def ending_in_journal(file: Any) -> dict[str, str]:
 
 
 def _copy_rows(source: Any, file: Any, rows: int) -> None:
+    shape = (rows, *source.shape[1:])
     target = file.create_dataset(
-        source.name, (rows,), source.dtype, maxshape=(None,), chunks=source.chunks
+        source.name, shape, source.dtype, maxshape=source.maxshape, chunks=source.chunks
     )
     target.attrs.update(source.attrs)
     for start in range(0, rows, _COPY_ROWS):

@@ -1,6 +1,7 @@
 """Reads a run file, finished or still running."""
 
 import json
+import math
 import time
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -8,17 +9,32 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from labctl.core.arrays import Columns
 from labctl.core.errors import InputError
 from labctl.core.events import Status
+from labctl.core.plots import Plot
 
 from . import open_runs
-from .layout import FORMAT_VERSION, JOURNAL
-from .recovery import ending_in_journal, is_left_open, open_for_reading, repair
+from .frames import as_pandas, as_xarray
+from .layout import FORMAT_VERSION, JOURNAL, PLOTS
+from .plots import decode_plots
+from .recovery import (
+    committed_lines,
+    datasets_of,
+    ending_in_journal,
+    is_left_open,
+    open_for_reading,
+    repair,
+)
+from .view import view, viewable
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
 
 _TRIES = 5
 _TEXTS = (
@@ -37,6 +53,8 @@ _TEXTS = (
 _JSON = (
     "parameters",
     "parameter_units",
+    "options",
+    "files",
     "results",
     "result_units",
     "instruments",
@@ -63,6 +81,8 @@ class Run:
     results: dict[str, Any]
     simulated: bool
     parameters: dict[str, Any] = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
+    files: dict[str, dict[str, str]] = field(repr=False)
     seed: int = field(repr=False)
     error: str = field(repr=False)
     sample: str = field(repr=False)
@@ -80,8 +100,16 @@ class Run:
     tables: list[str] = field(repr=False)
     streams: dict[str, Stream] = field(repr=False)
 
-    def read(self, stream: str) -> Columns:
-        """A whole stream, as an array for each column."""
+    def main_stream(self) -> str:
+        """The experiment's own table, or else the response."""
+        for name in (*self.tables, "envelope", "signal", *self.streams):
+            if name in self.streams and self.streams[name].rows:
+                return name
+        raise InputError(f"{self.path} has no rows")
+
+    def read(self, stream: str | None = None) -> Columns:
+        """A whole stream, by default the main one, as an array for each column."""
+        stream = stream or self.main_stream()
         return next(self.chunks(stream, max(self._stream(stream).rows, 1)))
 
     def chunks(self, stream: str, rows: int, columns: Sequence[str] = ()) -> Iterator[Columns]:
@@ -93,13 +121,45 @@ class Run:
                 piece = slice(start, min(start + rows, found.rows))
                 yield {name: _decoded(dataset[piece]) for name, dataset in datasets.items()}
 
+    def to_pandas(self, stream: str | None = None) -> "pd.DataFrame":
+        """With each column's unit in `attrs["units"]`."""
+        return as_pandas(self, stream or self.main_stream())
+
+    def to_xarray(self, stream: str | None = None) -> "xr.Dataset":
+        """With `units` on each variable. A scan's grid has a dimension for each name."""
+        return as_xarray(self, stream or self.main_stream())
+
+    def viewable(self, stream: str) -> list[str]:
+        """The columns that `view` takes. The first is its default."""
+        self._stream(stream)
+        return viewable(self, stream)
+
+    def view(
+        self,
+        stream: str,
+        column: str | None = None,
+        start: float = -math.inf,
+        stop: float = math.inf,
+        bins: int = 1000,
+    ) -> Plot:
+        """A line through the least and greatest value of each bin, or through every row if few."""
+        return view(self, stream, column, start, stop, bins)
+
     def journal(self, *kinds: str) -> list[dict[str, Any]]:
         """Every command, reading and message in order, or only these kinds."""
         marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
         with open_for_reading(self.path) as file:
-            length = file[f"committed/{JOURNAL}"][0]
-            lines = file[JOURNAL][:length].tobytes().splitlines()
+            lines = committed_lines(file, JOURNAL)
         return [json.loads(line) for line in lines if any(mark in line for mark in marks)]
+
+    def plots(self) -> list[Plot]:
+        """Of the last result. A run that is still going, or whose program was killed, has none."""
+        with open_for_reading(self.path) as file:
+            lines = committed_lines(file, PLOTS)
+        try:
+            return decode_plots(lines[-1]) if lines else []
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise InputError(f"the plots in {self.path} are damaged: {error}") from None
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:
@@ -174,9 +234,9 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
         streams = {
             name: Stream(
                 int(file[f"committed/{name}"][0]),
-                {key: group[key].attrs["units"] for key in json.loads(group.attrs["columns"])},
+                {key: column.attrs["units"] for key, column in datasets_of(file, name).items()},
             )
-            for name, group in file["data"].items()
+            for name in file["data"]
         }
         rest = {"seed": int(attributes["seed"]), "simulated": bool(attributes["simulated"])}
     return {**fields, **rest, "streams": streams}, abandoned

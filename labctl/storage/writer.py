@@ -16,17 +16,18 @@ from labctl.core.arrays import Columns
 from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
-from .layout import FORMAT_VERSION, JOURNAL, UNITS, Header, as_attribute
+from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
 from .naming import reserve_path, writable_folder
+from .overview import OverviewWriter, declare_overview, summarised
 from .recovery import is_left_open
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256
-_JOURNAL_CHUNK_BYTES = 1 << 14
+_LOG_CHUNK_BYTES = 1 << 14
 
 
 def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) -> Path:
-    """Make a file with its streams empty, since SWMR cannot add any. It appears whole."""
+    """Make a file with its streams empty. It appears whole."""
     folder = writable_folder(out)
     draft = folder / f".labctl-{os.getpid()}-{id(header)}.part"
     attributes = vars(header) | {
@@ -43,14 +44,12 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
         with h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
             file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
             file.create_group("data")
-            _declare(file, JOURNAL, "u1", _JOURNAL_CHUNK_BYTES)
+            for log in LOGS:
+                _declare(file, log, "u1", _LOG_CHUNK_BYTES)
             for stream, schema in schemas.items():
-                chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
-                for name, column in schema.items():
-                    dataset = _declare(file, f"data/{stream}/{name}", column.dtype, chunk)
-                    dataset.attrs["units"] = column.unit
-                file[f"data/{stream}"].attrs["columns"] = as_attribute(list(schema))
-            for stream in (JOURNAL, *schemas):
+                _declare_columns(file.create_group(f"data/{stream}"), stream, schema)
+                declare_overview(file, stream)
+            for stream in (*LOGS, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
         path = reserve_path(out, header.experiment, header.sample)
         draft.replace(path)
@@ -69,7 +68,7 @@ class RunWriter:
             raise OSError("another program is writing it, or its disk has no room for its repair")
         self._file = file = _open_for_appending(path)
         open_runs.add(path)
-        self._columns = {JOURNAL: {"bytes": file[JOURNAL]}}
+        self._columns = {log: {"bytes": file[log]} for log in LOGS}
         self._columns |= {stream: dict(group.items()) for stream, group in file["data"].items()}
         self._committed = {stream: file[f"committed/{stream}"] for stream in self._columns}
         self._rows = {stream: int(count[0]) for stream, count in self._committed.items()}
@@ -80,6 +79,16 @@ class RunWriter:
         for stream in keep or {}:
             for dataset in self._columns[stream].values():
                 dataset.resize((self._rows[stream],))
+        self._overviews = {
+            stream: [OverviewWriter(file, stream, name, rows) for name in summarised(stream)]
+            for stream, rows in self._rows.items()
+        }
+
+    def give_columns(self, stream: str, schema: Schema) -> None:
+        """SWMR does not protect this, so nobody looks into such a stream before it has a row."""
+        if not self._columns[stream]:
+            _declare_columns(group := self._file[f"data/{stream}"], stream, schema)
+            self._columns[stream] = dict(group.items())
 
     def commit(self, batch: Mapping[str, Columns]) -> None:
         """Append rows. Their count is flushed after them, so it never points past good data."""
@@ -87,10 +96,12 @@ class RunWriter:
             start = self._rows[stream]
             for name, dataset in self._columns[stream].items():
                 _append(dataset, start, columns[name])
+            for overview in self._overviews[stream]:
+                overview.append(columns)
             self._rows[stream] += len(next(iter(columns.values())))
         self._file.flush()
         # A unit counts as whole only once all that it recorded does, and its analysis only then.
-        tables = batch.keys() - {JOURNAL, *STREAMS}
+        tables = batch.keys() - {*LOGS, *STREAMS}
         for streams in (batch.keys() - {UNITS} - tables, batch.keys() & {UNITS}, tables):
             for stream in streams:
                 self._committed[stream][0] = self._rows[stream]
@@ -117,6 +128,13 @@ def _open_for_appending(path: Path) -> Any:
     # No chunk cache: rows are written once, and a cache would only grow.
     access.set_cache(0, 521, 0, 0.75)
     return h5py.File(h5f.open(os.fsencode(path), h5f.ACC_RDWR | h5f.ACC_SWMR_WRITE, access))
+
+
+def _declare_columns(group: Any, stream: str, schema: Schema) -> None:
+    chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
+    for name, column in schema.items():
+        _declare(group, name, column.dtype, chunk).attrs["units"] = column.unit
+    group.attrs.modify("columns", as_attribute(list(schema)))
 
 
 def _declare(file: Any, name: str, dtype: str, chunk: int) -> Any:

@@ -1,7 +1,7 @@
 """Carries out the steps of one plan, each checked against the limits once more."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -43,22 +43,26 @@ class Sequencer:
         watch: Watch,
         options: RunOptions,
         first_sample: int = 0,
+        emit: Callable[[object], None] | None = None,
     ) -> None:
         self._rack, self._controls, self._watch = rack, controls, watch
         self._setup = setup = rack.file.setups[rack.setup]
-        self._outlet, self._emit, self._raw = outlet, outlet.emit, options.raw
+        self._outlet, self._emit, self._raw = outlet, emit or outlet.emit, options.raw
         self._checker = StepChecker(setup, rack.instruments)
         self._trip = ResponseTrip(setup, armed=not options.allow_pull_in)
         self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
         self._player = Player(setup, outlet.run_time, first_sample)
         self._history: list[Play | Measure] = []
         self._part: Part | None = None
-        self._clipped = self._broken_off = False
+        self._broken_off = False
+        self._clipped: set[str] = set()
 
-    def run(self, demands: Demands, afresh: bool = True) -> None:
+    def run(self, demands: Demands, held: Set | None = None) -> None:
         """Returns at the plan's end or raises. Making the outputs safe is the caller's job."""
         rack = self._rack
-        if afresh:
+        if held:
+            self._checker.check(held)
+        else:
             start_clean(rack, self._setup, self._conditions)
         arm_cut_outs(rack, self._setup, demands)
         self._emit(read_conditions(rack, rack.operator.warn))
@@ -147,7 +151,7 @@ class Sequencer:
                 case Block(stream, columns):
                     if columns["unit"][0] != UNRECORDED:
                         self._emit(item)
-                    if not loopback:
+                    if not (loopback or stream.startswith("extra_")):
                         self._trip.check_rows(stream, columns)
                 case Readings(values):
                     self._trip.drive = values["drive"]
@@ -189,9 +193,11 @@ class Sequencer:
         self._emit(Block(stream, {k: np.array([v], column.dtype) for (k, column), v in columns}))
 
     def _flag_clipping(self, played: Played) -> None:
-        if played.clipped and played.task.unit is not None and not self._clipped:
-            self._clipped = True
-            text = f"The input clipped, first in unit {played.task.unit}: lower the drive or gain."
+        inputs = played.extra_clipped | ({self._setup.input} if played.clipped else set())
+        for name in sorted(inputs - self._clipped) if played.task.unit is not None else ():
+            self._clipped.add(name)
+            which = "The input" if name == self._setup.input else f"The extra input {name}"
+            text = f"{which} clipped, first in unit {played.task.unit}: lower the drive or gain."
             self._emit(Notice(text, warning=True))
 
     def _done(self, task: Task) -> None:
