@@ -1,56 +1,16 @@
-"""The parameters that say which designs may be chosen, and designs as rows."""
+"""The parameters that say which designs may be chosen."""
 
 from collections.abc import Callable, Sequence
 from itertools import compress
-from typing import ClassVar
 
 import numpy as np
 
-from labctl import InputError, Row, Rows
+from labctl import InputError
 from labctl.core.arrays import Flags, Floats
 from labctl.surrogates.space import Space
 
 from . import entries
-from .study import short
 from .variables import Variable
-
-
-class DesignRow(Row):
-    """One value of one design, since a run's columns cannot take the user's names."""
-
-    table: ClassVar[str] = "designs"
-    kind: str
-    design: int
-    name: str
-    value: float
-    category: str
-    low: float
-    high: float
-
-
-def design_rows(
-    kind: str,
-    variables: Sequence[Variable],
-    values: Floats,
-    interval: tuple[Floats, Floats] | None = None,
-) -> Rows:
-    low, high = interval or (np.nan, np.nan)
-    categories = [
-        [
-            short(each.levels[int(v)]) if each.levels else ""
-            for each, v in zip(variables, row, strict=True)
-        ]
-        for row in values
-    ]
-    return DesignRow.many(
-        kind=kind,
-        design=np.arange(1, len(values) + 1)[:, None],
-        name=[short(each.name) for each in variables],
-        value=np.where([bool(each.levels) for each in variables], np.nan, values),
-        category=categories,
-        low=low,
-        high=high,
-    )
 
 
 def shown(variables: Sequence[Variable], design: Floats) -> dict[str, float | str]:

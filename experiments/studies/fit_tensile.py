@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from labctl import (
@@ -22,6 +23,7 @@ from labctl import (
     Points,
     Recording,
     Row,
+    Run,
     Unit,
 )
 from labctl.readers import read_table
@@ -30,7 +32,8 @@ from labctl.surrogates.tensile import TensileFit, fit_tensile
 from . import entries, examples
 from .curves import Curve, CurveFinder
 from .entries import Listed
-from .study import Output, Study, StudyResult, short
+from .own_tables import Headed, as_lines, short
+from .study import Output, Study, StudyResult
 from .variables import Sheet, counted, listed
 
 _MOST_SPECIMENS, _MOST_DRAWN, _POINTS_DRAWN = 5000, 8, 1000
@@ -62,10 +65,11 @@ class Tensile(StudyResult):
 class FitTensile(Study):
     """Find the modulus and the elastic limit in stress-strain curves.
 
-    With csv, it writes a row for each specimen, ready for process-window and qualify.
+    It gives a row for each specimen, ready for process-window and qualify.
     """
 
     example = examples.TENSILE
+    own_tables = ("samples",)
     tables = (SpecimenRow,)
 
     file: Path | None = None
@@ -81,12 +85,15 @@ class FitTensile(Study):
     straight: Annotated[str, Advanced] = ""
     """The strains over which to fit the modulus, as in 2%..15%. Default: found in each curve."""
     dimensions: Path | None = None
-    """A table with a row for each specimen, whose columns are joined to the csv."""
+    """A table with a row for each specimen, to join to the results."""
+
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        """No run holds a tensile test."""
+        return {}
 
     def study(self, recording: Recording) -> Output:
         within = entries.span(self.straight, "fraction", "straight") if self.straight else None
-        if self.dimensions and not self.csv:
-            raise InputError(fields={"csv": "name a file for the joined table"})
         curves, fits = self._curves(recording), {}
         for name, curve in curves.items():
             recording.say()
@@ -96,7 +103,13 @@ class FitTensile(Study):
             self.notes.extend(f"{name}: {remark}." for remark in fit.remarks)
         if all(math.isnan(fit.modulus) for fit in fits.values()):
             raise InputError(f"no modulus was found. {' '.join(self.notes[-5:])}")
-        self._write(fits)
+        columns = [
+            *self._dimensions(list(fits)),
+            ("modulus (MPa)", [fit.modulus / 1e6 for fit in fits.values()]),
+            ("elastic_limit (%)", [100 * fit.elastic_limit for fit in fits.values()]),
+        ]
+        self.write_csv(columns)
+        yield as_lines("samples", columns)
         for name, fit in fits.items():
             yield SpecimenRow(specimen=short(name), **{key: getattr(fit, key) for key in _MEASURES})
         yield Tensile(
@@ -138,17 +151,10 @@ class FitTensile(Study):
             except InputError as error:
                 raise InputError(f"{path.name}: {error}", error.fields) from None
 
-    def _write(self, fits: dict[str, TensileFit]) -> None:
-        headings, known = ["specimen"], {name: [name] for name in fits}
-        if self.dimensions:
-            headings, known = self._dimensions(self.dimensions, list(fits))
-        rows = (
-            [*known[name], fit.modulus / 1e6, 100 * fit.elastic_limit] for name, fit in fits.items()
-        )
-        self.write_csv([*headings, "modulus (MPa)", "elastic_limit (%)"], rows)
-
-    def _dimensions(self, path: Path, names: list[str]) -> tuple[list[str], dict[str, list[Any]]]:
+    def _dimensions(self, names: list[str]) -> Headed:
         """Joined on the column that holds most of the specimens' names."""
+        if not (path := self.dimensions):
+            return [("specimen", names)]
         sheet = Sheet(read_table(path, None, self.decimal), self.notes)
         headings, wanted = sheet.headings(), {name.casefold() for name in names}
         keys = [[text.casefold() for text in sheet.texts(n)] for n in range(len(headings))]
@@ -161,13 +167,13 @@ class FitTensile(Study):
             self.notes.append(f"{path.name} has no row for {listed(missing)}.")
         if spare := sum(text not in wanted for text in keys[key]):
             self.notes.append(f"{counted(spare, 'row')} of {path.name} without a curve: left out.")
-        variables = map(sheet.variable, range(len(headings)))
-        columns = [sheet.texts(v.position) if v.levels else v.values for v in variables]
-        rows = dict(zip(keys[key], zip(*columns, strict=True), strict=True))
-        return headings, {
-            name: list(rows.get(name.casefold(), [name * (n == key) for n in range(len(keys))]))
-            for name in names
-        }
+        row_of = {text: row for row, text in enumerate(keys[key])}
+        rows = [row_of.get(name.casefold(), -1) for name in names]
+        columns: list[tuple[str, ArrayLike]] = [(headings[key], names)]
+        for each in (sheet.variable(n) for n in range(len(headings)) if n != key):
+            values = [*sheet.texts(each.position), ""] if each.levels else [*each.values, np.nan]
+            columns.append((each.heading, np.array(values)[rows]))
+        return columns
 
 
 def _natural(path: Path) -> list[str]:

@@ -15,7 +15,8 @@ from labctl.surrogates.forecaster import Forecaster
 from labctl.surrogates.space import Coverage
 from labctl.surrogates.surrogate import Family, Say
 
-from .study import StudyResult, short
+from .own_tables import short
+from .study import StudyResult
 from .variables import Sheet, Variable, counted, listed
 
 FEWEST_ROWS, MOST_ROWS = 10, 2000

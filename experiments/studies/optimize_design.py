@@ -21,9 +21,10 @@ from labctl.surrogates.surrogate import Say
 
 from . import entries, examples
 from .design_plots import effect_plots, front_plot
-from .designs import DesignRow, design_rows, in_words, shown, space_of, variables_of_plan
+from .designs import in_words, shown, space_of, variables_of_plan
 from .entries import Listed
 from .modelling import BASELINE, MOST_INPUTS, ModelledResult, ModelRow, Models, Samples
+from .own_tables import as_lines, columns_of, write_csv
 from .study import Output, StudyResult, TableStudy
 from .variables import Variable, listed
 
@@ -65,7 +66,8 @@ class OptimizeDesign(TableStudy):
     """
 
     example = examples.ACCELEROMETER
-    tables = (DesignRow, ModelRow)
+    own_tables = ("designs", "pareto")
+    tables = (ModelRow,)
 
     inputs: Listed = ""
     """The design's columns. Default: all but the responses."""
@@ -134,8 +136,8 @@ class OptimizeDesign(TableStudy):
         x = space.latin_hypercube(designs, self.rng(1))
         numbered = (Path(f"designs{f'-{n}' * (n > 1)}.csv") for n in count(1))
         path = self.csv or next(each for each in numbered if not each.exists())
-        yield design_rows("plan", inputs, x)
-        self._write(inputs, x, path)
+        yield as_lines("designs", columns := columns_of(inputs, x))
+        write_csv(path, columns)
         a, b = np.flatnonzero(space.free)[[0, min(1, space.free.sum() - 1)]]
         axes = Axis(inputs[a].heading), Axis(inputs[b].heading)
         plot = Plot("Latin hypercube", [Points(x[:, a], x[:, b])], *axes)
@@ -241,7 +243,7 @@ class OptimizeDesign(TableStudy):
         best = search.refine(lambda x: guide(predict(x)), space, x[order], rng)[None]
         x, y = np.vstack([best, x[order]]), np.vstack([forecaster.predict(best), y[order]])
         allowed = np.flatnonzero(goals.are_met(y))
-        front = allowed[search.pareto_front(goals.merits(y[allowed]), rng)]
+        front = np.sort(allowed[search.pareto_front(goals.merits(y[allowed]), rng)])
         following = x[:0]
         if self.suggest:
             following = search.worth_simulating(
@@ -249,12 +251,10 @@ class OptimizeDesign(TableStudy):
             )
 
         inputs, responses = samples.inputs + samples.constants, samples.responses
-        for kind, designs in (("best", best), ("next", following), ("pareto", x[front])):
-            if len(designs):
-                yield design_rows(kind, inputs, held(designs))
-                interval = forecaster.interval(designs)
-                yield design_rows(kind, responses, forecaster.predict(designs), interval)
-        self._write(inputs, held(following), self.csv)
+        yield as_lines("designs", columns := columns_of(inputs, held(following)))
+        self.write_csv(columns)
+        on_front = columns_of(inputs + responses, np.hstack([held(x[front]), y[front]]))
+        yield as_lines("pareto", [*on_front, ("desirability", goals.desirability(y[front]))])
         extrapolated = bool(models.coverage.is_outside(best)[0])
         self._warn(goals, y[0], extrapolated, responses)
         aimed = [n for n, goal in enumerate(goals.each) if goal.weight]
@@ -326,7 +326,3 @@ class OptimizeDesign(TableStudy):
             self.notes.append(f"The best design misses the target of {listed(missed)}.")
         if extrapolated:
             self.notes.append("The best design lies outside what the table covers: simulate it.")
-
-    def _write(self, inputs: list[Variable], x: Floats, path: Path | None) -> None:
-        rows = ([each.shown(v) for each, v in zip(inputs, row, strict=True)] for row in x)
-        self.write_csv([each.heading for each in inputs], rows, path)

@@ -14,7 +14,8 @@ from labctl.surrogates.surrogate import Say
 from labctl.surrogates.yields import WIDEST, MonteCarlo, jackknife_error, scaled
 
 from .modelling import ModelRow, Models
-from .study import Output, StudyResult, short
+from .own_tables import short
+from .study import Output, StudyResult
 from .variables import listed
 from .yield_study import YieldResult, YieldStudy
 
@@ -108,11 +109,13 @@ class ProcessWindow(YieldStudy):
         together = [quick.yield_of(scaled(process, factor)) for factor in factors]
         spread = {inputs[n].name: process.spread[n] for n in sized}
         self.write_csv(
-            ["dimension", "centre", "spread", "tolerance", "tolerance_alone"],
-            (
-                [inputs[n].heading, process.centre[n], spread[name], tolerance[name], alone[name]]
-                for n, name in zip(sized, spread, strict=True)
-            ),
+            [
+                ("dimension", [inputs[n].heading for n in sized]),
+                ("centre", process.centre[sized]),
+                ("spread", process.spread[sized]),
+                ("tolerance", list(tolerance.values())),
+                ("tolerance_alone", list(alone.values())),
+            ]
         )
 
         importance = self._importance(models, recording.say)

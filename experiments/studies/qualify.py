@@ -1,11 +1,10 @@
 """The chance that each die will meet its specification, before all of it is measured."""
 
-from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Points, Recording, Row, Rows, Tiles
@@ -19,7 +18,8 @@ from . import examples
 from .dies import Dies
 from .entries import Listed
 from .modelling import ModelRow, Samples
-from .study import Output, StudyResult, short
+from .own_tables import columns_of, short
+from .study import Output, StudyResult
 from .variables import Sheet, Variable, counted, listed
 from .yield_study import YieldResult, YieldStudy
 
@@ -133,21 +133,16 @@ class Qualify(YieldStudy):
         )
 
     def _write(self, dies: Dies, samples: Samples, chances: Chances, outside: Flags) -> None:
-        given = [
-            *dies.place,
-            *(replace(v, values=own) for v, own in zip(samples.inputs, dies.sizes.T, strict=True)),
+        columns: list[tuple[str, ArrayLike]] = [("die", dies.names)]
+        columns += [
+            column for each in dies.place for column in columns_of([each], each.values[:, None])
         ]
-        columns: dict[str, Iterable[Any]] = {
-            "die": dies.names,
-            **{v.heading: map(v.shown, v.values) for v in given},
-            "probability": chances.overall,
-            "extrapolated": outside,
-        }
-        for each, median, chance in zip(
-            samples.responses, chances.expected.T, chances.by_response.T, strict=True
-        ):
-            columns |= {f"predicted {each.heading}": median, f"probability of {each.name}": chance}
-        self.write_csv(list(columns), zip(*columns.values(), strict=True))
+        columns += columns_of(samples.inputs, dies.sizes)
+        columns += [("probability", chances.overall), ("extrapolated", outside)]
+        for n, each in enumerate(samples.responses):
+            columns.append((f"predicted {each.heading}", chances.expected[:, n]))
+            columns.append((f"probability of {each.name}", chances.by_response[:, n]))
+        self.write_csv(columns)
 
     def _maps(self, dies: Dies, chances: Chances, outside: Flags) -> list[Plot]:
         counts = np.histogram(chances.overall, 5, (0, 1))[0]

@@ -18,7 +18,8 @@ from labctl.surrogates.warps import PLAIN, for_decades
 from . import entries, examples
 from .entries import Listed
 from .modelling import Fractions
-from .study import Output, StudyResult, TableStudy, short
+from .own_tables import short
+from .study import Output, StudyResult, TableStudy
 from .variables import EMPTY, Variable, counted, listed
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ class SelectVariables(TableStudy):
         self._warn(found, problem, names, most)
         rows = _rank_rows(found, names)
         yield from (row.model_copy(update={"variable": short(row.variable)}) for row in rows)
-        self.write_csv(list(RankRow.model_fields), (list(dict(row).values()) for row in rows))
+        self.write_csv([(key, [getattr(r, key) for r in rows]) for key in RankRow.model_fields])
         result = Selected(
             selected=[names[n] for n in found.selected],
             ranking=[names[n] for n in found.ranking],

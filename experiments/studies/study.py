@@ -1,8 +1,6 @@
 """What all the studies share: a table or an example, their warnings, and a CSV to take away."""
 
-import csv
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,17 +8,17 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, InstanceOf
 
-from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows
-from labctl.core.recorded import TEXT_BYTES
+from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, load
+from labctl.core.recorded import Schema
+from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
-from labctl.storage.naming import new_text_file
+from labctl.storage.layout import SCAN
 from labctl.surrogates.threads import one_thread
 
 from .entries import Listed
 from .examples import Example
+from .own_tables import Headed, write_csv
 from .variables import Sheet
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class StudyResult(Result):
@@ -33,11 +31,13 @@ class StudyResult(Result):
         return self.figures
 
 
-Output = Iterator[StudyResult | Row | Rows]
+Output = Iterator[StudyResult | Row | Rows | Lines]
 
 
 class Study(Experiment):
     example: ClassVar[Example]
+    own_tables: ClassVar[tuple[str, ...]] = ()
+    """Those that take their columns from the user's. They come first."""
 
     file: Path | None = None
     """A table or a labctl run. Default: a synthetic example."""
@@ -57,7 +57,10 @@ class Study(Experiment):
     def is_synthetic(self) -> bool:
         return self.file is None
 
-    def analyse(self, recording: Recording) -> Output:
+    def schemas(self) -> dict[str, Schema]:
+        return {name: {} for name in self.own_tables} | super().schemas()
+
+    def analyse(self, recording: Recording) -> Iterator[Any]:
         self._check_csv()
         with one_thread(self.needs_torch()):
             for item in self.study(recording):
@@ -78,15 +81,9 @@ class Study(Experiment):
         own: str = getattr(self, field)
         return own or (self.example.settings.get(field, "") if self.file is None else "")
 
-    def write_csv(
-        self, headings: Sequence[str], rows: Iterable[Sequence[Any]], path: Path | None = None
-    ) -> None:
-        if path := path or self.csv:
-            lines = [list(map(_cell, row)) for row in (headings, *rows)]
-            with new_text_file(path) as file:
-                # Excel needs the mark to read µ, and some FEM programs stumble over it.
-                file.write("" if all("".join(line).isascii() for line in lines) else "\ufeff")
-                csv.writer(file).writerows(lines)
+    def write_csv(self, columns: Headed) -> None:
+        if self.csv:
+            write_csv(self.csv, columns)
 
     def _check_csv(self) -> None:
         """Before the work, and not after it."""
@@ -116,19 +113,14 @@ class TableStudy(Study):
 
     @cached_property
     def sheet(self) -> Sheet:
-        return Sheet(self.table(), self.notes, self.categories)
+        table = self.table()
+        return Sheet(table, self.notes, self.categories, self._outcomes(table))
 
-
-def short(text: str) -> str:
-    """For a run's table. The results and the CSV have the whole text."""
-    whole = text.encode()
-    return (
-        text if len(whole) <= TEXT_BYTES else whole[: TEXT_BYTES - 3].decode(errors="ignore") + "…"
-    )
-
-
-def _cell(value: Any) -> str:
-    if isinstance(value, str):
-        # A spreadsheet would run such a cell as a formula.
-        return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
-    return "" if math.isnan(value) else f"{value:.10g}"
+    def _outcomes(self, table: Table) -> list[str]:
+        """The columns of a run that were found, not set: a scan's results, or a lot's verdicts."""
+        if not self.file or table.format != "labctl run":
+            return []
+        if table.part == SCAN:
+            scanned = load(self.file).parameters["scan"]
+            return [column.name for column in table.columns if column.name not in scanned]
+        return [c.name for c in table.columns if not c.is_numeric and c.name != "part"]

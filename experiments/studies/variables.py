@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ _SUMMARY = re.compile(
     r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|median|std\.? ?(?:dev)?)[.:]?"
 )
 _LAST_ROWS = 6
+_SUMS: dict[str, Callable[[Floats], Any]] = {"total": np.nansum, "mean": np.nanmean}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +77,11 @@ def counted(count: int, noun: str) -> str:
 
 
 class Sheet:
-    def __init__(self, table: Table, notes: list[str], categories: str = "") -> None:
-        """`categories` names the columns whose numbers are only labels."""
-        self.notes = notes
+    def __init__(
+        self, table: Table, notes: list[str], categories: str = "", outcomes: Collection[str] = ()
+    ) -> None:
+        """`categories` names columns whose numbers are labels. `outcomes` are no usual inputs."""
+        self.notes, self._outcomes = notes, outcomes
         notes += table.notes
         self._columns = _without_summaries(table, notes)
         self.rows = len(self._columns[0].values)
@@ -119,22 +123,23 @@ class Sheet:
         return list(found.values())
 
     def others(self, taken: Collection[Variable]) -> list[Variable]:
-        """All the other columns but identifiers and empty ones."""
-        kept, identifiers, empty = [], [], []
+        """All the other columns that could be inputs."""
+        kept, left_out = [], defaultdict(list)
+        names = {column.name for column in self._columns}
         for position in sorted({*range(len(self._columns))} - {each.position for each in taken}):
-            variable = self.variable(position)
+            variable, name = self.variable(position), self._columns[position].name
+            stem, _, ending = name.rpartition("_")
             if np.isnan(variable.values).all() or variable.levels == (EMPTY,):
-                empty.append(variable.name)
+                left_out["empty"].append(variable.name)
+            elif name in self._outcomes:
+                left_out["the run's outcomes, unless you name them"].append(variable.name)
+            elif stem in names and ending in ("low", "high", "error", "reference"):
+                left_out["bounds on other columns, unless you name them"].append(variable.name)
             elif position not in self._categories and _is_identifier(variable):
-                identifiers.append(variable.name)
+                left_out["identifiers, unless you name them"].append(variable.name)
             else:
                 kept.append(variable)
-        if identifiers:
-            self.notes.append(
-                f"Left out as identifiers, unless you name them: {listed(identifiers)}."
-            )
-        if empty:
-            self.notes.append(f"Left out as empty: {listed(empty)}.")
+        self.notes.extend(f"Left out as {why}: {listed(some)}." for why, some in left_out.items())
         return kept
 
     def varying(self, variables: Sequence[Variable]) -> list[Variable]:
@@ -237,7 +242,7 @@ def _last_rows_sums(table: Table) -> str:
     numbers = [column.values for column in table.columns if column.filled > _LAST_ROWS]
     filled = [values for values in numbers if np.isfinite(values[-1])]
     # A centre point is a mean too, but it has no empty cell.
-    for kind, of in {"total": np.nansum, "mean": np.nanmean}.items():
+    for kind, of in _SUMS.items():
         matches = sum(bool(v[-1] and abs(of(v[:-1]) / v[-1] - 1) < 1e-3) for v in filled)
         if matches == len(filled) > 0 and (kind == "total" or len(filled) < len(numbers)):
             return kind

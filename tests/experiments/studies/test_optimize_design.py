@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy.optimize import differential_evolution
 
+import labctl
 from labctl import InputError
+from labctl.storage.export import export_csv
 from labctl.surrogates.stand_ins import accelerometer
 from labctl_experiments.studies.examples import ACCELEROMETER
 
@@ -48,7 +50,9 @@ def test_a_target_is_hit_at_the_least_cost_and_the_names_are_the_users(study, wr
     following = read("next.csv")
     assert {name: float(text) for name, text in following[0].items()} == pytest.approx(best)
     assert len({row["gap_um"] for row in following}) == 5
-    assert set(run.read("designs")["kind"]) == {"best", "next", "pareto"}
+    export_csv(run, Path("exported.csv"))
+    assert list(read("exported.csv")[0]) == ["gap_um", "L (µm)"]
+    assert run.read("pareto")["cost"] == pytest.approx([32**0.5], rel=1e-3)
     hit = study(
         "optimize-design",
         file="table.csv",
@@ -142,3 +146,19 @@ def test_a_plan_needs_only_ranges(study, read):
 def test_bad_input_names_its_cause(study, write, settings, cause):
     with pytest.raises(InputError, match=cause):
         study("optimize-design", file=write(TABLE), **{"maximize": "cost"} | QUICK | settings)
+
+
+def test_a_scan_gives_its_settings_as_the_inputs(study):
+    class Peak(labctl.Result):
+        height: float
+        width: float
+
+    class Bump(labctl.Experiment):
+        a: float = 0
+
+        def analyse(self, recording):
+            yield Peak(height=9 - (self.a - 2) ** 2, width=self.a**2)
+
+    scan = labctl.run(Bump, scan={"a": "0.5:3:12"})
+    found = study("optimize-design", file=scan.path, maximize="height", suggest=0, **QUICK).results
+    assert found["best"] == {"a": pytest.approx(2, abs=0.01)}
