@@ -11,7 +11,10 @@ import psutil
 NAMES = (
     "demodulation",
     "logging_rate",
-    "chain",
+    "experiments",
+    "endurance",
+    "refusals",
+    "browsing",
     "fits",
     "random_beams",
     "card_load",
@@ -30,6 +33,7 @@ NAMES = (
 parser = argparse.ArgumentParser(prog="python start.py benchmark")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
 parser.add_argument("--minutes", type=float, default=10, help="length of the window's run")
+parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="for `experiments`")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()}")

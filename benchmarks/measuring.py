@@ -4,7 +4,11 @@ import statistics
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+import psutil
 
 
 def median_times(jobs, rounds):
@@ -28,6 +32,36 @@ def time_command(*arguments, **options):
     command = [sys.executable, "-P", "-m", "labctl", *map(str, arguments)]
     done = subprocess.run(command, check=True, capture_output=True, text=True, **options)
     return time.perf_counter() - start, done.stdout
+
+
+class Watched(NamedTuple):
+    seconds: float
+    megabytes: float
+    """The peak of all its processes together."""
+    status: int
+    printed: str
+    told: str
+
+
+def watch_command(*arguments, most_seconds=3600, most_megabytes=16_000, **options):
+    """Past either cap, it is killed."""
+    command = [sys.executable, "-P", "-m", "labctl", *map(str, arguments)]
+    with TemporaryFile("w+", encoding="utf-8") as out, TemporaryFile("w+", encoding="utf-8") as err:
+        start, peak = time.perf_counter(), 0
+        with psutil.Popen(command, stdout=out, stderr=err, **options) as process:
+            while process.poll() is None:
+                with suppress(psutil.Error):
+                    peak = max(peak, megabytes_of(process))
+                    if peak > most_megabytes or time.perf_counter() - start > most_seconds:
+                        process.kill()
+                    process.wait(0.05)
+        seconds = time.perf_counter() - start
+        out.seek(0), err.seek(0)
+        return Watched(seconds, peak, process.returncode, out.read(), err.read())
+
+
+def megabytes_of(process):
+    return sum(each.memory_info().rss for each in (process, *process.children(True))) / 1e6
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
+_LONG_TEXT = 10_000_000
+_IDENTIFIER = re.compile(
+    r"(?i)(^|[\W_])(id|sn|bar ?code|(part|die|device|dut|chip|serial)[ _]?(number|no|nr|name)?)$"
+)
+# As text has a plain count, and as a spreadsheet's number comes here.
+_COUNT = re.compile(r"(0|[1-9]\d{0,14}|\d\.\d{16}e[-+]\d+)?")
 # In a column of text, None or NA may be a category.
 _NEVER_WORDS = MISSING - {"none", "na"} | {"NaN", "-nan", "#N/A", "N/A", "1.#QNAN", "-1.#IND"}
 # A spreadsheet quotes a cell that has a line break, as headings often do.
@@ -47,10 +54,15 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
         width = max(width, max(layout.numeric) + 1)
     check_size(text.count("\n"), width)
     decimal = decimal or _decimal(rows, layout)
-    frame = _parse(text[sum(map(len, above)) + len(above) :], layout.separator, width, decimal)
     named += [("", "", "")] * width
     names = [(each[0] or f"column {n + 1}", *each[1:]) for n, each in enumerate(named[:width])]
-    table = _to_table(frame, names, layout, decimal)
+    serials = [
+        n
+        for n, (name, *_) in enumerate(names)
+        if _is_serial(name, [row[n : n + 1] for row in rows])
+    ]
+    frame = _parse(text[sum(map(len, above)) + len(above) :], layout, width, decimal, serials)
+    table = _to_table(frame, names, layout, decimal, serials)
     while len(table.columns) > layout.width and not named[len(table.columns) - 1][0]:
         if (last := table.columns[-1]).filled or not last.is_numeric:
             break
@@ -67,10 +79,18 @@ def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
     return proven or "point"
 
 
-def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataFrame":
+def _is_serial(name: str, cells: list[list[str]]) -> bool:
+    """Identifiers such as 0007 or 12E1, which would not survive as numbers."""
+    return bool(_IDENTIFIER.search(name)) and not all(map(_COUNT.fullmatch, map("".join, cells)))
+
+
+def _parse(
+    body: str, layout: Layout, width: int, decimal: Decimal, serials: list[int]
+) -> "pd.DataFrame":
     """With one more column, which shows the rows that are too long."""
     import pandas as pd
 
+    separator = layout.separator
     body = body.rstrip("\x1a\0")
     if any(mark in body for mark in "#!"):
         body = re.sub(rf"(?m)^[ \t]*(?!{ERROR_CELL})[#!].*", "", body)
@@ -79,9 +99,12 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
         row = rf"(?im)^ *nan(?: *{re.escape(between)} *nan){{{width - 1}}} *$"
         body = re.sub(row, rf"\g<0>{between}{_ALL_NAN}", body)
     first_line = separator.join(map(str, range(width + 1)))
-    try:
+    encoded = f"{first_line}\n{body}".encode(errors="replace")
+    del body
+
+    def read(kinds: dict[int, type], in_pieces: bool) -> "pd.DataFrame":
         return pd.read_csv(
-            io.BytesIO(f"{first_line}\n{body}".encode(errors="replace")),
+            io.BytesIO(encoded),
             sep=r"\s+" if separator == SPACES else separator,
             decimal="," if decimal == "comma" and separator != "," else ".",
             usecols=range(width + 1),
@@ -89,20 +112,36 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
             skipinitialspace=separator != "\t",
             na_values=sorted(_NEVER_WORDS),
             keep_default_na=False,
-            low_memory=False,
+            dtype={str(n): kind for n, kind in (kinds | dict.fromkeys(serials, str)).items()},
+            low_memory=in_pieces,
         )
+
+    # In pieces it takes half the time and memory, but only if each column's kind is known.
+    if len(encoded) > _LONG_TEXT:
+        with suppress(ValueError):
+            return read({n: float if n in layout.numeric else str for n in range(width + 1)}, True)
+    try:
+        return read({}, False)
     except ValueError as error:
         raise InputError(f"its rows cannot be split: {error}") from None
 
 
 def _to_table(
-    frame: "pd.DataFrame", names: list[Heading], layout: Layout, decimal: Decimal
+    frame: "pd.DataFrame",
+    names: list[Heading],
+    layout: Layout,
+    decimal: Decimal,
+    serials: list[int],
 ) -> Table:
 
     def read(rows: "pd.DataFrame", notes: list[str]) -> list[Column]:
         columns = []
-        for (name, unit, heading), (_, cells) in zip(names, rows.items(), strict=False):
-            if cells.dtype.kind in "fiu":
+        for (name, unit, heading), (place, cells) in zip(names, rows.items(), strict=False):
+            if int(str(place)) in serials:
+                columns.append(
+                    Column(name, unit, cells.fillna("").str.strip().to_numpy(str), heading)
+                )
+            elif cells.dtype.kind in "fiu":
                 columns.append(Column(name, unit, cells.to_numpy(float), heading))
             else:
                 pair = complex_columns(name, unit, cells)

@@ -34,7 +34,11 @@ def split(line: str, separator: str) -> list[str]:
     if separator == SPACES:
         cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
     else:
-        cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error:
+            # A cell that is too long for it: this is not the separator.
+            cells = []
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()

@@ -191,3 +191,25 @@ def test_a_damaged_file_is_refused_by_name():
         archive.writestr("nothing", "here")
     with pytest.raises(InputError, match=r"data\.xlsx cannot be read"):
         read_table("data.xlsx")
+
+
+def test_identifiers_stay_as_written():
+    serials = ["0007", "12E1", "3.10", "202701020000000001"]
+    rows = "".join(f"{serial};{n};1,5\n" for n, serial in enumerate(serials))
+    Path("lot.csv").write_text(f"Serial number;Die ID;f0\n{rows}")
+    assert [column.values.tolist() for column in read_table("lot.csv").columns] == [
+        serials,
+        [0, 1, 2, 3],
+        [1.5] * 4,
+    ]
+
+
+@pytest.mark.parametrize("last", ["1.5", "overload"])
+def test_long_rows_in_a_long_text(last):
+    values = np.random.default_rng(0).normal(size=(90, 5000))
+    np.savetxt(
+        "wide.csv", values, delimiter=",", footer=",".join([last] + ["2"] * 4999), comments=""
+    )
+    columns = read_table("wide.csv").columns
+    np.testing.assert_allclose(np.array([column.values[:-1] for column in columns]).T, values)
+    assert np.isnan(columns[0].values[-1]) == (last == "overload")
