@@ -45,7 +45,7 @@ def write_chosen(path: Path, write: Callable[[Path], object]) -> Path:
 
 def _dialog(owner: QWidget, title: str, then: Then, start: str) -> QFileDialog:
     window = owner.window()
-    dialog = QFileDialog(window, title)
+    dialog = QFileDialog(owner, title)
     # The system's own dialog disables the window behind it.
     dialog.setOption(QFileDialog.Option.DontUseNativeDialog, bool(window.property(OUTPUTS_LIVE)))
     if start:

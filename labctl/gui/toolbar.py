@@ -56,7 +56,7 @@ class Toolbar(QWidget):
             say(self.badge, file.name[:_LONGEST_NAME], "real")
         self.pause.setText("Continue" if session.job and session.pausing else "Pause")
         self.pause.setEnabled(bool(session.job))
-        self.stop.setEnabled(bool(session.job))
+        self.stop.setEnabled(bool(session.job or session.runner))
         if not session.job:
             self.count.clear()
 

@@ -135,7 +135,11 @@ def test_scan_stop_resume_and_replay(user):
 
 def test_queue_for_the_night_restart_and_run_it(open_window):
     user = open_window()
-    for name, fields in (("identify", {}), ("ringdown", {}), ("fit-sweep", {"file": "gone.csv"})):
+    for name, fields in (
+        ("identify", {}),
+        ("ringdown", {"nominal_f0": "150 kHz"}),
+        ("fit-sweep", {"file": "gone.csv"}),
+    ):
         user.fill(name, **fields)
         user.click(user.launcher.enqueue)
     user.go_to("Queue (3)")
@@ -165,7 +169,8 @@ def test_queue_for_the_night_restart_and_run_it(open_window):
     user.type(page.stop_on_failure, False)
     user.click(page.start)
     user.until(lambda: user.status() == "The queue has ended: 1 failed, 2 finished.")
-    assert labctl.load(page.queue.runs[2].path).options["twin"] == page.queue.runs[1].path
+    found, carried = (labctl.load(run.path) for run in page.queue.runs[1:])
+    assert carried.options["nominal_f0"] == pytest.approx(found.results["f0"])
     click_row(user, page.table, 2)
     user.click(page.show_run)
     user.settle()

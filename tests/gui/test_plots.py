@@ -94,7 +94,7 @@ def test_cursors_are_clicked_and_dragged_onto_data_points(view, hands):
     hands.click(view.buttons["cursors"])
     hands.click(chart.canvas.viewport(), pixel(chart, 10, 100))
     hands.click(chart.canvas.viewport(), pixel(chart, 90, 8100))
-    assert view.reading.text() == "A  10 Hz, 100 V     B  90 Hz, 8.1 kV     Δ  80 Hz, 8 kV"
+    assert view.reading.text() == "A  10 Hz, 100 V     B  90 Hz, 8.1 kV\nΔ  80 Hz, 8 kV"
     QTest.mouseMove(chart.canvas.viewport(), pixel(chart, 10, 5000))
     hands.drag(chart.canvas.viewport(), *(pixel(chart, x, 5000) for x in (10, 15, 20)))
     assert view.reading.text().startswith("A  20 Hz, 400 V")

@@ -27,6 +27,7 @@ _FARTHEST = 1e100
 class Chart(QFrame):
     pressed = Signal()
     double_clicked = Signal()
+    right_clicked = Signal()
     read_out = Signal(str)
     """What the cursors say, or else what the mouse points at."""
     zoomed = Signal()
@@ -178,9 +179,11 @@ class Chart(QFrame):
             self.read_out.emit(f"{name}  {describe(pick, self.as_seen())}".strip())
 
     def _click(self, click: Any) -> None:
-        if click.double():
+        if click.button() == Qt.MouseButton.RightButton:
+            self.right_clicked.emit()
+        elif click.double():
             self.double_clicked.emit()
-        elif self.cursors and click.button() == Qt.MouseButton.LeftButton:
+        elif self.cursors:
             point = self.box.mapSceneToView(click.scenePos())
             self.cursors.place(point.x(), point.y())
 

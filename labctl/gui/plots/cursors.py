@@ -25,10 +25,16 @@ class Pick(NamedTuple):
 
 
 def nearest(marks: Sequence[Mark], box: Any, x: float, y: float, pull: float = 1.0) -> Pick | None:
-    """On the screen. With a small `pull`, the height decides only between equally near points."""
+    """On the screen. With a small `pull`, the height decides only between equally near points.
+
+    A fit is passed over, so that it is never read off as a measurement.
+    """
     width, height = box.viewPixelSize()
     best, found = math.inf, None
+    has_data = any(len(mark.spots.x) for mark in marks if not mark.is_guide)
     for number, mark in enumerate(marks):
+        if mark.is_guide and has_data:
+            continue
         xs, ys, values = mark.spots
         distances = np.hypot((xs - x) / width, pull * (ys - y) / height)
         if np.isfinite(distances).any() and distances[n := np.nanargmin(distances)] < best:
@@ -103,7 +109,7 @@ class Cursors:
             return "There is no data for the cursors."
         dx = _text(_value(b.x, plot.x) - _value(a.x, plot.x), plot.x, 5)
         dy = _text(_value(b.y, plot.y) - _value(a.y, plot.y), plot.y, 5)
-        return f"A  {describe(a, plot)}     B  {describe(b, plot)}     Δ  {dx}, {dy}"
+        return f"A  {describe(a, plot)}     B  {describe(b, plot)}\nΔ  {dx}, {dy}"
 
     def remove(self) -> None:
         for item in (*self.lines, *self._dots):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyqtgraph as pg
 from qtpy.QtCore import Qt
+from qtpy.QtGui import QGuiApplication
 
 from labctl.core.arrays import Floats
 from labctl.core.plots import Bars, Line, Plot, Points, Series
@@ -26,6 +27,8 @@ class Spots(NamedTuple):
 
 
 class Mark:
+    is_guide = False
+
     def __init__(self, *items: Any) -> None:
         self.items = items
         self.spots = Spots(np.empty(0), np.empty(0))
@@ -51,12 +54,15 @@ class LineMark(Mark):
         )
         height = np.fmax.reduce(y, initial=-np.inf) - np.fmin.reduce(y, initial=np.inf)
         is_short = len(x) <= _MOST_THICK and np.nansum(abs(np.diff(y))) <= _MOST_SWINGS * height
-        pen = pg.mkPen(self._colour, width=2 if is_short and not series.guide else 1)
+        self.is_guide = series.guide
+        # A pen's width is in the screen's own pixels, however small those are.
+        width = (1 if series.guide else 2) * QGuiApplication.primaryScreen().devicePixelRatio()
+        pen = pg.mkPen(self._colour, width=width if is_short else 1)
         if series.guide:
             pen.setStyle(Qt.PenStyle.DashLine)
         curve, dots = self.items
         # Separate segments paint far faster than one thick path that crosses itself.
-        curve.setSegmentedLineMode("on" if pen.width() > 1 else "off")
+        curve.setSegmentedLineMode("on" if is_short and not series.guide else "off")
         curve.setData(x, y, pen=pen, connect="finite", antialias=bool(is_short))
         # A point with no neighbour makes no line.
         there = np.pad(np.isfinite(x + y), 1)

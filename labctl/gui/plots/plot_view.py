@@ -7,8 +7,8 @@ from functools import partial
 
 import pyqtgraph as pg
 from qtpy.QtCore import QEvent, Qt, QTimer, Signal
-from qtpy.QtGui import QAction, QContextMenuEvent
-from qtpy.QtWidgets import QGridLayout, QMenu, QWidget
+from qtpy.QtGui import QAction, QCursor
+from qtpy.QtWidgets import QGridLayout, QMenu, QSizePolicy, QWidget
 
 from labctl.core.errors import explain
 from labctl.core.plots import Plot
@@ -43,7 +43,9 @@ class PlotView(QWidget):
         self.message = label(tone="quiet", wrap=True)
         self.message.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self._heading, self._badge = OneLine("heading"), label("SIMULATED", "badge")
-        self.reading = OneLine("quiet")
+        self.reading = label(tone="quiet")
+        self.reading.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.reading.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.tools = {
             "cursors": self._tool(
                 "Cursors", "C", "Drag A and B, or click on points", self._cursors
@@ -63,6 +65,7 @@ class PlotView(QWidget):
         self._charts = holding(self._grid)
         self._grid.setContentsMargins(0, 0, 0, 0)
         foot = holding(row((self.reading, 1), self._badge))
+        self._badge.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.setLayout(column(top, (self.message, 1), (self._charts, 1), foot, spacing=2))
         self._with_tools, self._foot = with_tools, foot
         top.setVisible(with_tools)
@@ -105,16 +108,17 @@ class PlotView(QWidget):
         except Exception as error:
             self._cannot_draw(error)
 
-    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        (menu := QMenu(self)).addActions([*self.tools.values(), self.exports.menuAction()])
-        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        menu.popup(event.globalPos())
-
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange and self.charts:
             # Qt crashes if widgets are made while it restyles the others.
             QTimer.singleShot(0, self, self._recolour)
         super().changeEvent(event)
+
+    def _show_menu(self) -> None:
+        """On a click, and not on the press that begins a drag with the right button."""
+        (menu := QMenu(self)).addActions([*self.tools.values(), self.exports.menuAction()])
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup(QCursor.pos())
 
     def _recolour(self) -> None:
         if self.charts and self._theme != theme_in_use():
@@ -155,6 +159,7 @@ class PlotView(QWidget):
         chart = Chart(plot)
         chart.pressed.connect(partial(self._select, chart))
         chart.double_clicked.connect(self.tools["enlarge"].trigger)
+        chart.right_clicked.connect(self._show_menu)
         chart.read_out.connect(partial(self._read_out, chart))
         chart.zoomed.connect(self.zoomed)
         return chart

@@ -88,4 +88,9 @@ def _settings(run: QueuedRun) -> str:
         {f"scan {name}": values for name, values in scan.items()} if isinstance(scan, dict) else {}
     )
     others = {k: value for k, value in run.settings.items() if k != "scan" or not scanned}
-    return ", ".join(f"{name} {value}" for name, value in (scanned | others).items()) or "defaults"
+    texts = (f"{name} {_short(str(value))}" for name, value in (scanned | others).items())
+    return ", ".join(texts) or "defaults"
+
+
+def _short(text: str) -> str:
+    return Path(text).name if Path(text).is_absolute() else text

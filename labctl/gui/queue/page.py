@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 
 from labctl.core.errors import InputError, LabctlError
 from labctl.engine import QueuedRun, Recipe, RunQueue
+from labctl.engine.options import DeviceOptions
 from labctl.engine.plan_file import read_plan
 
 from ..background import Lane
@@ -61,9 +62,7 @@ class QueuePage(QWidget):
             shortcut = action(self.table, keys, control.click, keys)
             shortcut.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         self.stop_on_failure.clicked.connect(lambda on: setattr(self.queue, "stop_on_failure", on))
-        self.carry.clicked.connect(
-            self._on(lambda run: self.queue.update(run.id, carry=self.carry.isChecked()))
-        )
+        self.carry.clicked.connect(self._on(self._set_carry))
         self.table.selection_changed.connect(self._show_state)
         self.table.doubleClicked.connect(self.show_run.click)
         self.changed.connect(self._refresh, Qt.ConnectionType.QueuedConnection)
@@ -115,6 +114,12 @@ class QueuePage(QWidget):
 
     def _move(self, by: int) -> None:
         self._on(lambda run: self.queue.move(run.id, self.table.records.index(run) + by))()
+
+    def _set_carry(self, run: QueuedRun) -> None:
+        """A run's own settings win, so an older resonance from its form would hide the new one."""
+        dropped = DeviceOptions.model_fields if (carry := self.carry.isChecked()) else {}
+        settings = {name: value for name, value in run.settings.items() if name not in dropped}
+        self.queue.update(run.id, carry=carry, settings=settings)
 
     def _load(self, run: QueuedRun) -> None:
         self.load_asked.emit(Recipe(run.experiment, run.settings))
