@@ -53,7 +53,9 @@ class Opener:
         if name is None and "file" in launcher.form.editors:
             launcher.load(launcher.name, settings, afresh=False)
         else:
-            launcher.load(name or "fit-sweep", settings, afresh=True, then=launcher.run)
+            # The file is not of the sample that is on the bench.
+            fit = partial(launcher.run, sample="", note="")
+            launcher.load(name or "fit-sweep", settings, afresh=True, then=fit)
 
 
 def _fit_for(path: Path) -> str | None:

@@ -247,6 +247,7 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     amplitude += np.random.default_rng(0).normal(0, 1e-3, 201)
     rows = (f"{f:.4f};{a:.5f}".replace(".", ",") for f, a in zip(frequency, amplitude, strict=True))
     Path("theirs.csv").write_text("\n".join(["Frequenz (kHz);Amplitude (V)", *rows]))
+    user.fill("sweep", sample="mine")
     user.go_to("Bench")
     user.session.said.emit("", "")
     user.drop(user.window, Path("theirs.csv"))
@@ -255,7 +256,7 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     page = user.window.experiment
     assert page.isVisible()
     assert page.next_steps.run.results["q"] == pytest.approx(900, rel=0.02)
-    assert not page.plots.simulated
+    assert (page.plots.simulated, page.next_steps.run.sample) == (False, "")
 
     Path("notes.txt").write_text("Nothing to fit.")
     user.press("Ctrl+O")

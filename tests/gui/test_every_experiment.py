@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint
 
-from labctl.engine import experiment_names
+from labctl.engine import experiment_names, find_experiment
+from labctl.gui.forms.form import Form
 
 
 def decay_file(user):
@@ -68,9 +69,12 @@ def small_run(user, name):
 
 
 @pytest.mark.parametrize("name", experiment_names())
-def test_it_runs_from_its_form(user, name):
+def test_it_runs_from_its_form_which_takes_its_settings_back(user, name):
     run = small_run(user, name)
     assert (run.experiment, run.status, run.sample) == (name, "finished", "<b>A")
+    kind = find_experiment(name)
+    (form := Form(kind.specs())).fill(run.parameters)
+    assert kind(**form.values()).model_dump(mode="json") == run.parameters
 
 
 def test_a_drawn_digit_gets_the_beams_answer(user):

@@ -119,9 +119,9 @@ class Launcher(Panel):
     def recipe(self) -> Recipe:
         return Recipe(self.name, self.settings(), self._session.bench.file.path)
 
-    def run(self) -> None:
+    def run(self, **overrides: str) -> None:
         if kind := self.kind:
-            settings = self.settings()
+            settings = self.settings() | overrides
             self._session.launch(lambda bench: bench.start(kind, **settings), kind.drives_bench())
             self.options.restore_guard()
             self._started = self.recipe()

@@ -53,7 +53,7 @@ class Options(QWidget):
     def take(self, settings: Mapping[str, Any], afresh: bool) -> None:
         """What is known of one device is never mixed with what was known of another."""
         is_known = bool(settings.keys() & self.device.editors.keys())
-        if is_known or afresh:
+        if (is_known or afresh) and not self.device.isHidden():
             self.device.reset()
             self.device.fill(settings)
             self.device.fold.setChecked(is_known)
