@@ -1,7 +1,6 @@
 """The open bench and its run, as every page sees them. Nothing here waits for an instrument."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import TypeVar
@@ -11,12 +10,12 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, LabctlError, Stopped, explain
 from labctl.core.events import READING_UNITS, Connected, Ended, Event, ScopeEnded
-from labctl.core.units import format_quantity
 from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
 
 from .background import Lane
 from .inbox import Inbox
 
+CONNECTING = "Connecting…"
 _FRAME_MS = 20
 _Value = TypeVar("_Value")
 
@@ -32,6 +31,8 @@ class Session(QObject):
     begun = Signal()
     """The user has asked for a run, or for anything else that may switch an output on."""
     launched = Signal(object)
+    queue_ended = Signal(object)
+    scope_started = Signal()
     framed = Signal(object)
     happened = Signal(object)
     said = Signal(str, str)
@@ -81,7 +82,7 @@ class Session(QObject):
 
         bench, self.connecting = self.bench, True
         self._awaited.append((bench.opened, opened))
-        self.said.emit("Connecting…", "quiet")
+        self.said.emit(CONNECTING, "quiet")
         self.state_changed.emit()
 
     def change_bench(self, file: BenchFile, connect: bool) -> None:
@@ -153,11 +154,7 @@ class Session(QObject):
                 return
             self._called_off = threading.Event()
             self.scope_is_on, self.scope_tone = True, ScopeSettings.parse(settings).vac
-            if self.scope_tone:
-                tone = format_quantity(self.scope_tone, "V")
-                self.announce(f"The scope is playing a tone of {tone}.", "warning")
-            else:
-                self.announce("The scope is listening.")
+            self.scope_started.emit()
             self.state_changed.emit()
 
     def toggle_pause(self) -> None:
@@ -307,33 +304,19 @@ class Session(QObject):
                 self._end(event)
 
     def _end(self, ended: Ended) -> None:
-        name, self.job = self.job_name, None
+        name, self.job = self.job_name or "A run", None
         self.state_changed.emit()
         if error := ended.error:
             self._once_ended = None
             # By the morning, other runs will be on the screen.
-            self._report(
-                LabctlError(f"{name or 'A run'} in the queue: {explain(error)}")
-                if self.runner
-                else error
-            )
-        else:
-            saved = f" Saved as {ended.path.name}" if ended.path else ""
-            tone = "good" if ended.status == "finished" else "warning"
-            self.announce(f"{ended.status.capitalize()}.{saved}", tone)
+            in_queue = LabctlError(f"{name} in the queue: {explain(error)}")
+            self._report(in_queue if self.runner else error)
         self._go_on()
 
     def _end_queue(self, refusal: str) -> None:
         self.runner = None
         self.state_changed.emit()
-        if refusal:
-            self._report(InputError(refusal))
-        else:
-            counts = Counter(run.status for run in self._queue.runs)
-            words = ", ".join(f"{count} {status}" for status, count in counts.items())
-            self.announce(
-                f"The queue has ended: {words}.", "good" if [*counts] == ["finished"] else "warning"
-            )
+        self._report(InputError(refusal)) if refusal else self.queue_ended.emit(self._queue)
         self._go_on()
 
     def _go_on(self) -> None:

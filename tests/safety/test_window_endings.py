@@ -61,10 +61,10 @@ def test_a_plot_that_fails_does_not_end_the_run(qtbot, window, rig, phased, true
     rig.assert_safe_and_gentle()
 
 
-def test_closing_it_during_a_queue_starts_no_further_run(qtbot, window, rig):
+def test_closing_it_during_a_queue_starts_no_further_run(qtbot, window, rig, phased):
     queue = window.queue.queue
     for _ in range(2):
-        queue.add("sweep", {"vdc": 5, "vac": 0.02, "realtime": True})
+        queue.add(phased.__file__, {"realtime": True})
     window.session.start_queue(queue)
     qtbot.waitUntil(lambda: bool(rig.outputs()), timeout=60_000)
     window.close()

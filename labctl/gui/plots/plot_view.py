@@ -190,8 +190,9 @@ class PlotView(QWidget):
         self.current = chart
         for each in self.charts:
             set_tone(each, "current" if each is chart and len(self.charts) > 1 else "")
-        for does in (*self.tools.values(), self.exports.menuAction(), self.export):
+        for does in (*self.tools.values(), self.exports.menuAction()):
             does.setEnabled(chart is not None)
+        self.export.setEnabled(chart is not None)
         self.tools["enlarge"].setEnabled(len(self.charts) > 1)
         self.tools["cursors"].setChecked(bool(chart and chart.cursors))
         for which in "xy":
