@@ -228,6 +228,7 @@ def user(qtbot, shared_window):
     """At a window that a module's tests share, since its worker takes a second to start."""
     shared_window.error.hide()
     user = User(qtbot, shared_window)
+    user.until(lambda: user.reading("bias") == "0 V")
     yield user
     user.session.outputs_off()
     user.until(lambda: not user.session.live)
