@@ -2,6 +2,7 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ import numpy as np
 from labctl.core.errors import InputError
 
 from .cells import ERROR_CELL, MISSING, Decimal, complex_columns, decimal_of, is_number, to_column
-from .layout import SPACES, Layout, find_layout, headings, split
+from .layout import SPACES, Heading, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
 
 if TYPE_CHECKING:
@@ -18,6 +19,16 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
+_LONG_TEXT = 10_000_000
+_IDENTIFIER = re.compile(
+    r"(?i)(^|[\W_])(id|sn|bar ?code|(part|die|device|dut|chip|serial)[ _]?(number|no|nr|name)?)$"
+)
+# As text has a plain count, and as a spreadsheet's number comes here.
+_COUNT = re.compile(r"(0|[1-9]\d{0,14}|\d\.\d{16}e[-+]\d+)?")
+# In a column of text, None or NA may be a category.
+_NEVER_WORDS = MISSING - {"none", "na"} | {"NaN", "-nan", "#N/A", "N/A", "1.#QNAN", "-1.#IND"}
+# A spreadsheet quotes a cell that has a line break, as headings often do.
+_QUOTED = re.compile(r'(?<![^,;\t\n])"(?:[^"]|""){0,1000}"(?![^,;\t\n])')
 # Unlike an empty row, one of NaN is a measurement, and the rows after it must keep their places.
 _ALL_NAN = "measured"
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPACES: "spaces"}
@@ -25,6 +36,8 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPAC
 
 def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]]:
     """The table, and the lines above its data."""
+    if any(line.count('"') % 2 for line in text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:-1]):
+        text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text)
     lines = text[:_HEAD_CHARACTERS].split("\n")
     lines = lines[: min(_HEAD_LINES, max(1, len(lines) - (len(text) > _HEAD_CHARACTERS)))]
     layout = find_layout(lines)
@@ -41,10 +54,15 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
         width = max(width, max(layout.numeric) + 1)
     check_size(text.count("\n"), width)
     decimal = decimal or _decimal(rows, layout)
-    frame = _parse(text[sum(map(len, above)) + len(above) :], layout.separator, width, decimal)
-    named += [("", "")] * width
-    names = [(name or f"column {n + 1}", unit) for n, (name, unit) in enumerate(named[:width])]
-    table = _to_table(frame, names, layout, decimal)
+    named += [("", "", "")] * width
+    names = [(each[0] or f"column {n + 1}", *each[1:]) for n, each in enumerate(named[:width])]
+    serials = [
+        n
+        for n, (name, *_) in enumerate(names)
+        if _is_serial(name, [row[n : n + 1] for row in rows])
+    ]
+    frame = _parse(text[sum(map(len, above)) + len(above) :], layout, width, decimal, serials)
+    table = _to_table(frame, names, layout, decimal, serials)
     while len(table.columns) > layout.width and not named[len(table.columns) - 1][0]:
         if (last := table.columns[-1]).filled or not last.is_numeric:
             break
@@ -61,10 +79,18 @@ def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
     return proven or "point"
 
 
-def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataFrame":
+def _is_serial(name: str, cells: list[list[str]]) -> bool:
+    """Identifiers such as 0007 or 12E1, which would not survive as numbers."""
+    return bool(_IDENTIFIER.search(name)) and not all(map(_COUNT.fullmatch, map("".join, cells)))
+
+
+def _parse(
+    body: str, layout: Layout, width: int, decimal: Decimal, serials: list[int]
+) -> "pd.DataFrame":
     """With one more column, which shows the rows that are too long."""
     import pandas as pd
 
+    separator = layout.separator
     body = body.rstrip("\x1a\0")
     if any(mark in body for mark in "#!"):
         body = re.sub(rf"(?m)^[ \t]*(?!{ERROR_CELL})[#!].*", "", body)
@@ -73,51 +99,72 @@ def _parse(body: str, separator: str, width: int, decimal: Decimal) -> "pd.DataF
         row = rf"(?im)^ *nan(?: *{re.escape(between)} *nan){{{width - 1}}} *$"
         body = re.sub(row, rf"\g<0>{between}{_ALL_NAN}", body)
     first_line = separator.join(map(str, range(width + 1)))
-    try:
+    encoded = f"{first_line}\n{body}".encode(errors="replace")
+    del body
+
+    def read(kinds: dict[int, type], in_pieces: bool) -> "pd.DataFrame":
         return pd.read_csv(
-            io.BytesIO(f"{first_line}\n{body}".encode(errors="replace")),
+            io.BytesIO(encoded),
             sep=r"\s+" if separator == SPACES else separator,
             decimal="," if decimal == "comma" and separator != "," else ".",
             usecols=range(width + 1),
             index_col=False,
             skipinitialspace=separator != "\t",
-            na_values=sorted(MISSING),
-            low_memory=False,
+            na_values=sorted(_NEVER_WORDS),
+            keep_default_na=False,
+            dtype={str(n): kind for n, kind in (kinds | dict.fromkeys(serials, str)).items()},
+            low_memory=in_pieces,
         )
+
+    # In pieces it takes half the time and memory, but only if each column's kind is known.
+    if len(encoded) > _LONG_TEXT:
+        with suppress(ValueError):
+            return read({n: float if n in layout.numeric else str for n in range(width + 1)}, True)
+    try:
+        return read({}, False)
     except ValueError as error:
         raise InputError(f"its rows cannot be split: {error}") from None
 
 
 def _to_table(
-    frame: "pd.DataFrame", names: list[tuple[str, str]], layout: Layout, decimal: Decimal
+    frame: "pd.DataFrame",
+    names: list[Heading],
+    layout: Layout,
+    decimal: Decimal,
+    serials: list[int],
 ) -> Table:
 
     def read(rows: "pd.DataFrame", notes: list[str]) -> list[Column]:
         columns = []
-        for (name, unit), (_, cells) in zip(names, rows.items(), strict=False):
-            if cells.dtype.kind in "fiu":
-                columns.append(Column(name, unit, cells.to_numpy(float)))
+        for (name, unit, heading), (place, cells) in zip(names, rows.items(), strict=False):
+            if int(str(place)) in serials:
+                columns.append(
+                    Column(name, unit, cells.fillna("").str.strip().to_numpy(str), heading)
+                )
+            elif cells.dtype.kind in "fiu":
+                columns.append(Column(name, unit, cells.to_numpy(float), heading))
             else:
                 pair = complex_columns(name, unit, cells)
-                columns += pair or [to_column(name, unit, cells, decimal, notes)]
+                columns += pair or [
+                    replace(to_column(name, unit, cells, decimal, notes), heading=heading)
+                ]
         return columns
 
     notes: list[str] = []
-    columns = read(frame, [])
+    columns = read(frame, notes)
     numbers = [np.isfinite(c.values) | np.isinf(c.values) for c in columns if c.is_numeric]
     if not numbers:
         raise InputError("it holds no table of numbers")
     is_data = np.logical_or.reduce(numbers) | (frame.iloc[:, -1] == _ALL_NAN).to_numpy(bool)
     _check_ends(frame, is_data, layout)
-    if not is_data.all():
-        if (others := frame[~is_data].dropna(how="all")).size:
-            first = " ".join(map(str, others.iloc[0].dropna()))
-            notes.append(
-                f"{len(others)} rows without numbers were left out, such as {first!r:.60}."
-            )
-        frame = frame[is_data]
+    if is_data.all():
+        return Table(columns, notes=notes)
+    notes = []
+    if (others := frame[~is_data].dropna(how="all")).size:
+        first = " ".join(map(str, others.iloc[0].dropna()))
+        notes.append(f"{len(others)} rows without numbers were left out, such as {first!r:.60}.")
     # Once more, now that only rows of data can have a flaw.
-    return Table(read(frame, notes), notes=notes)
+    return Table(read(frame[is_data], notes), notes=notes)
 
 
 def _check_ends(frame: "pd.DataFrame", is_data: np.ndarray, layout: Layout) -> None:
