@@ -5,7 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
 from labctl.storage import load
@@ -15,6 +18,7 @@ from .background import Lane
 if TYPE_CHECKING:
     from .window import Window
 
+_ROWS_LOOKED_AT = 10_000
 _PLAN = re.compile(rb"(?m)^\s*\[\[\s*run\s*\]\]")
 
 
@@ -70,7 +74,14 @@ def _fit_for(path: Path) -> str | None:
         if error.fields:
             return None
         raise
-    # A sweep's file may log the time as well, and a decay's the frequency, which then stands still.
-    if any(len(set(column.values[:1000])) > 1 for column in candidates(table, "frequency")):
-        return "fit-sweep"
-    return "fit-ringdown" if candidates(table, "time") else None
+    for name, role in (("fit-sweep", "frequency"), ("fit-ringdown", "time")):
+        if any(_is_swept(column.values) for column in candidates(table, role)):
+            return name
+    return None
+
+
+def _is_swept(values: NDArray[Any]) -> bool:
+    """A decay's file may log a frequency that stands still, and a design's one that jumps about."""
+    steps = np.sign(np.nan_to_num(np.diff(values[:_ROWS_LOOKED_AT].astype(float))))
+    steps = steps[steps != 0]
+    return bool(5 * np.count_nonzero(np.diff(steps)) < len(steps))

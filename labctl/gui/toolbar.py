@@ -67,8 +67,8 @@ class Toolbar(QWidget):
             self.bar.setValue(int(event.status == "finished"))
 
     def _show_progress(self, frame: Frame) -> None:
-        if progress := frame.progress:
-            self.bar.setMaximum(max(progress.total, 1))
+        if (progress := frame.progress) and progress.total:
+            self.bar.setMaximum(progress.total)
             self.bar.setValue(progress.done)
             seconds = progress.seconds_left
             left = f", {format_duration(seconds)} left" if seconds else ""

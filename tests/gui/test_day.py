@@ -258,6 +258,14 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     assert page.next_steps.run.results["q"] == pytest.approx(900, rel=0.02)
     assert (page.plots.simulated, page.next_steps.run.sample) == (False, "")
 
+    designs = np.random.default_rng(0).random((30, 2))
+    np.savetxt("designs.csv", designs, delimiter=",", header="width,frequency", comments="")
+    user.fill("optimize-design")
+    user.drop(user.window, Path("designs.csv"))
+    user.settle()
+    assert (user.launcher.name, user.session.busy) == ("optimize-design", False)
+    assert user.launcher.settings()["file"].endswith("designs.csv")
+
     Path("notes.txt").write_text("Nothing to fit.")
     user.press("Ctrl+O")
     user.name_file(Path("notes.txt").absolute())

@@ -13,7 +13,7 @@ from ..background import Lane
 from ..forms.setups import may_use_setup
 from ..widgets import column, label, tip
 
-_FIRST_GROUPS = ("Resonator", "Accelerometer", "Reservoir", "Bench")
+_FIRST_GROUPS = ("Resonator", "Accelerometer", "Reservoir", "Fit a file", "Studies", "Bench")
 _AFTER_START_UP_MS = 1500
 _BROKEN = "Cannot be loaded"
 
@@ -42,7 +42,7 @@ def _entry(name: str) -> Entry:
     elif may_use_setup(kind) or kind.device != "beam":
         group = {"beam": "Resonator", None: "Bench"}.get(kind.device, str(kind.device).capitalize())
     else:
-        group = "Files and studies"
+        group = "Fit a file"
     return Entry(group, name, kind.summary())
 
 

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QStyle
 
 from labctl.core.declared import FieldSpec
 
-from ..file_dialogs import choose_file, choose_folder
+from ..file_dialogs import choose_file, choose_folder, choose_new_file
 from ..widgets import Choice
 
 _BARE_NUMBER = re.compile(r"\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*")
@@ -49,8 +49,7 @@ class PathEntry(Entry):
         icon = self.style().standardIcon(QStyle.StandardPixmap.SP_DirOpenIcon)
         self.browse = self.addAction(icon, QLineEdit.ActionPosition.TrailingPosition)
         self.browse.setToolTip("Choose a folder" if name == "out" else "Choose a file")
-        choose = choose_folder if name == "out" else choose_file
-        self.browse.triggered.connect(lambda: choose(self, name, self._take, self.get()))
+        self.browse.triggered.connect(lambda: self._choose(name))
 
     def get(self) -> str:
         """Windows puts quotes round a path that it copies."""
@@ -64,6 +63,13 @@ class PathEntry(Entry):
 
     def dropEvent(self, event: QDropEvent) -> None:
         self._take(dropped_paths(event.mimeData())[0])
+
+    def _choose(self, name: str) -> None:
+        """Most paths are of files to read. These two are written."""
+        if name == "csv":
+            choose_new_file(self, name, self._take, Path(self.get() or "table").with_suffix(".csv"))
+        else:
+            (choose_folder if name == "out" else choose_file)(self, name, self._take, self.get())
 
     def _take(self, path: Path) -> None:
         self.setText(str(path))

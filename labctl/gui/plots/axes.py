@@ -26,7 +26,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         self._slanted_height = 0
         super().__init__(side, pen=COLOURS["line"], textPen=COLOURS["quiet"])
         self.setTickPen(COLOURS["faint"])
-        self.setStyle(maxTickLevel=0)
+        self.setStyle(maxTickLevel=0, hideOverlappingLabels=False)
         self.enableAutoSIPrefix(False)
 
     def describe(self, axis: Axis) -> None:
@@ -65,7 +65,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         if self._names:
             metrics = QFontMetrics(self.font())
             widest = max(map(metrics.horizontalAdvance, self._names[:200]))
-            is_crowded = widest > 24 and widest + 6 > self.width() / len(self._names)
+            is_crowded = widest > 17 and widest + 6 > self.width() / len(self._names)
             height = is_crowded * round(min(widest, _LONGEST_NAME) * math.sin(_SLANT) + 14)
             if height != self._slanted_height:
                 self._slanted_height = height

@@ -54,7 +54,7 @@ class Chart(QFrame):
         layout.setContentsMargins(2, 2, 2, 2)
         self._item, self.box = self.canvas.getPlotItem(), self.canvas.getViewBox()
         self._item.hideButtons()
-        self._item.layout.setContentsMargins(1, 5, 6, 1)
+        self._item.layout.setContentsMargins(1, 6, 12, 1)
         self.box.disableAutoRange()
         self.marks = [_mark(series, n) for n, series in enumerate(plot.series)]
         for n, mark in enumerate(self.marks):

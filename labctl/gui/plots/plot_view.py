@@ -17,7 +17,7 @@ from ..background import Lane
 from ..theme import set_tone, theme_in_use
 from ..widgets import OneLine, action, column, holding, label, menu_button, row, tool
 from .chart import Chart
-from .legend import heading, legend
+from .legend import Keys, heading, legend
 from .thinning import thinned
 
 _HINT = "Drag to pan, scroll to zoom, double-click to enlarge."
@@ -180,11 +180,12 @@ class PlotView(QWidget):
         self._show_headings()
 
     def _show_headings(self) -> None:
-        """A legend that every chart shares is shown once."""
-        first = next((chart for chart in self.charts if not chart.isHidden()), None)
-        for chart in self.charts:
-            is_known = first and chart is not first and legend(chart.plot) == legend(first.plot)
-            chart.heading.setText(heading(chart.plot.title, [] if is_known else legend(chart.plot)))
+        """A legend that charts in a row share is shown once."""
+        before: Keys = []
+        for chart in (chart for chart in self.charts if not chart.isHidden()):
+            keys = legend(chart.plot)
+            chart.heading.setText(heading(chart.plot.title, [] if keys == before else keys))
+            before = keys or before
 
     def _select(self, chart: Chart | None) -> None:
         self.current = chart
