@@ -26,7 +26,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         self._slanted_height = 0
         super().__init__(side, pen=COLOURS["line"], textPen=COLOURS["quiet"])
         self.setTickPen(COLOURS["faint"])
-        self.setStyle(maxTickLevel=0, hideOverlappingLabels=False)
+        self.setStyle(maxTickLevel=0)
         self.enableAutoSIPrefix(False)
 
     def describe(self, axis: Axis) -> None:
@@ -59,7 +59,9 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
             painter.restore()
 
     def boundingRect(self) -> Any:
-        return super().boundingRect().adjusted(-40 * bool(self._slanted_height), 0, 0, 0)
+        """pyqtgraph drops a label that reaches beyond it, as those at the ends do."""
+        across, up = (40, 0) if self.orientation == "bottom" else (0, 8)
+        return super().boundingRect().adjusted(-across, -up, across, up)
 
     def _slant_if_crowded(self) -> None:
         if self._names:
