@@ -56,7 +56,7 @@ class Toolbar(QWidget):
             say(self.badge, file.name[:_LONGEST_NAME], "real")
         self.pause.setText("Continue" if session.job and session.pausing else "Pause")
         self.pause.setEnabled(bool(session.job))
-        self.stop.setEnabled(bool(session.job))
+        self.stop.setEnabled(bool(session.job or session.runner))
         if not session.job:
             self.count.clear()
 
@@ -67,8 +67,8 @@ class Toolbar(QWidget):
             self.bar.setValue(int(event.status == "finished"))
 
     def _show_progress(self, frame: Frame) -> None:
-        if progress := frame.progress:
-            self.bar.setMaximum(max(progress.total, 1))
+        if (progress := frame.progress) and progress.total:
+            self.bar.setMaximum(progress.total)
             self.bar.setValue(progress.done)
             seconds = progress.seconds_left
             left = f", {format_duration(seconds)} left" if seconds else ""

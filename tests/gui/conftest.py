@@ -1,7 +1,7 @@
 """A user who works the window with real clicks and keys."""
 
 import pytest
-from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, Qt, QUrl
+from qtpy.QtCore import QEvent, QMimeData, QPoint, QPointF, QSettings, Qt, QUrl
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import (
@@ -186,6 +186,13 @@ def dispose(window):
     QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_dialogs(tmp_path_factory):
+    """Qt's file dialog keeps settings of its own."""
+    folder = str(tmp_path_factory.mktemp("qt"))
+    QSettings.setPath(QSettings.Format.NativeFormat, QSettings.Scope.UserScope, folder)
+
+
 @pytest.fixture
 def hands(qtbot):
     return Hands(qtbot)
@@ -221,6 +228,7 @@ def user(qtbot, shared_window):
     """At a window that a module's tests share, since its worker takes a second to start."""
     shared_window.error.hide()
     user = User(qtbot, shared_window)
+    user.until(lambda: user.reading("bias") == "0 V")
     yield user
     user.session.outputs_off()
     user.until(lambda: not user.session.live)

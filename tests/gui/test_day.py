@@ -135,7 +135,11 @@ def test_scan_stop_resume_and_replay(user):
 
 def test_queue_for_the_night_restart_and_run_it(open_window):
     user = open_window()
-    for name, fields in (("identify", {}), ("ringdown", {}), ("fit-sweep", {"file": "gone.csv"})):
+    for name, fields in (
+        ("identify", {}),
+        ("ringdown", {"nominal_f0": "150 kHz"}),
+        ("fit-sweep", {"file": "gone.csv"}),
+    ):
         user.fill(name, **fields)
         user.click(user.launcher.enqueue)
     user.go_to("Queue (3)")
@@ -165,7 +169,8 @@ def test_queue_for_the_night_restart_and_run_it(open_window):
     user.type(page.stop_on_failure, False)
     user.click(page.start)
     user.until(lambda: user.status() == "The queue has ended: 1 failed, 2 finished.")
-    assert labctl.load(page.queue.runs[2].path).options["twin"] == page.queue.runs[1].path
+    found, carried = (labctl.load(run.path) for run in page.queue.runs[1:])
+    assert carried.options["nominal_f0"] == pytest.approx(found.results["f0"])
     click_row(user, page.table, 2)
     user.click(page.show_run)
     user.settle()
@@ -242,6 +247,7 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     amplitude += np.random.default_rng(0).normal(0, 1e-3, 201)
     rows = (f"{f:.4f};{a:.5f}".replace(".", ",") for f, a in zip(frequency, amplitude, strict=True))
     Path("theirs.csv").write_text("\n".join(["Frequenz (kHz);Amplitude (V)", *rows]))
+    user.fill("sweep", sample="mine")
     user.go_to("Bench")
     user.session.said.emit("", "")
     user.drop(user.window, Path("theirs.csv"))
@@ -250,7 +256,15 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     page = user.window.experiment
     assert page.isVisible()
     assert page.next_steps.run.results["q"] == pytest.approx(900, rel=0.02)
-    assert not page.plots.simulated
+    assert (page.plots.simulated, page.next_steps.run.sample) == (False, "")
+
+    designs = np.random.default_rng(0).random((30, 2))
+    np.savetxt("designs.csv", designs, delimiter=",", header="width,frequency", comments="")
+    user.fill("optimize-design")
+    user.drop(user.window, Path("designs.csv"))
+    user.settle()
+    assert (user.launcher.name, user.session.busy) == ("optimize-design", False)
+    assert user.launcher.settings()["file"].endswith("designs.csv")
 
     Path("notes.txt").write_text("Nothing to fit.")
     user.press("Ctrl+O")

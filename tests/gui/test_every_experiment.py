@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint
 
-from labctl.engine import experiment_names
+from labctl.engine import experiment_names, find_experiment
+from labctl.gui.forms.form import Form
 
 
 def decay_file(user):
@@ -37,11 +38,16 @@ SMALL = {
     "extract": {"file": run_of("accelerometer-test"), "extractor": run_of("train-extractor")},
     "fit-ringdown": {"file": decay_file},
     "fit-sweep": {"file": run_of("sweep")},
+    "fit-tensile": {},
     "identify": {},
     "loopback": {},
+    "optimize-design": {"model": "linear", "points": 1000, "suggest": 1},
+    "process-window": {"model": "power-law", "draws": 100},
+    "qualify": {"model": "power-law", "draws": 100},
     "q-vs-pressure": {"points": 3},
     "reservoir": {"task": "parity", "count": 200, "nodes": 10},
     "ringdown": {"repeats": 2},
+    "select-variables": {"steps": 50, "shortlist": 4},
     "sweep": {"points": 61, "vac": "400 mV"},
     "train-extractor": {"parts": 2000},
     "tune-reservoir": {"task": "parity", "count": 200, "nodes": 10, "trials": 5, "verify": 1},
@@ -68,9 +74,12 @@ def small_run(user, name):
 
 
 @pytest.mark.parametrize("name", experiment_names())
-def test_it_runs_from_its_form(user, name):
+def test_it_runs_from_its_form_which_takes_its_settings_back(user, name):
     run = small_run(user, name)
     assert (run.experiment, run.status, run.sample) == (name, "finished", "<b>A")
+    kind = find_experiment(name)
+    (form := Form(kind.specs())).fill(run.parameters)
+    assert kind(**form.values()).model_dump(mode="json") == run.parameters
 
 
 def test_a_drawn_digit_gets_the_beams_answer(user):

@@ -59,13 +59,15 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
             painter.restore()
 
     def boundingRect(self) -> Any:
-        return super().boundingRect().adjusted(-40 * bool(self._slanted_height), 0, 0, 0)
+        """pyqtgraph drops a label that reaches beyond it, as those at the ends do."""
+        across, up = (40, 0) if self.orientation == "bottom" else (0, 8)
+        return super().boundingRect().adjusted(-across, -up, across, up)
 
     def _slant_if_crowded(self) -> None:
         if self._names:
             metrics = QFontMetrics(self.font())
             widest = max(map(metrics.horizontalAdvance, self._names[:200]))
-            is_crowded = widest > 24 and widest + 6 > self.width() / len(self._names)
+            is_crowded = widest > 17 and widest + 6 > self.width() / len(self._names)
             height = is_crowded * round(min(widest, _LONGEST_NAME) * math.sin(_SLANT) + 14)
             if height != self._slanted_height:
                 self._slanted_height = height
