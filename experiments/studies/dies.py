@@ -48,8 +48,9 @@ def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:
         return tuple(found)
     for names in _PLACES:
         columns = [n for name in names if (n := sheet.find(name, "position")) is not None]
-        if len(columns) == 2:
-            return tuple(map(sheet.variable, columns))
+        found = list(map(sheet.variable, columns))
+        if len(found) == 2 and not any(np.isnan(each.values).all() for each in found):
+            return tuple(found)
     return ()
 
 

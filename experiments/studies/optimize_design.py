@@ -275,8 +275,8 @@ class OptimizeDesign(TableStudy):
             next_designs=[in_words(samples.inputs, design, space.free) for design in following],
             figures=(
                 *front_plot(responses, aimed, goals.merits(y[front]), y[front], y[0]),
-                *models.plots(),
                 *effect_plots(forecaster.predict, samples.inputs, responses),
+                *models.plots(),
             ),
             **models.summary(),
         )

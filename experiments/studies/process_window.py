@@ -19,7 +19,7 @@ from .study import Output, StudyResult
 from .variables import listed
 from .yield_study import YieldResult, YieldStudy
 
-_CURVE_POINTS, _FINE_DRAWS = 100, 8192
+_CURVE_POINTS, _FINE_DRAWS = 100, 4096
 _SHAPLEY_ROWS, _MOST_PLOTS, _MOST_LINES = 32, 6, 8
 _NOTABLY_OUTSIDE = 0.05
 
@@ -100,7 +100,7 @@ class ProcessWindow(YieldStudy):
         factors = np.linspace(0, 0.5 if self.protocol == "paper" else 2, _CURVE_POINTS)
         curves, tolerance, alone = {}, {}, {}
         for n in sized:
-            recording.say()
+            recording.say(f"Varying {inputs[n].name}.")
             name, spreads = inputs[n].name, factors * sizes[n]
             curves[name] = quick.curve(process, n, spreads)
             tolerance[name] = fine.tolerance(process, n, sizes[n], self.target_yield)
@@ -172,7 +172,9 @@ class ProcessWindow(YieldStudy):
                 f"{result.yield_without_spread:.0%}. Move the nominal, or measure more samples."
             )
         elif missing := [name for name in result.spread if name not in result.tolerance]:
-            self.notes.append(f"Tightening only one of {listed(missing)} cannot give {target}.")
+            self.notes.append(
+                f"Tightened alone, none of these can give {target}: {listed(missing)}."
+            )
         if result.extrapolated > _NOTABLY_OUTSIDE:
             self.notes.append(
                 f"{result.extrapolated:.0%} of the drawn parts lie outside what the table covers."
@@ -182,15 +184,17 @@ class ProcessWindow(YieldStudy):
             found = max(
                 result.tolerance.get(each.name, 0), result.tolerance_alone.get(each.name, 0)
             )
-            beyond += [each.name] * bool(found > 1.2 * each.values.std(ddof=1))
-            unbounded += [each.name] * bool(found >= WIDEST * size)
+            if found >= WIDEST * size:
+                unbounded.append(each.name)
+            elif found > 1.2 * each.values.std(ddof=1):
+                beyond.append(each.name)
         if beyond:
             self.notes.append(
-                f"Extrapolated, being wider than the table: a tolerance of {listed(beyond)}."
+                f"Wider than the table, so extrapolated: the tolerance of {listed(beyond)}."
             )
         if unbounded:
             self.notes.append(
-                f"The search ended at {WIDEST:g} times the spread of {listed(unbounded)}."
+                f"Extrapolated to the search's end, {WIDEST:g} times the spread: {listed(unbounded)}."
             )
 
     def _curve_plot(

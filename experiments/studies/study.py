@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, InstanceOf
 
-from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, load
+from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, Run, load
 from labctl.core.recorded import Schema
 from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
@@ -19,6 +19,9 @@ from .entries import Listed
 from .examples import Example
 from .own_tables import Headed, write_csv
 from .variables import Sheet
+
+_RUN = "labctl run"
+_CONCLUSIONS = ("optimize-design", "select-variables", "process-window", "qualify")
 
 
 class StudyResult(Result):
@@ -74,7 +77,12 @@ class Study(Experiment):
     def table(self) -> Table:
         if self.file is None:
             return self.example.table(self.rng(0))
-        return read_table(self.file, self.part, self.decimal)
+        table = read_table(self.file, self.part, self.decimal)
+        if table.format == _RUN and str(load(self.file).results.get("data")).startswith(
+            "synthetic"
+        ):
+            self.notes.append("The data in this file is synthetic.")
+        return table
 
     def or_example(self, field: str) -> str:
         """A parameter's text, or the example's where that is run without it."""
@@ -98,7 +106,9 @@ class Study(Experiment):
         update: dict[str, Any] = {"warnings": list(dict.fromkeys(self.notes))}
         if self.is_synthetic():
             update["data"] = f"synthetic: {self.example.about}"
-            update["warnings"].insert(0, "This is a synthetic example. Give --file for your own.")
+            update["warnings"].insert(
+                0, "This is a synthetic example. Give a file to study your own."
+            )
             update["figures"] = tuple(
                 replace(plot, title=f"{plot.title} (synthetic)") for plot in result.figures
             )
@@ -111,6 +121,11 @@ class TableStudy(Study):
     categories: Annotated[Listed, Advanced] = ""
     """Columns whose numbers are only labels, such as a wafer's or a bin's."""
 
+    @classmethod
+    def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
+        """A study's conclusions are no samples."""
+        return {} if run.experiment in _CONCLUSIONS else offered
+
     @cached_property
     def sheet(self) -> Sheet:
         table = self.table()
@@ -118,7 +133,7 @@ class TableStudy(Study):
 
     def _outcomes(self, table: Table) -> list[str]:
         """The columns of a run that were found, not set: a scan's results, or a lot's verdicts."""
-        if not self.file or table.format != "labctl run":
+        if not self.file or table.format != _RUN:
             return []
         if table.part == SCAN:
             scanned = load(self.file).parameters["scan"]

@@ -22,6 +22,7 @@ EMPTY = "(empty)"
 # SCPI instruments write 9.9e37 for an overload.
 _OVERLOAD = 9.9e37
 _IDENTIFIER = re.compile(r"(?i)(?:^|[\W_])(?:id|index|serial|sn|no|nr|timestamp|date)\.?$|^#$")
+_LABEL = re.compile(r"(?i)(?:wafer|lot|batch|dut|site|tester|bin)(?:[ _]?(?:no\.?|#))?|.*[ _]id")
 _SUMMARY = re.compile(
     r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|median|std\.? ?(?:dev)?)[.:]?"
 )
@@ -82,6 +83,7 @@ class Sheet:
     ) -> None:
         """`categories` names columns whose numbers are labels. `outcomes` are no usual inputs."""
         self.notes, self._outcomes = notes, outcomes
+        self._called = "The table" if table.format else "Without a file, the example"
         notes += table.notes
         self._columns = _without_summaries(table, notes)
         self.rows = len(self._columns[0].values)
@@ -137,6 +139,9 @@ class Sheet:
                 left_out["bounds on other columns, unless you name them"].append(variable.name)
             elif position not in self._categories and _is_identifier(variable):
                 left_out["identifiers, unless you name them"].append(variable.name)
+            elif _is_label(variable):
+                self._categories.add(position)
+                kept.append(self.variable(position))
             else:
                 kept.append(variable)
         self.notes.extend(f"Left out as {why}: {listed(some)}." for why, some in left_out.items())
@@ -178,7 +183,7 @@ class Sheet:
         return [self.variable(position).heading for position in range(len(self._columns))]
 
     def contents(self) -> str:
-        return f"The table has {listed(self._titles, 30)}"
+        return f"{self._called} has {listed(self._titles, 30)}"
 
     def _has(self, position: int) -> bool:
         return 0 < position <= len(self._columns)
@@ -219,6 +224,14 @@ def _is_identifier(variable: Variable) -> bool:
     is_count = len(values) > 3 and bool((np.diff(np.sort(values)) == 1).all())
     is_many = len(np.unique(values)) > count / 2
     return (is_count and not variable.unit) or (is_many and bool(_IDENTIFIER.search(variable.name)))
+
+
+def _is_label(variable: Variable) -> bool:
+    """Wafer 3 does not lie between wafers 2 and 4."""
+    if variable.levels or not _LABEL.fullmatch(variable.name):
+        return False
+    values = np.unique(variable.values[np.isfinite(variable.values)])
+    return not (values % 1).any() and len(values) <= min(MOST_LEVELS, len(variable.values) / 2)
 
 
 def _without_summaries(table: Table, notes: list[str]) -> list[Column]:

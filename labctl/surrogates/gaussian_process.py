@@ -19,17 +19,19 @@ from .warps import PLAIN, Scaling, Warp, compressing
 
 # The settings need far fewer rows than the fit, and cost the cube of their number at each step.
 _TUNING_ROWS = 200
-_BLOCK_VALUES = 100_000
+_BLOCK_VALUES = 200_000
 _LOG_LENGTH, _LOG_LENGTH_SPREAD = 1.0, 1.5
 _LENGTH_BOUNDS = (-3.5, 7.0)
 _VARIANCE_BOUNDS = [(-18.0, 7.0), (-12.0, 5.0), (-20.0, 1.0)]
 
 Shape = Callable[[Floats], tuple[Floats, Floats]]
-"""From squared distances to correlations, and -2 times their derivatives."""
+"""From squared distances to correlations, and -2 times their derivatives. It may overwrite."""
 
 
 def squared_exponential(squares: Floats) -> tuple[Floats, Floats]:
-    values = np.exp(-0.5 * np.minimum(squares, 200))
+    values = np.minimum(squares, 200, out=squares)
+    values *= -0.5
+    np.exp(values, out=values)
     return values, values
 
 
@@ -52,7 +54,9 @@ class Kernel:
     def correlations(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         lengths = np.exp(self.logs[:-3])
         a, b = a / lengths, b / lengths
-        return self.shape((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T)
+        # |a - b|^2 as one product, which is faster than adding up its three terms.
+        left = np.column_stack([a, (a * a).sum(axis=1), np.ones(len(a))])
+        return self.shape(left @ np.vstack([-2 * b.T, np.ones(len(b)), (b * b).sum(axis=1)]))
 
     def between(self, a: Floats, b: Floats) -> Floats:
         amplitude, slope, _ = self.variances
@@ -88,7 +92,8 @@ class _Trial:
 
 class GaussianProcess(Surrogate):
     def __init__(self, x: Floats, y: Floats) -> None:
-        rows = np.random.default_rng(0).permutation(len(y))[:_TUNING_ROWS]
+        order = np.random.default_rng(0).permutation(len(y))
+        x, y, rows = x[order], y[order], np.arange(min(len(y), _TUNING_ROWS))
         best = min((_tuned(t, x, y, rows) for t in _starts(x, y)), key=lambda trial: trial.cost)
         rougher = _tuned(replace(best, kernel=replace(best.kernel, shape=matern)), x, y, rows)
         best = min(best, rougher, key=lambda trial: trial.cost)
@@ -99,23 +104,32 @@ class GaussianProcess(Surrogate):
         # All the rows may need more noise to be factorised than those that tuned the kernel.
         while (found := lapack.dpotrf(covariance + self._noise * np.eye(len(y)), lower=True))[1]:
             self._noise *= 10
-        self._root = lapack.dtrtri(found[0], lower=True)[0]
         self._weights = lapack.dpotrs(found[0], wanted, lower=True)[0]
+        # The spread costs the square of the rows, so it rests on the first few. The factor of
+        # their covariance is the corner of that of all.
+        self._root = lapack.dtrtri(found[0][:_TUNING_ROWS, :_TUNING_ROWS], lower=True)[0]
 
     def latent(self, x: Floats) -> Floats:
-        means = [self.kernel.between(z, self._x) @ self._weights for z in self._blocks(x)]
-        return np.asarray(self._level + self._size * np.concatenate(means))
+        amplitude, slope, _ = self.kernel.variances
+        plane, z = slope * self._weights @ self._x, self._scaling(x)
+        bumps = [
+            self.kernel.correlations(block, self._x)[0] @ self._weights
+            for block in _blocks(z, self._x)
+        ]
+        mean = amplitude * np.concatenate(bumps) + z @ plane + self._weights.sum()
+        return np.asarray(self._level + self._size * mean)
 
     def spread(self, x: Floats) -> Floats:
         amplitude, slope, _ = self.kernel.variances
-        variances = []
-        for z in self._blocks(x):
-            explained = ((self.kernel.between(z, self._x) @ self._root.T) ** 2).sum(axis=1)
+        variances, some = [], self._x[:_TUNING_ROWS]
+        for z in _blocks(self._scaling(x), some):
+            explained = ((self.kernel.between(z, some) @ self._root.T) ** 2).sum(axis=1)
             variances.append(amplitude + slope * (z * z).sum(axis=1) + 1 - explained)
         return np.asarray(self._size * np.sqrt(np.concatenate(variances).clip(0) + self._noise))
 
-    def _blocks(self, x: Floats) -> list[Floats]:
-        return np.array_split(self._scaling(x), 1 + len(x) * len(self._x) // _BLOCK_VALUES)
+
+def _blocks(z: Floats, against: Floats) -> list[Floats]:
+    return np.array_split(z, 1 + len(z) * len(against) // _BLOCK_VALUES)
 
 
 def _standard(y: Floats) -> tuple[Floats, float, float]:

@@ -48,10 +48,13 @@ def refine(
 def pareto_front(merits: Floats, rng: np.random.Generator) -> Integers:
     """Rows that no other beats in every column: all of them, or 300 spread over the front."""
     left, found = np.arange(len(merits)), list[int]()
-    columns = np.ascontiguousarray(merits.T)
+    if not left.size:
+        return left
+    columns = np.ascontiguousarray(((merits - merits.min(0)) / np.ptp(merits, 0).clip(1e-300)).T)
     while left.size and len(found) < _MOST_ON_FRONT:
-        # The best by any positive weights cannot be beaten in every column.
-        best = int(np.argmax(rng.dirichlet(np.ones(len(columns))) @ columns))
+        # The furthest along a ray cannot be beaten in every column. Sums would find only corners.
+        along = (columns / rng.dirichlet(np.full(len(columns), 2.0))[:, None]).min(axis=0)
+        best = int(np.argmax(along + 1e-6 * columns.sum(axis=0)))
         found.append(int(left[best]))
         better_somewhere = (columns > columns[:, best, None]).any(axis=0)
         left, columns = left[better_somewhere], columns[:, better_somewhere]

@@ -38,7 +38,7 @@ class Space:
         """One design in each of `count` slices of each input, swapped about to fill the box."""
         from scipy.stats import qmc
 
-        even = count * self.free.sum() <= 20_000 and count > 2 and self.free.sum() > 1
+        even = count * self.free.sum() <= 5000 and count > 2 and self.free.sum() > 1
         engine = qmc.LatinHypercube(
             int(self.free.sum()), optimization="random-cd" if even else None, seed=rng
         )

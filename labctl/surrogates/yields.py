@@ -130,7 +130,7 @@ def _first_shortfall(yield_at: Callable[[float], float], target: float) -> float
         if high >= WIDEST:
             return WIDEST
         low, high = high, 2 * high
-    for _ in range(10):
+    for _ in range(7):
         middle = (low + high) / 2
         low, high = (middle, high) if yield_at(middle) >= target else (low, middle)
     return low

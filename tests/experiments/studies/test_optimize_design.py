@@ -119,13 +119,13 @@ def test_a_plan_needs_only_ranges(study, read):
     ranges = {"gap (µm)": (2, 4), "fingers": "10..19", "material": "Si|SiC"}
     for name in ("designs.csv", "designs-2.csv"):
         run = study(
-            "optimize-design", hypercube=10, ranges=ranges, fixed="T=300", integers="fingers"
+            "optimize-design", hypercube=10, ranges=ranges, fixed="T=300K", integers="fingers"
         )
         assert run.results["csv"].endswith(name)
     rows = read("designs.csv")
     assert sorted(int((float(row["gap (µm)"]) - 2) * 5) for row in rows) == list(range(10))
     assert sorted(int(row["fingers"]) for row in rows) == list(range(10, 20))
-    assert {(row["material"], row["T"]) for row in rows} == {("Si", "300"), ("SiC", "300")}
+    assert {(row["material"], row["T (K)"]) for row in rows} == {("Si", "300"), ("SiC", "300")}
 
 
 @pytest.mark.parametrize(

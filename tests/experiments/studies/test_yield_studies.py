@@ -32,7 +32,7 @@ def test_a_tolerance_gives_its_yield_on_the_stand_in(study, write):
     assert true_yield([found["tolerance_alone"]["l (um)"], 0, 0, 0]) == pytest.approx(0.8, abs=0.03)
     assert found["critical"] == {"k": "l (um)", "eps": "l (um)"}
     assert found["tolerance"] == {}
-    assert "cannot give 80%" in study.warnings
+    assert "none of these can give 80%" in study.warnings
 
 
 def test_the_papers_protocol_and_features_with_an_mlp(study, write, monkeypatch):
