@@ -1,6 +1,5 @@
 """The parameters that say which designs may be chosen."""
 
-import re
 from collections.abc import Callable, Sequence
 from itertools import compress
 
@@ -13,8 +12,6 @@ from labctl.surrogates.space import Space
 
 from . import entries
 from .variables import Variable
-
-_UNIT_OF_RANGE = re.compile(r"\d\s*([^\d\s.:+-]+)$")
 
 
 def shown(variables: Sequence[Variable], design: Floats) -> dict[str, float | str]:
@@ -34,8 +31,8 @@ def variables_of_plan(ranges: dict[str, str], fixed: dict[str, str]) -> list[Var
         is_range = name not in fixed and "|" not in text
         levels = () if is_number or is_range else tuple(each.strip() for each in text.split("|"))
         values = np.array([0, len(levels) - 1.0] if levels else [-np.inf, np.inf])
-        in_name, in_text = split_heading(name)[1], _UNIT_OF_RANGE.search(text)
-        unit = in_name or (in_text[1] if in_text and not levels else "")
+        in_name = split_heading(name)[1]
+        unit = in_name or ("" if levels else entries.unit_after(text))
         heading = f"{name} ({unit})" if unit and not in_name else name
         found.append(Variable(name, heading, unit, values, levels))
     return found

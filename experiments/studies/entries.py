@@ -76,10 +76,12 @@ def number(text: str, unit: str, field: str) -> float:
 
 
 def span(text: str, unit: str, field: str) -> Range:
-    """`1..2`. An end that is left out is infinite."""
+    """`1..2`. An end that is left out is infinite, and a unit after both is that of both."""
     ends = [end.strip() for end in re.split(r"\.\.|:", text)]
     if len(ends) != 2 or not any(ends) or "..." in text:
         raise InputError(fields={field: f"write a range as LOW..HIGH, not {text!r:.60}"})
+    if re.fullmatch(r"[-+.\deE]+", ends[0]):
+        ends[0] += unit_after(ends[1])
     low, high = (
         number(end, unit, field) if end else sign * math.inf
         for end, sign in zip(ends, (-1, 1), strict=True)
@@ -87,6 +89,11 @@ def span(text: str, unit: str, field: str) -> Range:
     if low > high:
         raise InputError(fields={field: f"{text} runs backwards"})
     return low, high
+
+
+def unit_after(text: str) -> str:
+    found = re.search(r"[\d.]\s*((?![eE][-+]?\d)[^\d\s.:+-][^\s.:]*)$", text)
+    return found[1] if found else ""
 
 
 def _unquoted(name: str) -> str:

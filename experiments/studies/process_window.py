@@ -194,7 +194,7 @@ class ProcessWindow(YieldStudy):
             )
         if unbounded:
             self.notes.append(
-                f"Extrapolated to the search's end, {WIDEST:g} times the spread: {listed(unbounded)}."
+                f"Extrapolated to the limit, {WIDEST:g} times the spread: {listed(unbounded)}."
             )
 
     def _curve_plot(

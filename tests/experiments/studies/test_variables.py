@@ -37,7 +37,8 @@ def test_real_inputs_do_not_pass_for_identifiers():
 def test_entries_keep_their_brackets_and_join_their_limits():
     assert entries.names('a, "b, c"; d (x, y)') == ["a", "b, c", "d (x, y)"]
     assert entries.assignments("a<=3, b=1, a>-2", "", "") == {"a": "-2..3", "b": "1"}
-    assert entries.span("-1.5..2kHz", "Hz", "") == (-1.5, 2000)
+    assert entries.span("-1.5..2kHz", "Hz", "") == (-1500, 2000)
+    assert entries.span("1e-3..2e3", "Hz", "") == (0.001, 2000)
 
 
 @pytest.mark.parametrize("last", ["Total,36,204", "Mean,4.5,25.5"])
