@@ -73,7 +73,9 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
         if own.levels == (EMPTY,):
             return np.full(sheet.rows, np.nan)
         raise InputError(fields={"dies": f"{own.name} holds text, such as {own.levels[-1]!r:.40}"})
-    if not (own.unit and wanted.unit) or own.unit in (wanted.unit, wanted.unit.upper()):
+    # Headings in capitals turn um into UM.
+    is_same = own.unit in (wanted.unit, wanted.unit.upper()) or own.unit.upper() == wanted.unit
+    if is_same or not (own.unit and wanted.unit):
         return own.values
     try:
         zero, one = (parse_quantity(f"{n} {own.unit}", wanted.unit) for n in (0, 1))

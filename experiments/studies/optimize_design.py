@@ -14,7 +14,7 @@ from pydantic import Field
 from labctl import Advanced, Axis, InputError, Plot, Points, Recording
 from labctl.core.arrays import Floats
 from labctl.surrogates import families, search
-from labctl.surrogates.desirability import Aim, Goal, Goals
+from labctl.surrogates.desirability import Goals
 from labctl.surrogates.encoding import one_hot
 from labctl.surrogates.space import Space
 from labctl.surrogates.surrogate import Say
@@ -23,6 +23,7 @@ from . import entries, examples
 from .design_plots import effect_plots, front_plot
 from .designs import in_words, shown, space_of, variables_of_plan
 from .entries import Listed
+from .goals import Wishes
 from .modelling import BASELINE, MOST_INPUTS, ModelledResult, ModelRow, Models, Samples
 from .own_tables import as_lines, columns_of, write_csv
 from .study import Output, StudyResult, TableStudy
@@ -148,57 +149,12 @@ class OptimizeDesign(TableStudy):
         maximize, minimize, hit = (
             getattr(self, field) if own_goals else self.or_example(field) for field in _GOALS
         )
-        targets = entries.assignments(hit, "hit", "NAME=VALUE")
-        limits = entries.assignments(self.limits, "limits", "NAME=LOW..HIGH")
-        aims: dict[Aim, list[Variable]] = {
-            "maximize": sheet.named(entries.names(maximize), "maximize"),
-            "minimize": sheet.named(entries.names(minimize), "minimize"),
-            "hit": sheet.named(targets, "hit"),
-        }
-        aim_of: dict[int, Aim] = {}
-        for aim, some in aims.items():
-            for each in some:
-                if aim_of.setdefault(each.position, aim) != aim:
-                    raise InputError(fields={aim: f"{each.name} has another goal already"})
-        if not aim_of:
-            reason = f"name a response here, or in minimize or hit. {sheet.contents()}"
-            raise InputError(fields={"maximize": reason})
-        bounded = sheet.named(limits, "limits")
-        responses = [each for some in aims.values() for each in some]
-        responses += [each for each in bounded if each.position not in aim_of]
+        wishes = Wishes.read(sheet, maximize, minimize, hit, self.weights, self.limits)
         inputs = sheet.named(entries.names(self.or_example("inputs")), "inputs")
-        if clash := [v.name for v in bounded if v.position in (i.position for i in inputs)]:
+        if clash := [each.name for each in inputs if wishes.aims.get(each.position) == "limit"]:
             raise InputError(fields={"limits": f"{clash[0]} is an input, so give it in ranges"})
-        samples = Samples.of(sheet, inputs or None, responses, self.rng(1))
-
-        target_of = {sheet.position(name, "hit"): text for name, text in targets.items()}
-        limits_of = {sheet.position(name, "limits"): text for name, text in limits.items()}
-        weight_of = self._weights(aim_of)
-        goals = []
-        for each in samples.responses:
-            target = (
-                each.parse(target_of[n], "hit") if (n := each.position) in target_of else np.nan
-            )
-            least, most = -np.inf, np.inf
-            if n in limits_of:
-                least, most = entries.span(limits_of[n], each.unit, "limits")
-            if target < least or target > most or least == most:
-                raise InputError(
-                    fields={"limits": f"they leave no room for the goal of {each.name}"}
-                )
-            aim, weight = aim_of.get(n, "limit"), weight_of.get(n, 1)
-            goals.append(Goal.over(each.values, aim, target, weight, (least, most)))
-        return samples, Goals(goals)
-
-    def _weights(self, aim_of: dict[int, Aim]) -> dict[int, float]:
-        weights = {}
-        for name, text in entries.assignments(self.weights, "weights", "NAME=WEIGHT").items():
-            if (position := self.sheet.position(name, "weights")) not in aim_of:
-                raise InputError(fields={"weights": f"{name} has no goal"})
-            weights[position] = entries.number(text, "", "weights")
-            if weights[position] <= 0:
-                raise InputError(fields={"weights": f"that of {name} must be above 0"})
-        return weights
+        samples = Samples.of(sheet, inputs or None, wishes.responses, self.rng(1))
+        return samples, Goals(list(map(wishes.goal, samples.responses)))
 
     def _ranges_and_fixed(self) -> tuple[dict[str, str], dict[str, str]]:
         """The example's own apply only to its own inputs, and yield to the user's."""

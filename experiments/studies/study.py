@@ -112,8 +112,8 @@ class Study(Experiment):
             update["figures"] = tuple(
                 replace(plot, title=f"{plot.title} (synthetic)") for plot in result.figures
             )
-        elif self.file:
-            update["data"] = self.file.name
+        else:
+            update["data"] = self.file.name if self.file else "no file"
         return result.model_copy(update=update)
 
 
@@ -138,4 +138,4 @@ class TableStudy(Study):
         if table.part == SCAN:
             scanned = load(self.file).parameters["scan"]
             return [column.name for column in table.columns if column.name not in scanned]
-        return [c.name for c in table.columns if not c.is_numeric and c.name != "part"]
+        return ["decision", "verdict", "reason"]
