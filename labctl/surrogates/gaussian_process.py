@@ -19,7 +19,7 @@ from .warps import PLAIN, Scaling, Warp, compressing
 
 # The settings need far fewer rows than the fit, and cost the cube of their number at each step.
 _TUNING_ROWS = 200
-_BLOCK_VALUES = 200_000
+_BLOCK_VALUES, _BLOCK_ROWS = 200_000, 2000
 _LOG_LENGTH, _LOG_LENGTH_SPREAD = 1.0, 1.5
 _LENGTH_BOUNDS = (-3.5, 7.0)
 _VARIANCE_BOUNDS = [(-18.0, 7.0), (-12.0, 5.0), (-20.0, 1.0)]
@@ -129,7 +129,7 @@ class GaussianProcess(Surrogate):
 
 
 def _blocks(z: Floats, against: Floats) -> list[Floats]:
-    return np.array_split(z, 1 + len(z) * len(against) // _BLOCK_VALUES)
+    return np.array_split(z, 1 + len(z) // min(_BLOCK_ROWS, _BLOCK_VALUES // len(against)))
 
 
 def _standard(y: Floats) -> tuple[Floats, float, float]:
