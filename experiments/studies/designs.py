@@ -7,6 +7,7 @@ import numpy as np
 
 from labctl import InputError
 from labctl.core.arrays import Flags, Floats
+from labctl.readers.headings import split_heading
 from labctl.surrogates.space import Space
 
 from . import entries
@@ -30,7 +31,10 @@ def variables_of_plan(ranges: dict[str, str], fixed: dict[str, str]) -> list[Var
         is_range = name not in fixed and "|" not in text
         levels = () if is_number or is_range else tuple(each.strip() for each in text.split("|"))
         values = np.array([0, len(levels) - 1.0] if levels else [-np.inf, np.inf])
-        found.append(Variable(name, name, "", values, levels))
+        in_name = split_heading(name)[1]
+        unit = in_name or ("" if levels else entries.unit_after(text))
+        heading = f"{name} ({unit})" if unit and not in_name else name
+        found.append(Variable(name, heading, unit, values, levels))
     return found
 
 

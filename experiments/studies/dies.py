@@ -48,8 +48,9 @@ def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:
         return tuple(found)
     for names in _PLACES:
         columns = [n for name in names if (n := sheet.find(name, "position")) is not None]
-        if len(columns) == 2:
-            return tuple(map(sheet.variable, columns))
+        found = list(map(sheet.variable, columns))
+        if len(found) == 2 and not any(np.isnan(each.values).all() for each in found):
+            return tuple(found)
     return ()
 
 
@@ -72,7 +73,9 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
         if own.levels == (EMPTY,):
             return np.full(sheet.rows, np.nan)
         raise InputError(fields={"dies": f"{own.name} holds text, such as {own.levels[-1]!r:.40}"})
-    if not (own.unit and wanted.unit) or own.unit in (wanted.unit, wanted.unit.upper()):
+    # Headings in capitals turn um into UM.
+    is_same = own.unit in (wanted.unit, wanted.unit.upper()) or own.unit.upper() == wanted.unit
+    if is_same or not (own.unit and wanted.unit):
         return own.values
     try:
         zero, one = (parse_quantity(f"{n} {own.unit}", wanted.unit) for n in (0, 1))
