@@ -7,7 +7,8 @@ from labctl.engine import RunOptions, ScanOptions, experiment_names, find_experi
 HEADING = """# Reference
 
 Every parameter, as `labctl run NAME --help` gives it. On the command line, `a_b` is `--a-b`.
-[Experiments](experiments.md) leads to the methods and results. `python docs/make_reference.py` writes this page.
+[Experiments](experiments.md) leads to the methods and results.
+`python docs/make_reference.py` writes this page.
 """
 
 

@@ -31,7 +31,7 @@ SMALL = {
     "calibrate-readout": {"parts": 5},
     "classify": {"readout": run_of("digits"), "count": 3},
     "digit-states": {"count": 30, "protocol": "paper", "folds": 2},
-    "digits": {"count": 100},
+    "digits": {"count": 100, "seed": 1},
     "digits-vs-drive": {"count": 30, "points": 2, "verify": 1},
     "digits-vs-q": {"count": 30, "points": 2, "verify": 1},
     "dynamics": {"points": 3, "cycles": 200},
