@@ -14,7 +14,7 @@ from torch.nn.functional import leaky_relu
 
 from labctl.core.arrays import Flags, Floats
 
-from .networks import Stack, batches, tensor, train
+from .networks import Stack, batches, take, tensor, train
 from .problem import Problem
 from .surrogate import Say
 
@@ -58,9 +58,9 @@ def mask_scores(
 
     def loss() -> Tensor:
         rows = next(draws)
-        x = candidates[rows]
-        predicted = head(torch.cat([given[rows], x * (gain * mask(x))[:, :, owners]], dim=2))
-        return (predicted - targets[rows]).square().mean(dim=1).sum()
+        x = take(candidates, rows)
+        predicted = head(torch.cat([take(given, rows), x * (gain * mask(x))[:, :, owners]], dim=2))
+        return (predicted - take(targets, rows)).square().mean(dim=1).sum()
 
     groups = [(head.parameters, _HEAD_RATE), (masker.parameters, _MASK_RATE)]
     deque(train(groups, loss, steps, say, decay=_DECAY), 0)

@@ -3,21 +3,36 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from labctl.core.arrays import Flags, Floats
 
 from .surrogate import Say
 
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "amsgrad": False,
+    "maximize": False,
+    "fused": True,
+}
 Activation = Callable[[Tensor], Tensor]
 
 
 def tensor(values: ArrayLike) -> Tensor:
     return torch.from_numpy(np.array(values, np.float32, order="C"))
+
+
+def take(table: Tensor, rows: Tensor) -> Tensor:
+    """`table[rows]`, several times faster."""
+    return table.index_select(0, rows.reshape(-1)).view(*rows.shape, table.shape[1])
 
 
 class Stack:
@@ -87,15 +102,18 @@ def train(
     decay: float = 0.0,
 ) -> Iterator[int]:
     """Adam, with a learning rate for each group. Yields the count of steps after each."""
-    adam = torch.optim.AdamW(
-        [{"params": own, "lr": rate} for own, rate in groups], weight_decay=decay, fused=True
-    )
+    # The optimiser's class takes a second to import, and a fifth of each step of a small network.
+    moments = [[[torch.zeros_like(each) for each in own] for _ in range(2)] for own, _ in groups]
+    counts = [[torch.zeros(()) for _ in own] for own, _ in groups]
+    parameters = [each for own, _ in groups for each in own]
     for step in range(steps):
         if step % 50 == 0:
             say("")
-        for group, (_, rate) in zip(adam.param_groups, groups, strict=True):
-            group["lr"] = rate * (min(1, 2 * (1 - step / steps)) if anneal else 1)
-        adam.zero_grad()
-        torch.autograd.backward(loss())
-        adam.step()
+        gradients = iter(torch.autograd.grad(loss(), parameters))
+        share = min(1, 2 * (1 - step / steps)) if anneal else 1
+        with torch.no_grad():
+            for (own, rate), (first, second), count in zip(groups, moments, counts, strict=True):
+                slopes = [next(gradients).contiguous() for _ in own]
+                settings: dict[str, Any] = _ADAM | {"lr": rate * share, "weight_decay": decay}
+                adamw(own, slopes, first, second, [], count, **settings)
         yield step + 1

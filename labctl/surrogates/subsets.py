@@ -13,7 +13,7 @@ from torch.nn.functional import silu
 
 from labctl.core.arrays import Flags, Floats, Integers
 
-from .networks import Stack, batches, tensor, train
+from .networks import Stack, batches, take, tensor, train
 from .problem import Problem
 from .surrogate import Say
 
@@ -52,8 +52,8 @@ class SubsetNetworks:
         def loss() -> Tensor:
             rows = next(draws)
             drawn = torch.from_numpy(rng.integers(subsets.shape[1], size=rows.shape[1]))
-            predicted = self._predict(rows, subsets[:, drawn])
-            return (predicted - targets[rows]).square().mean(dim=1).sum()
+            predicted = self._predict(rows, subsets.index_select(1, drawn))
+            return (predicted - take(targets, rows)).square().mean(dim=1).sum()
 
         groups = [(self._deep.parameters + self._straight.parameters, _RATE)]
         deque(train(groups, loss, steps, say, decay=min(_MOST_DECAY, _DECAY / len(problem))), 0)
@@ -65,5 +65,12 @@ class SubsetNetworks:
             return self._predict(torch.from_numpy(rows), flags).numpy()
 
     def _predict(self, rows: Tensor, shown: Tensor) -> Tensor:
-        x = torch.cat([self._given[rows], self._x[rows] * shown[..., self._places], shown - 1], 2)
+        x = torch.cat(
+            [
+                take(self._given, rows),
+                take(self._x, rows) * shown.index_select(2, self._places),
+                shown - 1,
+            ],
+            2,
+        )
         return self._deep(x) + self._straight(x)
