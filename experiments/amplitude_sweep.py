@@ -11,6 +11,7 @@ from labctl import (
     Advanced,
     Axis,
     BiasVolts,
+    ChamberKelvin,
     ChamberPascals,
     DriveHertz,
     DriveVolts,
@@ -97,12 +98,16 @@ class AmplitudeSweep(Experiment):
     """Time at each amplitude. Default: 8 decay times at the set-up's Q."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure."""
+    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
+    """Default: the one set by hand, or else the heater stays off."""
 
     def plan(self) -> Iterator[Step]:
         beam = self.setup_as(BeamSetup)
         frequency = self.frequency or beam.resonance * (1 + _DETUNING / beam.q)
         dwell = self.dwell or max(_DWELL * beam.q / (math.pi * beam.resonance), 5e-3)
-        yield Set(pressure=self.pressure or beam.pressure, bias=self.vdc)
+        yield Set(
+            pressure=self.pressure or beam.pressure, temperature=self.temperature, bias=self.vdc
+        )
         for n, volts in enumerate(self._drives.tolist()):
             yield Play(tone(frequency, volts, dwell), continues=n > 0)
 

@@ -127,7 +127,11 @@ class BiasSweep(Searching):
     def plan(self) -> Iterator[Step]:
         if abs(self.vdc) == abs(self.vdc_from) and self.vdc * self.vdc_from >= 0:
             raise InputError(fields={"vdc": "must differ from vdc_from"})
-        yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc_from)
+        yield Set(
+            pressure=self.pressure or self.setup.pressure,
+            temperature=self.temperature,
+            bias=self.vdc_from,
+        )
 
     def outlook(self) -> Iterator[Step]:
         for bias in np.linspace(self.vdc_from, self.vdc, self.points).tolist():

@@ -37,7 +37,7 @@ class FitRingdown(FromFile):
     """
 
     # The table of a ring-down holds its backbone, and not the decay.
-    reads_runs_of = ""
+    reads_runs_of = ()
     tables = (Stretch,)
 
     f0: Hertz | None = Field(None, ge=1e-6, le=1e16)

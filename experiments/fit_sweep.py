@@ -48,7 +48,7 @@ class FitSweep(FromFile):
     their jumps; and several directions and drives in one file.
     """
 
-    reads_runs_of = "sweep"
+    reads_runs_of = ("sweep",)
     tables = (OneSweep,)
 
     start: Hertz | None = Field(None, ge=1e-6, le=1e16)

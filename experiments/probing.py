@@ -79,7 +79,11 @@ class Prober:
             if attempt[-1] > 1 and sum(drive.duration for drive in drives) > _LONGEST:
                 break
             found = locate_resonance(self.play(recording, drives), half_bands)
-            if found and low - found.f0 / found.q < found.f0 < high + found.f0 / found.q:
+            # Another bias moves the resonance by more than the default range.
+            if (
+                found
+                and attempt[0] - found.f0 / found.q < found.f0 < attempt[1] + found.f0 / found.q
+            ):
                 return found
         span = " and ".join(format_quantity(end, "Hz", 6) for end in (low, high))
         raise NoResonance(

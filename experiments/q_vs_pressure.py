@@ -89,7 +89,7 @@ class QVsPressure(Searching):
     def plan(self) -> Iterator[Step]:
         if self.pressure_from == self.pressure_to:
             raise InputError(fields={"pressure_to": "must differ from pressure_from"})
-        yield Set(pressure=self.pressure_from, bias=self.vdc)
+        yield Set(pressure=self.pressure_from, temperature=self.temperature, bias=self.vdc)
 
     def outlook(self) -> Iterator[Step]:
         for pressure in np.geomspace(self.pressure_from, self.pressure_to, self.points).tolist():

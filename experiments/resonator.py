@@ -1,11 +1,14 @@
 """What the experiments that first find their resonance share."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import Field
 
 from labctl import (
+    Advanced,
     BiasVolts,
+    ChamberKelvin,
     ChamberPascals,
     DriveHertz,
     DriveVolts,
@@ -36,6 +39,8 @@ class Searching(Experiment):
     """The highest. Default: 1% above it."""
     vac: DriveVolts | None = Field(None, ge=1e-6)
     """The largest drive to use. Default: a fifth of the set-up's limit."""
+    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
+    """Default: the one set by hand, or else the heater stays off."""
 
     def outlook(self) -> Iterator[Step]:
         return self.prober.outlook(*self.span)
@@ -65,4 +70,8 @@ class AtOnePoint(Searching):
     """Default: the set-up's usual pressure."""
 
     def plan(self) -> Iterator[Step]:
-        yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc)
+        yield Set(
+            pressure=self.pressure or self.setup.pressure,
+            temperature=self.temperature,
+            bias=self.vdc,
+        )

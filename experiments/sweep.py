@@ -11,6 +11,7 @@ from pydantic import Field
 from labctl import (
     Advanced,
     BiasVolts,
+    ChamberKelvin,
     ChamberPascals,
     DriveHertz,
     DriveVolts,
@@ -89,13 +90,19 @@ class Sweep(Experiment):
     """Time at each frequency. Default: 8 decay times. With a dwell, there is no search first."""
     pressure: ChamberPascals | None = Field(None, gt=0)
     """Default: the set-up's usual pressure."""
+    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
+    """Default: the one set by hand, or else the heater stays off."""
     route: Annotated[Literal["daq", "lock-in"], Advanced] = "daq"
     """Drive and read with the DAQ, or with the function generator and the lock-in."""
     average: Annotated[Fraction, Advanced] = Field(0.33, ge=0.01, le=1)
     """The share of each dwell, at its end, over which the DAQ's envelope is averaged."""
 
     def plan(self) -> Iterator[Step]:
-        yield Set(pressure=self.pressure or self.setup.pressure, bias=self.vdc)
+        yield Set(
+            pressure=self.pressure or self.setup.pressure,
+            temperature=self.temperature,
+            bias=self.vdc,
+        )
 
     def outlook(self) -> Iterator[Step]:
         if self._searches:

@@ -26,7 +26,7 @@ class OnTransients(Experiment):
     """What the experiments on a file of transients share."""
 
     device = "accelerometer"
-    reads_runs_of = "accelerometer-test"
+    reads_runs_of = ("accelerometer-test",)
 
     rate: Annotated[Hertz | None, Advanced] = Field(None, ge=1e-3, le=1e10)
     """The sample rate of a file that does not state it."""

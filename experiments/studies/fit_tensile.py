@@ -68,6 +68,8 @@ class FitTensile(Study):
     It gives a row for each specimen, ready for process-window and qualify.
     """
 
+    reads_runs_of = ()
+
     example = examples.TENSILE
     own_tables = ("samples",)
     tables = (SpecimenRow,)

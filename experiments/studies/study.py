@@ -118,6 +118,8 @@ class Study(Experiment):
 
 
 class TableStudy(Study):
+    reads_runs_of = ("scan of ", "accelerometer-test", "extract", "fit-tensile")
+
     categories: Annotated[Listed, Advanced] = ""
     """Columns whose numbers are only labels, such as a wafer's or a bin's."""
 

@@ -37,11 +37,20 @@ def ramp_bias(rack: Rack, target: float) -> Iterator[float]:
 
 
 class Conditions:
-    """Carries out Set steps for one run. Setting `stop` ends any wait with Stopped."""
+    """Carries out Set steps for one run. Setting `stop` ends any wait with Stopped.
+
+    Setting `unbiased` brings the bias to zero, and keeps it there, while the chamber settles.
+    """
 
     def __init__(
-        self, rack: Rack, setup: Setup, stop: threading.Event, emit: Callable[[Event], None]
+        self,
+        rack: Rack,
+        setup: Setup,
+        stop: threading.Event,
+        emit: Callable[[Event], None],
+        unbiased: threading.Event | None = None,
     ) -> None:
+        self._unbiased = unbiased or threading.Event()
         self._rack, self._setup, self._stop, self._emit = rack, setup, stop, emit
 
     def wait(self, seconds: float) -> None:
@@ -65,7 +74,7 @@ class Conditions:
             self._settle("temperature", step.temperature, tolerance, rack.heater, 2.0)
         if step.pressure is not None:
             self._settle_pressure(step.pressure)
-        if step.bias is not None:
+        if step.bias is not None and not self._unbiased.is_set():
             if step.bias:
                 before_bias()
             self.ramp(step.bias)
@@ -125,6 +134,8 @@ class Conditions:
                 self._emit(Notice(f"Waiting for the {quantity} to reach {wanted}."))
                 announced = True
             was_near = near
+            if self._unbiased.is_set():
+                self.ramp(0)
             self.wait(interval)
 
     def _accepted(self, quantity: str, value: float, mismatch: str) -> bool:

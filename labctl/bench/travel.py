@@ -57,7 +57,7 @@ def check_travel(plan: Callable[[], Iterable[Action | None]], setup: Setup) -> f
             unsafe = share
     quantity = "bias" if by_bias else "drive"
     asked = max(_levels(plan(), quantity))
-    outcome = "pull the device in" if travel >= 1 else f"move the device by {travel:.0%} of its gap"
+    outcome = "pull the device in" if travel >= 1 else "move the device too far"
     raise PullIn(
         quantity,
         f"by its model, {format_quantity(asked, 'V', 4)} could {outcome}, and its limit is "

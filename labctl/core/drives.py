@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from .arrays import Floats
 from .errors import InputError
+from .units import Quantity, in_si
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +83,12 @@ class Levels(_Symbols):
 Drive = Carrier | Levels
 
 
-def tone(frequency: float, amplitude: float, duration: float) -> Carrier:
+def tone(frequency: Quantity, amplitude: Quantity, duration: Quantity) -> Carrier:
     """A steady sine."""
-    return Carrier(frequency, [amplitude], duration)
+    return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V")], in_si(duration, "s"))
 
 
-def burst(frequency: float, amplitude: float, on: float, off: float) -> Carrier:
+def burst(frequency: Quantity, amplitude: Quantity, on: Quantity, off: Quantity) -> Carrier:
     """A steady sine, then silence during which the response is still recorded."""
-    return Carrier(frequency, [amplitude, 0.0], [on, off])
+    durations = [in_si(on, "s"), in_si(off, "s")]
+    return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V"), 0.0], durations)

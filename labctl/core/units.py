@@ -9,9 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import GetCoreSchemaHandler
 from pydantic_core import CoreSchema, core_schema
 
+from .errors import InputError
+
 if TYPE_CHECKING:
     from pint import UnitRegistry
 
+Quantity = float | str
 # Pint evaluates whole expressions, so it is shown nothing but a short product of units.
 _FACTOR = r"(?:[^\W\d]|[°%]){1,24}(?:(?:\^|\*\*)-?\d)?"
 _QUANTITY = re.compile(
@@ -48,6 +51,14 @@ def parse_quantity(text: str, unit: str) -> float:
     if match["unit"] in (None, unit):
         return number
     return _convert(number, match["unit"], unit)
+
+
+def in_si(value: Quantity, unit: str) -> float:
+    """For an argument that a script may give with its unit."""
+    try:
+        return parse_quantity(value, unit) if isinstance(value, str) else value
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def _convert(number: float, given: str, unit: str) -> float:

@@ -28,7 +28,7 @@ def _files(run: Run, kind: type[Experiment]) -> dict[str, Any]:
         return {name: str(run.path)} if name in kind.model_fields else {}
     is_reader = "file" in kind.model_fields and not kind.drives_bench()
     has_table = run.tables and run.streams[run.tables[0]].rows
-    fits = kind.reads_runs_of in (None, run.experiment)
+    fits = run.experiment.startswith(kind.reads_runs_of)
     return {"file": str(run.path)} if is_reader and has_table and fits else {}
 
 
@@ -54,7 +54,8 @@ def _resonance(run: Run, kind: type[Experiment]) -> dict[str, Any]:
 
 
 def _operating_point(run: Run) -> dict[str, float]:
-    given = {"bias": run.parameters.get("vdc"), "pressure": run.parameters.get("pressure")}
+    given = {name: run.parameters.get(name) for name in ("pressure", "temperature")}
+    given["bias"] = run.parameters.get("vdc")
     return {quantity: value for quantity, value in given.items() if value is not None}
 
 

@@ -34,8 +34,8 @@ class Experiment(Declared):
     """The kinds of Row that `analyse` yields."""
     has_stages: ClassVar[bool] = False
     """Whether `analyse` adds to the plan, with `recording.stage`."""
-    reads_runs_of: ClassVar[str | None] = None
-    """The experiment whose runs a study takes as its `file`. By default, any with a table."""
+    reads_runs_of: ClassVar[tuple[str, ...]] = ("",)
+    """A study is offered runs as its `file` whose experiments' names start like one of these."""
     reports_progress: ClassVar[bool] = False
     """Whether `analyse` yields Progress events, in place of the count of units."""
 

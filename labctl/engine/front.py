@@ -17,10 +17,11 @@ from labctl.core.errors import InstrumentError, LabctlError
 from labctl.core.events import Event, Instruction, Notice, Readings
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import Action, Measure, Play, Wait
+from labctl.core.units import Quantity, in_si
 from labctl.storage import Run, repair_abandoned
 
 from .direct import Direct, awaited
-from .field_limits import check_limits
+from .field_limits import check_limits, only_field_for
 from .job import Job
 from .link import Link, WorkerLost
 from .messages import OutputsOff, Read
@@ -87,7 +88,13 @@ class Bench:
 
     def start(self, experiment: Runnable, /, **settings: Any) -> Job:
         """Start a run and return at once. `settings` are parameters and run options."""
-        return self._start(self.validate(experiment, **settings))
+        request = self.validate(experiment, **settings)
+        # A run begins by ending what was set by hand, and the device would cool under it.
+        held = self._link.held(request.setup).temperature if self._link and request.plays else None
+        name = only_field_for("temperature", type(request.experiment))
+        if held and name and getattr(request.experiment, name) is None:
+            request = self.validate(experiment, **settings | {name: held})
+        return self._start(request)
 
     def start_resume(self, path: RunPath, /, experiment: Kind = None, **options: Any) -> Job:
         """Go on with a run that did not finish, in the same file."""
@@ -122,14 +129,15 @@ class Bench:
         return self._take(Play(drive), setup)
 
     def measure(
-        self, frequency: float, amplitude: float, dwell: float, setup: str | None = None
+        self, frequency: Quantity, amplitude: Quantity, dwell: Quantity, setup: str | None = None
     ) -> complex:
         """Drive with the generator for `dwell` seconds, and return the lock-in's reading."""
-        return complex(self._take(Measure(frequency, amplitude, dwell), setup).envelope.values[0])
+        step = Measure(in_si(frequency, "Hz"), in_si(amplitude, "V"), in_si(dwell, "s"))
+        return complex(self._take(step, setup).envelope.values[0])
 
-    def wait(self, seconds: float, setup: str | None = None) -> None:
+    def wait(self, seconds: Quantity, setup: str | None = None) -> None:
         """Let time pass on the bench's clock."""
-        self._take(Wait(seconds), setup)
+        self._take(Wait(in_si(seconds, "s")), setup)
 
     def start_scope(self, **settings: Any) -> None:
         """Send ScopeFrame events until `stop_scope`, a run or Outputs off. See ScopeSettings."""

@@ -56,6 +56,7 @@ class Job:
         self._request, self._file, self._link, self._emit = request, file, link, emit
         self._scribe = link or LocalScribe()
         self.experiment, self.seed = request.experiment, request.seed
+        self.plays = request.plays
         self.simulated = request.is_simulated(file)
         self._tables = Tables(self.experiment.schemas(), request.rows_kept())
         self._batches = RowBatches(self._write)

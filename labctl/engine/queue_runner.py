@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -79,6 +78,8 @@ class QueueRunner:
 
     def _checked(self, run: QueuedRun, to_come: set[str]) -> Preview | None:
         """`to_come` holds the files that earlier runs will write, and gains this one's."""
+        if run.carry and self._queue.source_of(run) is None:
+            raise InputError("it carries, but no run comes before it")
         awaited = {k for k, v in run.settings.items() if isinstance(v, str) and v in to_come}
         if isinstance(out := run.settings.get("out"), str) and not Path(out).is_dir():
             if out in to_come or Path(out).exists():
@@ -126,11 +127,10 @@ class QueueRunner:
     def _carried(self, run: QueuedRun) -> dict[str, Any]:
         if not run.carry:
             return {}
-        before = [e for e in takewhile(lambda e: e.id != run.id, self._queue.runs) if not e.carry]
-        if not before or before[-1].status != "finished":
+        if (source := self._queue.source_of(run)) is None or source.status != "finished":
             raise InputError("the run from which it carries has not finished")
-        if not (settings := carry(load(before[-1].path), run.experiment)):
-            raise InputError(f"{before[-1].experiment} found nothing that it could use")
+        if not (settings := carry(load(source.path), run.experiment)):
+            raise InputError(f"{source.experiment} found nothing that it could use")
         return settings
 
 

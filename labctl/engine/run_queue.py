@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from itertools import takewhile
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,7 @@ class RunQueue:
         self._store, self.on_change = store, on_change
         self._lock = threading.RLock()
         self._plan = _stored(store) if store and store.exists() else Plan()
+        self._seen = self._in_store()
 
     @property
     def runs(self) -> tuple[QueuedRun, ...]:
@@ -74,13 +77,27 @@ class RunQueue:
         self._change(without)
 
     def clear_finished(self) -> None:
-        self._change(lambda runs: [run for run in runs if run.status != "finished"])
+        """Those stay from which another has yet to carry."""
+
+        def rest(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
+            needed = [self.source_of(r) for r in runs if r.carry and r.status != "finished"]
+            return [run for run in runs if run.status != "finished" or run in needed]
+
+        self._change(rest)
+
+    def source_of(self, run: QueuedRun) -> QueuedRun | None:
+        """The nearest before it that does not carry."""
+        before = [e for e in takewhile(lambda e: e.id != run.id, self.runs) if not e.carry]
+        return before[-1] if before else None
 
     def retry(self, id: str, resume: bool = False) -> None:
         """Let it wait again: to start afresh, or to go on in its file."""
         with self._lock:
-            path = self._at_rest(id).path
-            self.update(id, status="waiting", error="", path=path if resume else "")
+            run = self._at_rest(id)
+            # Driving to pull-in is asked for anew each time.
+            guarded = {k: v for k, v in run.settings.items() if k != "allow_pull_in"}
+            afresh = {} if resume else {"path": "", "settings": guarded}
+            self.update(id, status="waiting", error="", **afresh)
 
     def take_next(self) -> QueuedRun | None:
         """The first that waits, marked as running."""
@@ -102,13 +119,24 @@ class RunQueue:
         self, change: Callable[[tuple[QueuedRun, ...]], Iterable[QueuedRun]], **fields: Any
     ) -> None:
         with self._lock:
+            # Another window may have changed it.
+            if (stored := self._in_store()) != self._seen:
+                with suppress(ValueError):
+                    self._plan = Plan.model_validate_json(stored)
             if len(runs := tuple(change(self.runs))) > MOST_RUNS:
                 raise InputError(f"a queue holds at most {MOST_RUNS:,} runs")
-            self._plan = self._plan.model_copy(update={"runs": runs, **fields})
-            if self._store:
-                self._store.parent.mkdir(parents=True, exist_ok=True)
-                replace_text_file(self._store, self._plan.model_dump_json())
+            self._save(self._plan.model_copy(update={"runs": runs, **fields}))
         self.on_change()
+
+    def _save(self, plan: Plan) -> None:
+        self._plan = plan
+        if self._store:
+            self._store.parent.mkdir(parents=True, exist_ok=True)
+            replace_text_file(self._store, plan.model_dump_json())
+            self._seen = self._in_store()
+
+    def _in_store(self) -> bytes:
+        return self._store.read_bytes() if self._store and self._store.exists() else b""
 
 
 def _stored(store: Path) -> Plan:

@@ -130,7 +130,7 @@ class Session(QObject):
         def reached(error: BaseException | None) -> None:
             if error and not isinstance(error, Stopped):
                 self._fail(error)
-            elif not (error or self._called_off.is_set()):
+            elif not error and self._has_held and not self._called_off.is_set():
                 self.announce(f"Holding {words}.", "warning")
 
         def asked(future: Future[None]) -> None:
@@ -304,6 +304,8 @@ class Session(QObject):
                 self._end(event)
 
     def _end(self, ended: Ended) -> None:
+        if self.job and self.job.plays and ended.path and not ended.error:
+            self._has_held = False
         name, self.job = self.job_name or "A run", None
         self.state_changed.emit()
         if error := ended.error:

@@ -86,3 +86,25 @@ def test_a_run_takes_the_bench_from_the_scope(bench, events):
     events.wait_for(ScopeFrame)
     assert bench.run("amplitude-sweep", points=3).status == "finished"
     assert events.wait_for(ScopeEnded).error is None
+
+
+def test_the_bias_goes_to_zero_while_the_chamber_settles(listener):
+    with labctl.Bench(listener=listener) as bench:
+        bench.set(bias=2, realtime=True).result()
+        heating = bench.set(temperature=345, realtime=True)
+        listener.clear()
+        bench.set(bias=0, realtime=True)
+        listener.wait_for(labctl.events.Readings, lambda event: event.values.get("bias") == 0)
+        assert not heating.done()
+
+
+def test_a_run_keeps_the_temperature_that_was_set_by_hand():
+    with labctl.Bench() as bench:
+        bench.set(temperature="60 degC")
+        bench.wait("1 s")
+        run = bench.run("identify", vdc=55, seed=1)
+    assert run.parameters["temperature"] == pytest.approx(333.15)
+    *_, last = (each for each in run.journal("readings") if "temperature" in each)
+    assert last["temperature"] == pytest.approx(333.15, abs=0.2)
+    assert run.results["f0"] < 0.98 * F0
+    assert labctl.carry(run, "sweep")["temperature"] == run.parameters["temperature"]

@@ -101,3 +101,17 @@ def test_paths_start_from_the_plans_folder():
     plan = RunQueue().add_plan("night/plan.toml")
     found = [Path(path) for path in (plan.bench, *plan.runs[0].settings.values())]
     assert found == [Path("night", name).absolute() for name in ("b.toml", "x.csv", "out")]
+
+
+def test_two_queues_on_one_store_lose_nothing_and_keep_what_is_carried_from(bench):
+    first, second = RunQueue(Path("queue.json")), RunQueue(Path("queue.json"))
+    source = first.add("identify", {"allow_pull_in": True})
+    second.add("ringdown", carry=True)
+    first.update(source.id, status="finished")
+    first.clear_finished()
+    assert states(first) == ["finished", "waiting"]
+    first.retry(source.id)
+    assert first.runs[0].settings == {}
+    first.remove(source.id)
+    with pytest.raises(labctl.InputError, match="no run comes before it"):
+        QueueRunner(first, bench).check()

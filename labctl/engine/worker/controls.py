@@ -16,6 +16,8 @@ class Controls:
         self.stopped = threading.Event()
         self.over = threading.Event()
         """Set by a stop, and by the end of the plan."""
+        self.unbiased = threading.Event()
+        """A bias of zero has been asked for by hand, and must not wait for the chamber."""
         self.reason: LabctlError | None = None
         self.paused = False
         self._changed = threading.Condition()

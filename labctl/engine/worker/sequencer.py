@@ -50,7 +50,7 @@ class Sequencer:
         self._outlet, self._emit, self._raw = outlet, emit or outlet.emit, options.raw
         self._checker = StepChecker(setup, rack.instruments)
         self._trip = ResponseTrip(setup, armed=not options.allow_pull_in)
-        self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit)
+        self._conditions = Conditions(rack, setup, controls.stopped, outlet.emit, controls.unbiased)
         self._player = Player(setup, outlet.run_time, first_sample)
         self._history: list[Play | Measure] = []
         self._part: Part | None = None

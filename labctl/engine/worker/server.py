@@ -95,6 +95,9 @@ class Server:
     def _dispatch(self, message: object) -> None:
         match message:
             case Begin() | Hold():
+                if isinstance(message, Hold) and getattr(message.task.action, "bias", None) == 0:
+                    for controls in self._unserved.copy():
+                        controls.unbiased.set()
                 self._controls = Controls()
                 self._unserved.append(self._controls)
             case Feed(tasks):

@@ -72,6 +72,7 @@ class Steward(Unattended):
     def begin(self, begin: Begin) -> Path:
         """Refuse the run, or open its file. No output moves, unless one was set by hand."""
         rack, header = self._rack, begin.header
+        was_heated = self._held and self._held.temperature
         self.release(Stopped())
         self._lost_hold = None
         first_unit = begin.resume.unit if begin.resume else 0
@@ -79,6 +80,8 @@ class Steward(Unattended):
         begin = replace(begin, header=replace(header, instruments=self._prepare(begin)))
         path = self._outlet.begin(begin, rack.clock.now)
         self._outlet.emit(Energised(header.setup))
+        if was_heated and "temperature_controller" not in begin.demands.roles:
+            self.warn("The temperature set by hand has ended. To hold one, scan the temperature.")
         return path
 
     def play(self, begin: Begin, controls: Controls) -> LabctlError | None:

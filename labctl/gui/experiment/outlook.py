@@ -78,6 +78,9 @@ class Outlook(QWidget):
         def found(foreseen: Preview) -> None:
             self._show_figures(foreseen.readable())
             self._table.setToolTip(tip(foreseen.guard))
+            if request.options.allow_pull_in:
+                say(self.verdict, "The pull-in guard is off.", "danger")
+                self.verdict.show()
 
         assert self._next is not None
         (request, file), outdated = self._next, threading.Event()

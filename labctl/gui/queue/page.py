@@ -122,7 +122,8 @@ class QueuePage(QWidget):
         self.queue.update(run.id, carry=carry, settings=settings)
 
     def _load(self, run: QueuedRun) -> None:
-        self.load_asked.emit(Recipe(run.experiment, run.settings))
+        guarded = {name: value for name, value in run.settings.items() if name != "allow_pull_in"}
+        self.load_asked.emit(Recipe(run.experiment, guarded))
 
     def _show(self, run: QueuedRun) -> None:
         self.show_asked.emit(Path(run.path))
