@@ -63,13 +63,15 @@ def cases(rng):
 
 
 def against_mlxtend():
-    """It gets the paper's head, one split in place of five folds, and the number to select."""
+    """It gets the paper's head and the number to select. labctl always uses five folds."""
     rng = np.random.default_rng(1)
     v = rng.random((5000, 15))
     y = six_of_many(v) + rng.standard_normal(5000)
-    start = time.process_time()
-    ours, _ = selected(v, y, [1], rng)
-    taken, start = time.process_time() - start, time.process_time()
+    stamps = [time.process_time()]
+    for _ in range(5):
+        ours, _ = selected(v, y, [1], rng)
+        stamps.append(time.process_time())
+    taken = np.median(np.diff(stamps))
     model = MLPRegressor(hidden_layer_sizes=(128, 64), early_stopping=True, random_state=1)
     z, wanted = (v - v.mean(axis=0)) / v.std(axis=0), (y - y.mean()) / y.std()
     for name, folds in (
