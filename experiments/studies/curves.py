@@ -12,7 +12,7 @@ from labctl.core.units import parse_quantity
 from labctl.readers import Table
 from labctl.readers.headings import normal_unit
 
-from .variables import EMPTY, Sheet, Variable, counted
+from .variables import EMPTY, Sheet, Variable, counted, listed
 
 # The words of each role's headings, and its SI unit.
 _ROLES = {
@@ -32,6 +32,7 @@ _UNIT_SPELLINGS = {
     "um": "um",
     "n": "N",
 }
+_DERIVED = re.compile(r"(?i)(?<![a-z])(?:true|std|stdev|sd|err|error|uncertainty)(?![a-z])")
 _PLAIN_STRAINS = ("-", "1", "")
 # A strain without a unit that goes beyond this is in per cent.
 _LARGEST_FRACTION = 5.0
@@ -95,6 +96,10 @@ class CurveFinder:
         if raw not in self.columns and (found := self._find(sheet, role)):
             return [self._in_si(each, role) for each in found]
         if not (found := self._find(sheet, raw)):
+            pascals = [each for each in _numeric(sheet) if each.unit.lower().endswith("pa")]
+            if role == "stress" and pascals:
+                self.notes.append(f"Taken as stress: {listed(each.name for each in pascals)}.")
+                return [self._in_si(each, role) for each in pascals]
             raise _unclear(sheet, f"no column is named like {role} or {raw}")
         if all(each.unit == "%" for each in found):
             return [self._in_si(each, role) for each in found]
@@ -110,10 +115,11 @@ class CurveFinder:
                 raise InputError(fields={"columns": f"{found.name} is no column of numbers"})
             return [replace(found, unit=normal_unit(unit) or found.unit)]
         word = re.compile(rf"(?i)(?<![a-z])(?:{_ROLES[role][0]})(?![a-z]|.?rate)")
-        every = map(sheet.variable, range(len(sheet.headings())))
-        numeric = [each for each in every if not each.levels]
-        by_unit = [v for v in numeric if role == "stress" and v.unit.lower().endswith("pa")]
-        return [each for each in numeric if word.search(each.name)] or by_unit
+        named = [each for each in _numeric(sheet) if word.search(each.name)]
+        plain = [each for each in named if not _DERIVED.search(each.name)] or named
+        if unused := [each.name for each in named if each not in plain]:
+            self.notes.append(f"Not used: {listed(unused)}.")
+        return plain
 
     def _in_si(self, variable: Variable, role: str) -> Variable:
         wanted = _ROLES[role][1]
@@ -123,7 +129,13 @@ class CurveFinder:
             "%" if unit.lower() in ("pct", "percent") else _UNIT_SPELLINGS.get(unit.lower(), unit)
         )
         if role == "strain" and unit in _PLAIN_STRAINS:
-            is_large = not unit and np.nanmax(np.abs(variable.values)) > _LARGEST_FRACTION
+            largest = 0 if unit else np.nanmax(np.abs(variable.values))
+            if not (is_large := largest > _LARGEST_FRACTION) and largest > 1:
+                reason = (
+                    f"{variable.name} may be a fraction or per cent: say "
+                    f"strain={variable.name}:% or :1"
+                )
+                raise InputError(fields={"columns": reason})
             unit, taken = ("%", "per cent") if is_large else ("fraction", "a fraction")
             if not variable.unit:
                 self.notes.append(f"{variable.name} has no unit, and was taken as {taken}.")
@@ -134,6 +146,10 @@ class CurveFinder:
         except ValueError as error:
             reason = f"{variable.name}: {error}. Give its unit, as in strain=1:%,stress=2:MPa"
             raise InputError(fields={"columns": reason}) from None
+
+
+def _numeric(sheet: Sheet) -> list[Variable]:
+    return [each for each in map(sheet.variable, range(len(sheet.headings()))) if not each.levels]
 
 
 def _label(stress: Variable, number: int) -> str:

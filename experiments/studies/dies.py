@@ -9,6 +9,7 @@ from labctl.core.arrays import Flags, Floats
 from labctl.core.units import parse_quantity
 
 from . import entries
+from .modelling import Samples
 from .variables import EMPTY, Sheet, Variable, counted, listed, tidy
 
 MOST_DIES = 200_000
@@ -23,20 +24,33 @@ class Dies:
     """By die and input. NaN is not measured."""
     place: tuple[Variable, ...]
     """x and y, or nothing."""
+    tested: Floats
+    """By die and response, the same."""
 
     @classmethod
-    def of(cls, sheet: Sheet, rows: Flags, inputs: list[Variable], position: str) -> "Dies":
+    def of(cls, sheet: Sheet, rows: Flags, samples: Samples, position: str) -> "Dies":
+        inputs = samples.inputs
         if rows.sum() > MOST_DIES:
             raise InputError(fields={"dies": f"there may be at most {MOST_DIES:,}"})
         sizes = np.column_stack([_sizes(sheet, each) for each in inputs])[rows]
         if np.isnan(sizes).all():
             reason = f"they have none of {listed(each.name for each in inputs)}. {sheet.contents()}"
             raise InputError(fields={"dies": reason})
+        if lacking := [
+            each.name for each, own in zip(inputs, sizes.T, strict=True) if np.isnan(own).all()
+        ]:
+            sheet.notes.append(
+                f"No die has {listed(lacking)}, which is drawn from the process. "
+                f"{sheet.contents()}."
+            )
+        tested = np.column_stack([_sizes(sheet, each) for each in samples.responses])[rows]
         named = (found for name in _NAMES if (found := sheet.find(name, "dies")) is not None)
         column = next(named, None)
         names = map(str, range(1, sheet.rows + 1)) if column is None else sheet.texts(column)
         place = tuple(each.at(rows) for each in places(sheet, position))
-        return cls([name for name, wanted in zip(names, rows, strict=True) if wanted], sizes, place)
+        return cls(
+            [name for name, wanted in zip(names, rows, strict=True) if wanted], sizes, place, tested
+        )
 
 
 def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:

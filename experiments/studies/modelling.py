@@ -1,7 +1,7 @@
 """Fits the candidate models to a table, chooses one for each response, and reports on all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from labctl.surrogates.comparison import Score, accuracy, losses_for, mean_absol
 from labctl.surrogates.forecaster import Forecaster
 from labctl.surrogates.space import Coverage
 from labctl.surrogates.surrogate import Family, Say
+from labctl.surrogates.warps import has_one_sign
 
 from .own_tables import short
 from .study import StudyResult
@@ -24,6 +25,7 @@ MOST_INPUTS, MOST_RESPONSES, _MOST_COLUMNS = 50, 20, 200
 BASELINE, ON_FEATURES = "power-law", " on features"
 # A model whose error is above this share of that of a constant has learned little.
 _POOR = 0.7
+_WILD = 30
 _SHORT_NAMES = {
     "power-law": "law",
     "linear": "lin",
@@ -72,6 +74,7 @@ class Samples:
     ) -> "Samples":
         """Without `inputs`, they are all the other columns but the `unwanted`."""
         _check_responses(responses, inputs or ())
+        responses = [_without_failures(each, sheet.notes) for each in responses]
         rows = np.logical_or.reduce([np.isfinite(each.values) for each in responses])
         if not rows.all():
             sheet.notes.append(f"{counted((~rows).sum(), 'row')} without a response: not modelled.")
@@ -176,7 +179,20 @@ class Models:
         shares = self.by_response(_share_of_constant, self.held_out)
         poor = [name for name, share in shares.items() if share > _POOR]
         text = f"The inputs predict {listed(poor)} little better than a constant does."
-        return [text] * bool(poor)
+        doubts = [text] * bool(poor)
+        for each, predicted in zip(self.samples.responses, self.held_out, strict=True):
+            misses = losses_for(each.values)(predicted)
+            worst = int(np.nanargmax(misses))
+            usual = (
+                np.nanquantile(misses, 0.8),
+                0.01 * np.nanmean(losses_for(each.values)(np.full(1, np.nanmedian(each.values)))),
+            )
+            if misses[worst] > _WILD * max(usual):
+                doubts.append(
+                    f"Check the row with {each.name} = {each.values[worst]:.6g}: the others "
+                    f"predict {predicted[worst]:.4g}."
+                )
+        return doubts
 
     def rows(self) -> list[ModelRow]:
         return [
@@ -234,6 +250,19 @@ def _across(values: Floats, response: Variable) -> Floats:
 def _share_of_constant(predicted: Floats, y: Floats) -> float:
     losses = losses_for(y)
     return float(np.nanmean(losses(predicted)) / np.nanmean(losses(np.full(1, np.nanmedian(y)))))
+
+
+def _without_failures(response: Variable, notes: list[str]) -> Variable:
+    """A simulation that failed is often saved as 0, among measures that never come near it."""
+    zeros = response.values == 0
+    others = response.values[np.isfinite(response.values) & ~zeros]
+    if 0 < zeros.sum() <= 0.1 * len(others) and has_one_sign(others) and (others % 1).any():
+        notes.append(
+            f"{counted(zeros.sum(), 'row')} with {response.name} exactly 0: taken as "
+            "failed, and so as empty."
+        )
+        return replace(response, values=np.where(zeros, np.nan, response.values))
+    return response
 
 
 def _mostly_filled(sheet: Sheet, variables: list[Variable], rows: np.ndarray) -> list[Variable]:

@@ -175,6 +175,13 @@ class ProcessWindow(YieldStudy):
             self.notes.append(
                 f"Tightened alone, none of these can give {target}: {listed(missing)}."
             )
+        seen, rows = result.yield_in_table, len(models.samples.x)
+        is_as_measured = not (self.nominal or self.spread or self.window)
+        if is_as_measured and abs(result.expected_yield - seen) > 0.1 + 1.5 / rows**0.5:
+            self.notes.append(
+                f"The model gives {result.expected_yield:.0%} where the table has "
+                f"{seen:.0%}, so do not trust it."
+            )
         if result.extrapolated > _NOTABLY_OUTSIDE:
             self.notes.append(
                 f"{result.extrapolated:.0%} of the drawn parts lie outside what the table covers."

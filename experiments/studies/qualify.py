@@ -78,6 +78,14 @@ class Qualify(YieldStudy):
         seed = int(self.rng(4).integers(2**32))
         carlo = MonteCarlo(models.forecaster, limits, len(inputs), self.draws, seed)
         chances = carlo.chances(process, dies.sizes, models.coverage, recording.say)
+        if (tested := np.isfinite(dies.tested)).any():
+            passed = (dies.tested >= limits[:, 0]) & (dies.tested <= limits[:, 1])
+            chances.by_response[tested] = passed[tested]
+            known = tested.any(axis=1)
+            chances.overall[known] = chances.by_response[known].prod(axis=1)
+            self.notes.append(
+                f"{counted(known.sum(), 'die')} with a measured response, which counts as read."
+            )
         outside, lacking = chances.outside > 0.5, np.isnan(dies.sizes)
         if outside.any():
             self.notes.append(
@@ -110,13 +118,13 @@ class Qualify(YieldStudy):
                 else examples.wafer(self.rng(5))
             )
             sheet = Sheet(table, self.notes)
-            return Dies.of(sheet, np.ones(sheet.rows, bool), samples.inputs, self.position)
+            return Dies.of(sheet, np.ones(sheet.rows, bool), samples, self.position)
         tested = [self.sheet.variable(each.position).values for each in samples.responses]
         if not (rows := np.logical_and.reduce(np.isnan(tested))).any():
             names = listed(each.name for each in samples.responses)
             reason = f"give their table here, or add them to {self.file.name} with {names} empty"
             raise InputError(fields={"dies": reason})
-        return Dies.of(self.sheet, rows, samples.inputs, self.position)
+        return Dies.of(self.sheet, rows, samples, self.position)
 
     def _rows(self, dies: Dies, samples: Samples, chances: Chances, outside: Flags) -> Rows:
         x, y = [each.values for each in dies.place] or (np.nan, np.nan)

@@ -26,6 +26,11 @@ _LABEL = re.compile(r"(?i)(?:wafer|lot|batch|dut|site|tester|bin)(?:[ _]?(?:no\.
 _SUMMARY = re.compile(
     r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|median|std\.? ?(?:dev)?)[.:]?"
 )
+# Alone, these may be the names of corners.
+_BESIDE_A_SUMMARY = re.compile(
+    r"(?i)(?:s\.?d|stdev\S*|sigma|sem|cv|min\w*|max\w*|range|count)[.:]?"
+)
+_TENSILE_RESULTS = ("modulus", "elastic_limit", "strength")
 _LAST_ROWS = 6
 _SUMS: dict[str, Callable[[Floats], Any]] = {"total": np.nansum, "mean": np.nanmean}
 
@@ -135,6 +140,8 @@ class Sheet:
                 left_out["empty"].append(variable.name)
             elif name in self._outcomes:
                 left_out["the run's outcomes, unless you name them"].append(variable.name)
+            elif name in _TENSILE_RESULTS and {*_TENSILE_RESULTS[:2]} <= names:
+                left_out["results of a tensile test, unless you name them"].append(variable.name)
             elif stem in names and ending in ("low", "high", "error", "reference"):
                 left_out["bounds on other columns, unless you name them"].append(variable.name)
             elif position not in self._categories and _is_identifier(variable):
@@ -237,26 +244,36 @@ def _is_label(variable: Variable) -> bool:
 def _without_summaries(table: Table, notes: list[str]) -> list[Column]:
     """Spreadsheets often end in a row of totals or means."""
     summaries: dict[int, str] = {}
+    others: dict[int, str] = {}
+    last = range(max(0, table.rows - _LAST_ROWS), table.rows)
     for column in (column for column in table.columns if not column.is_numeric):
-        for row in range(max(0, table.rows - _LAST_ROWS), table.rows):
+        for row in last:
             text = str(column.values[row])
-            if _SUMMARY.fullmatch(text) and (column.values == text).sum() == 1:
-                summaries[row] = text
-    if table.rows > _LAST_ROWS and (kind := _last_rows_sums(table)):
-        summaries.setdefault(table.rows - 1, kind)
+            if (column.values == text).sum() == 1:
+                summaries |= {row: text} if _SUMMARY.fullmatch(text) else {}
+                others |= {row: text} if _BESIDE_A_SUMMARY.fullmatch(text) else {}
+    for row in last if table.rows > _LAST_ROWS else ():
+        if row not in summaries and (kind := _sums_those_above(table, row)):
+            # Those below it have lost their labels too.
+            summaries = dict.fromkeys(range(row, table.rows), "unnamed") | {row: kind} | summaries
+    summaries |= others if summaries else {}
     if not summaries:
         return table.columns
     notes.append(f"Left out as summaries: the rows {listed(summaries.values())}.")
     return [replace(each, values=np.delete(each.values, list(summaries))) for each in table.columns]
 
 
-def _last_rows_sums(table: Table) -> str:
+def _sums_those_above(table: Table, row: int) -> str:
     """Its label may have stood in a column of numbers, and then reads as an empty cell."""
-    numbers = [column.values for column in table.columns if column.filled > _LAST_ROWS]
+    numbers = [column.values[: row + 1] for column in table.columns if column.filled > _LAST_ROWS]
     filled = [values for values in numbers if np.isfinite(values[-1])]
     # A centre point is a mean too, but it has no empty cell.
     for kind, of in _SUMS.items():
         matches = sum(bool(v[-1] and abs(of(v[:-1]) / v[-1] - 1) < 1e-3) for v in filled)
-        if matches == len(filled) > 0 and (kind == "total" or len(filled) < len(numbers)):
+        if (
+            matches == len(filled) > 0
+            and (kind == "total" or len(filled) < len(numbers))
+            and row > 2
+        ):
             return kind
     return ""

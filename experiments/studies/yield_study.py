@@ -114,6 +114,10 @@ class YieldStudy(TableStudy):
                 raise InputError(fields={"spread": f"that of {each.name} cannot be negative"})
         window = self.window or usual_window
         for n, each, text in self._dimensions(samples, "window", window, "NAME=LOW..HIGH"):
+            if self.window and spread[n] != process.spread[n]:
+                raise InputError(
+                    fields={"window": f"{each.name} has a spread too: give one of them"}
+                )
             low, high = windows[n] = entries.span(text, each.unit, "window")
             if not np.isfinite(high - low):
                 raise InputError(fields={"window": f"that of {each.name} needs both ends"})

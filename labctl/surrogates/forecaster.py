@@ -12,14 +12,17 @@ from .surrogate import Surrogate
 
 
 def shrunk_correlation(columns: Floats) -> Floats:
-    """Pulled towards none by as much as chance explains (Schäfer and Strimmer's estimate)."""
+    """Each pair is pulled towards none by as much as chance explains, so a tight one stays."""
     centred = np.nan_to_num(columns - np.nanmean(columns, axis=0))
     sizes = np.linalg.norm(centred, axis=0)
     unit = centred / np.where(sizes > 0, sizes, 1)
     off = (1 - np.eye(len(sizes))) * (unit.T @ unit)
-    chance = ((1 - off**2) ** 2).sum() - len(sizes)
-    shrinkage = np.clip(chance / (len(unit) - 1) / max((off**2).sum(), 1e-12), 1e-6, 1)
-    return np.asarray(np.eye(len(sizes)) + (1 - shrinkage) * off)
+    chance = 3 * (1 - off**2) ** 2 / (len(unit) - 1)
+    shrunk = np.eye(len(sizes)) + off * (1 - chance / np.maximum(off**2, 1e-12)).clip(0)
+    # Pair by pair, that can give a matrix which no data could have.
+    strengths, vectors = np.linalg.eigh(shrunk)
+    valid = (vectors * strengths.clip(1e-6)) @ vectors.T
+    return np.asarray(valid / np.sqrt(np.outer(np.diag(valid), np.diag(valid))))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from labctl.core.arrays import Floats, Integers
 from .encoding import Encoded
 
 _MOST_ROWS_FITTED = 5000
+_FEWEST_DEVICES = 10
 _IMPLIED, _DOMINATED = 0.03, 0.2
 _KNOTS = (0.1, 0.25, 0.42, 0.5, 0.58, 0.75, 0.9)
 # Below this, what is left of a target is the rounding of single precision.
@@ -29,6 +31,22 @@ class Problem:
         """Each row's squared error, as a share of the targets' variance."""
         squares = (predicted - self.targets.columns[rows]) ** 2
         return np.asarray(squares.sum(axis=-1) / self.targets.count)
+
+    def devices(self) -> tuple[Integers, Integers]:
+        """The first row of each, and each row's number among them.
+
+        Equal rows are one device, unless the table is a plan with a few levels for each input.
+        """
+        columns, rng = self.candidates.columns, np.random.default_rng(0)
+        keys = np.zeros(len(self))
+        for column in chain(columns.T, self.given.columns.T):
+            keys += rng.random() * column.astype(float)
+        _, first, device = np.unique(keys, return_index=True, return_inverse=True)
+        if _FEWEST_DEVICES <= len(first) < len(self) and any(
+            2 * len(np.unique(column)) > len(first) for column in columns[first].T
+        ):
+            return first, device
+        return np.arange(len(self)), np.arange(len(self))
 
     def is_implied(self, candidate: int, others: Collection[int]) -> bool:
         """Whether it is nearly a sum of curves in the others and in the given variables."""

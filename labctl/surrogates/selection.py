@@ -55,10 +55,12 @@ class _Folds:
     real: Flags
 
     @classmethod
-    def draw(cls, rows: int, rng: np.random.Generator) -> "_Folds":
-        order, fold = rng.permutation(rows), np.empty(rows, np.int8)
-        fold[order] = np.arange(rows) % FOLDS
-        own = [order[:_MOST_SCORED][n::FOLDS] for n in range(FOLDS)]
+    def draw(cls, problem: Problem, rng: np.random.Generator) -> "_Folds":
+        """Repeats of a device share a fold and are scored once, or they vouch for each other."""
+        first, device = problem.devices()
+        order, fold = rng.permutation(len(first)), np.empty(len(first), np.int8)
+        fold[order] = np.arange(len(first)) % FOLDS
+        own, fold = [first[order[:_MOST_SCORED][n::FOLDS]] for n in range(FOLDS)], fold[device]
         real = np.arange(len(own[0])) < np.array([len(each) for each in own])[:, None]
         scored = np.array([np.resize(each, len(own[0])) for each in own])
         return cls(fold != np.arange(FOLDS)[:, None], scored, real)
@@ -77,7 +79,7 @@ def select(
     say: Say = quiet,
 ) -> Selection:
     """Each seed has a fold of its own. `most` are tried, and with `keep`, just so many stay."""
-    folds, steps = _Folds.draw(len(problem), rng), steps or steps_for(len(problem))
+    folds, steps = _Folds.draw(problem, rng), steps or steps_for(len(problem))
     say(f"Ranking {problem.candidates.count} candidates, with {FOLDS} seeds.")
     rest, restore = problem.beyond_given()
     scores = mask_scores(rest, folds.training, steps, rng, say)
@@ -131,7 +133,7 @@ def search_exhaustively(
     say: Say = quiet,
 ) -> dict[tuple[int, ...], float]:
     """The held-out error of each subset of this size, from networks trained on it alone."""
-    folds, everything = _Folds.draw(len(problem), rng), list(range(problem.candidates.count))
+    folds, everything = _Folds.draw(problem, rng), list(range(problem.candidates.count))
     used = min(FOLDS, math.ceil(_EXHAUSTIVE_ROWS / folds.scored.shape[1]))
     rest, restore = problem.beyond_given()
     subsets, errors = list(combinations(everything, size)), {}

@@ -86,7 +86,10 @@ def _loading(strain: Floats, stress: Floats, remarks: list[str]) -> tuple[Floats
     strain, stress = strain[:end], stress[:end]
     behind: Floats = np.maximum.accumulate(strain) - strain
     if end > 2 and float(behind.max()) > max(8 * _noise(strain), 0.01 * float(np.ptp(strain))):
-        remarks.append("it is unloaded on the way, and only its first loading was used")
+        remarks.append(
+            "it is unloaded on the way, and only its first loading was used (for stacked "
+            "specimens, name their column: specimen=NAME)"
+        )
         first = behind <= 4 * _noise(strain)
         return strain[first], stress[first]
     return strain, stress
