@@ -222,7 +222,7 @@ class Job:
         self._drain()
 
     def _write(self, item: Row | Rows | Lines) -> None:
-        for message in self._tables.messages(item if isinstance(item, Lines) else as_lines(item)):
+        for message in self._tables.messages(as_lines(item)):
             self._tell(message)
 
     def _recording(self, course: Course, count: int) -> Recording:

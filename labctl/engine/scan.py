@@ -27,7 +27,7 @@ from .scan_design import Point, Scanned, ScanOptions, Span, lay_out, read_values
 from .scan_point import Visit
 from .scan_result import ScanResult
 from .scan_table import ScanTable, scan_schemas, tagged
-from .tables import as_lines
+from .tables import Lines, as_lines
 
 _CONDITIONS = {spec.name: spec for spec in Conditions.specs() if spec.limit}
 
@@ -113,7 +113,7 @@ class Scan(Experiment, ScanOptions):
                 for item in visit.experiment.analyse(visit.recording(recording)):
                     if isinstance(item, Result):
                         yield ScanResult.of(table, self, live=(result := item))
-                    elif isinstance(item, Row | Rows):
+                    elif isinstance(item, Row | Rows | Lines):
                         yield tagged(as_lines(item), number, units)
                     else:
                         yield item

@@ -30,7 +30,7 @@ def scan_schemas(own: dict[str, Schema]) -> dict[str, Schema]:
     """The columns of `scan` are not known until a point has given its result."""
     if taken := own.keys() & {SCAN, _UNITS}:
         raise InputError(f"rename the table {taken.pop()}: every scan has such a table")
-    marked = {name: {_POINT: Column("i8")} | schema for name, schema in own.items()}
+    marked = {name: schema and {_POINT: Column("i8")} | schema for name, schema in own.items()}
     return {SCAN: {}, _UNITS: _UNITS_SCHEMA} | marked
 
 

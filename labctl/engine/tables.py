@@ -45,7 +45,9 @@ def schemas_of(kinds: Iterable[type[Row]]) -> dict[str, Schema]:
     return schemas
 
 
-def as_lines(item: Row | Rows) -> Lines:
+def as_lines(item: Row | Rows | Lines) -> Lines:
+    if isinstance(item, Lines):
+        return item
     kind, columns = item if isinstance(item, Rows) else type(item).many(**dict(item))
     return Lines(getattr(kind, "table", kind.__name__), _schema(kind), columns)
 

@@ -61,3 +61,9 @@ def test_a_curve_is_told_from_the_columns_beside_it(stress, other):
     save(**{"Strain (%)": strain, stress: 2000 * np.minimum(strain, 1), other: 3 + strain})
     results = labctl.run("fit-tensile", file="table.csv", area="1 mm^2").results
     assert results["modulus"] == pytest.approx(200e9, rel=0.01)
+
+
+def test_a_study_with_the_users_headings_can_be_scanned():
+    run = labctl.run("fit-tensile", scan={"offset": [0.001, 0.004]}, seed=1)
+    assert np.diff(run.read("scan")["elastic_limit"]) > 0
+    assert run.read("samples")["scan_point"].tolist() == [0] * 6 + [1] * 6
