@@ -3,6 +3,7 @@ import threading
 import time
 from contextlib import ExitStack
 from importlib.resources import files
+from random import Random
 from unittest.mock import Mock
 
 import pytest
@@ -50,6 +51,12 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def same_seeds(monkeypatch):
+    """A run without a seed gets a new one, but each test gets the same series of them."""
+    monkeypatch.setattr("labctl.engine.request.secrets", Mock(randbelow=Random(0).randrange))
 
 
 @pytest.fixture(scope="session")

@@ -60,6 +60,9 @@ class Study(Experiment):
     def is_synthetic(self) -> bool:
         return self.file is None
 
+    def studies_simulated_data(self) -> bool:
+        return self.is_synthetic() or super().studies_simulated_data()
+
     def schemas(self) -> dict[str, Schema]:
         return {name: {} for name in self.own_tables} | super().schemas()
 

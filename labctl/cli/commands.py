@@ -20,7 +20,7 @@ _FILE = click.Path(path_type=Path)
 def labctl(context: click.Context, bench: Path | None) -> None:
     """Bench software for MEMS resonators and accelerometers.
 
-    With no command, this opens the window, by default on the simulated bench.
+    With no command, this opens the window, on the bench used last, or else the simulated one.
     """
     if context.invoked_subcommand is None:
         from labctl.gui import open_window

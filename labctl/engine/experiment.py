@@ -3,6 +3,8 @@
 import inspect
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
-from labctl.storage import Run
+from labctl.storage import Run, load
 
 from .recording import Recording
 from .tables import schemas_of
@@ -83,6 +85,14 @@ class Experiment(Declared):
     def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
         """What to carry over from a finished run. `offered` is what labctl would choose."""
         return offered
+
+    def studies_simulated_data(self) -> bool:
+        """Its `file` is a simulated run, or else it has only a set-up's model to go by."""
+        if not isinstance(file := getattr(self, "file", None), Path):
+            return self.needs_setup()
+        with suppress(InputError):
+            return file.suffix.lower() in (".h5", ".hdf5") and load(file).simulated
+        return False
 
     def rng(self, *keys: int) -> np.random.Generator:
         """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""

@@ -56,14 +56,9 @@ class Request:
         return None if self.replays else self.past
 
     def is_simulated(self, file: BenchFile) -> bool:
-        """A study of a set-up has only its model to go by."""
-        return (
-            self.past.run.simulated
-            if self.past
-            else file.simulated
-            if self.plays
-            else bool(self.setup)
-        )
+        if self.past:
+            return self.past.run.simulated
+        return file.simulated if self.plays else self.experiment.studies_simulated_data()
 
     def rows_kept(self) -> dict[str, int]:
         """Of each table of a resumed run, which its analysis will give once more."""

@@ -70,6 +70,9 @@ class Scan(Experiment, ScanOptions):
     def needs_setup(self) -> bool:
         return self.scanned(**self._fixed | self._first_values(self._read_axes(self))).needs_setup()
 
+    def studies_simulated_data(self) -> bool:
+        return self._visit(self._points[0]).experiment.studies_simulated_data()
+
     def bound(self, setup: Setup | None, seed: int) -> Self:
         """This lays out the points, and checks each."""
         copy = super().bound(setup, seed)

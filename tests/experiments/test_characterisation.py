@@ -97,7 +97,7 @@ def test_the_bias_sweep_stops_short_of_pull_in(bench_file, monkeypatch):
 
 def test_a_search_keeps_to_the_range_that_was_given(bench):
     with pytest.raises(labctl.LabctlError, match="no resonance"):
-        bench.run("identify", start=180e3, stop=186e3, out="run.h5")
+        bench.run("identify", start=180e3, stop=186e3, out="run.h5", seed=1)
     assert labctl.load("run.h5").read("plays")["frequency"].max() < 186e3
 
 

@@ -93,6 +93,7 @@ def test_another_length_or_rate_is_refused(extractor, bench_file):
 def test_a_recorded_lot_is_extracted_again_and_can_be_learned_from(bench):
     lot = bench.run("accelerometer-test", wafer=10, seed=1)
     again = bench.run("extract", file=lot.path)
+    assert again.simulated
     for name, column in lot.read("parts").items():
         if column.dtype.kind == "f":
             np.testing.assert_allclose(again.read("parts")[name], column, 1e-9)

@@ -44,7 +44,7 @@ def test_rows_that_chose_the_settings_are_never_tested_on(bench):
     # Whatever the tested rows hold, the tuner comes to the same.
     z = np.where(np.isin(np.arange(1, 151), tested.astype(int)), 9.5, x * y)
     pd.DataFrame({"x": x, "y": y, "z": z}).to_csv("data.csv", index=False)
-    assert labctl.replay(tuned.path).results == tuned.results
+    assert labctl.replay(tuned.path, file="data.csv").results == tuned.results
 
 
 def test_a_cluster_that_loses_a_worker_finds_the_same(listener):
