@@ -99,12 +99,17 @@ def _parse(
         row = rf"(?im)^ *nan(?: *{re.escape(between)} *nan){{{width - 1}}} *$"
         body = re.sub(row, rf"\g<0>{between}{_ALL_NAN}", body)
     first_line = separator.join(map(str, range(width + 1)))
-    encoded = f"{first_line}\n{body}".encode(errors="replace")
+    encoded = io.BytesIO()
+    encoded.write(f"{first_line}\n".encode())
+    for start in range(0, len(body), _HEAD_CHARACTERS):
+        encoded.write(body[start : start + _HEAD_CHARACTERS].encode(errors="replace"))
+    is_long = len(body) > _LONG_TEXT
     del body
 
     def read(kinds: dict[int, type], in_pieces: bool) -> "pd.DataFrame":
+        encoded.seek(0)
         return pd.read_csv(
-            io.BytesIO(encoded),
+            encoded,
             sep=r"\s+" if separator == SPACES else separator,
             decimal="," if decimal == "comma" and separator != "," else ".",
             usecols=range(width + 1),
@@ -117,7 +122,7 @@ def _parse(
         )
 
     # In pieces it takes half the time and memory, but only if each column's kind is known.
-    if len(encoded) > _LONG_TEXT:
+    if is_long:
         with suppress(ValueError):
             return read({n: float if n in layout.numeric else str for n in range(width + 1)}, True)
     try:

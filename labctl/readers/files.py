@@ -70,5 +70,6 @@ def _text(path: Path) -> str:
     raw = path.read_bytes()
     # Guessing takes as long as parsing.
     text = raw.decode() if raw.isascii() else guess_bytes(raw)[0].removeprefix("\ufeff")
+    del raw
     text = text if text.isascii() else fixes.fix_character_width(text)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from labctl.core.arrays import Columns
 
+from .appending import append
+
 FACTOR = 1024
 LEVELS = 2
 AMPLITUDE = "amplitude"
@@ -77,8 +79,7 @@ class OverviewWriter:
             end = len(values) - (len(values) - start) % FACTOR
             self._rests[n] = values[end:].copy()
             values = np.concatenate([_extremes(first), _extremes(values[start:end])])
-            level.resize(len(level) + len(values), axis=0)
-            level[-len(values) :] = values
+            append(level, level.id.shape[0], values)
 
 
 def _extremes(values: NDArray[Any]) -> NDArray[Any]:

@@ -1,21 +1,20 @@
 """Writes a run file in SWMR mode, so that whatever was committed survives a crash."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 from h5py import h5f, h5p
-from numpy.typing import NDArray
 
 from labctl.core.arrays import Columns
 from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
+from .appending import append
 from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
 from .naming import reserve_path, writable_folder
 from .overview import OverviewWriter, declare_overview, summarised
@@ -90,12 +89,12 @@ class RunWriter:
             _declare_columns(group := self._file[f"data/{stream}"], stream, schema)
             self._columns[stream] = dict(group.items())
 
-    def commit(self, batch: Mapping[str, Columns]) -> None:
+    def commit(self, batch: Mapping[str, Iterable[Columns]]) -> None:
         """Append rows. Their count is flushed after them, so it never points past good data."""
-        for stream, columns in batch.items():
+        for stream, columns in ((name, each) for name in batch for each in batch[name]):
             start = self._rows[stream]
             for name, dataset in self._columns[stream].items():
-                _append(dataset, start, columns[name])
+                append(dataset, start, columns[name])
             for overview in self._overviews[stream]:
                 overview.append(columns)
             self._rows[stream] += len(next(iter(columns.values())))
@@ -140,8 +139,3 @@ def _declare_columns(group: Any, stream: str, schema: Schema) -> None:
 def _declare(file: Any, name: str, dtype: str, chunk: int) -> Any:
     stored = h5py.string_dtype("utf-8", int(dtype[1:])) if dtype[0] == "S" else dtype
     return file.create_dataset(name, (0,), stored, maxshape=(None,), chunks=(chunk,))
-
-
-def _append(dataset: Any, start: int, values: NDArray[Any]) -> None:
-    dataset.resize((start + len(values),))
-    dataset[start:] = np.asarray(values, dataset.dtype)
