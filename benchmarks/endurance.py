@@ -1,6 +1,4 @@
-"""The memory of both processes over an hour of bench time, with every sample demodulated and
-logged.
-"""
+"""The memory of both processes over an hour of bench time, demodulated and logged."""
 
 import tempfile
 from typing import ClassVar

@@ -95,9 +95,11 @@ class SimulatedAccelerometer:
         farads = self._motion.advance(volts * (1 + errors.drive), rate, acceleration)
         readout = self._volts_per_farad * farads * self._is_connected
         steps, self._last = np.diff(readout, prepend=self._last), readout[-1]
-        phases = self._mains + _MAINS / rate * np.arange(len(readout) + 1)
-        self._mains, hum = phases[-1], math.sqrt(2) * self._options.hum * np.sin(phases[:-1])
-        return np.asarray(readout - errors.delay * rate * steps + errors.offset + hum)
+        readout += errors.offset - errors.delay * rate * steps
+        if hum := math.sqrt(2) * self._options.hum:
+            phases = self._mains + _MAINS / rate * np.arange(len(readout) + 1)
+            self._mains, readout = phases[-1], readout + hum * np.sin(phases[:-1])
+        return np.asarray(readout)
 
     def memory(self, around: Surroundings) -> float:
         return self._memory
