@@ -141,7 +141,7 @@ def test_results_and_limits_are_at_the_device_whatever_the_gains(bench, bench_fi
     gains = "q = 1500\ndrive_gain = -5\ngenerator_gain = -2\nbias_gain = -10\nreadout_gain = -3 #"
     with labctl.Bench(bench_file({"q = 1500": gains})) as amplified:
         for route in ("daq", "lock-in"):
-            settings = {"points": 5, "vac": 0.2, "route": route}
+            settings = {"start": 188_900, "stop": 189_700, "points": 5, "vac": 0.2, "route": route}
             found, plain = (each.run("sweep", **settings) for each in (amplified, bench))
             np.testing.assert_allclose(
                 found.read("points")["y"], plain.read("points")["y"], atol=3e-3

@@ -2,6 +2,7 @@
 
 import importlib.util
 import sys
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -32,6 +33,18 @@ class Rig(Emulation):
         assert self.world.targets.temperature == 295
         levels = [0, *(change.level for change in self.history if change.role == "bias")]
         assert max((abs(b - a) for a, b in pairwise(levels)), default=0) < 0.41
+
+
+def plainly_opened(path):
+    """A window in this process may be reading it, and HDF5 refuses two kinds of lock at once."""
+    for _ in range(100):
+        try:
+            return h5py.File(path)
+        except OSError as error:
+            if "locking flag" not in str(error):
+                raise
+            time.sleep(0.05)
+    return h5py.File(path)
 
 
 @pytest.fixture
@@ -70,7 +83,7 @@ def true_status():
     def read(path="run.h5"):
         if not Path(path).exists():
             return None
-        with h5py.File(path) as file:
+        with plainly_opened(path) as file:
             status, units = file.attrs["status"], len(file["data/units/unit"])
         assert status == labctl.load(path).status != "running"
         assert status != "finished" or units == labctl.load(path).parameters["count"]
