@@ -11,7 +11,6 @@ import numpy as np
 from labctl.core.arrays import Floats
 
 Z95 = 1.959964
-NAMES = ("nrmse", "r2", "mae", "maxae", "cicp", "nmciw", "nll")
 
 
 def nrmse(estimate: Floats, reference: Floats) -> Floats:
