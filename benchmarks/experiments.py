@@ -1,11 +1,13 @@
 """Every experiment at three sizes: from the command line with start-up, and warm from Python.
 
-On a bench, the peer is the drive's own duration. The other benchmarks have the libraries' times.
+On a bench, the peer is the drive's own duration. On a file, it is a script with the usual libraries.
+`extraction`, `readouts` and `selection` have the peers of the rest.
 """
 
 import contextlib
 import json
 import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,8 +15,9 @@ from pathlib import Path
 import labctl
 from labctl.engine import experiment_names
 
+from . import scripts
 from .inputs import SETTINGS
-from .measuring import report, watch_command
+from .measuring import report, watch, watch_command
 
 # One for each family of compiled kernels.
 COMPILING = ("sweep", "accelerometer-test", "dynamics", "tune-reservoir")
@@ -33,6 +36,25 @@ def from_python(bench, name, settings):
     run = bench.run(name, **settings, seed=7)
     run.path.unlink()
     return time.perf_counter() - start, run.results.get("bench_time")
+
+
+def against_a_script(name, settings, ours, seconds, first):
+    libraries, script = scripts.SCRIPTS[name]
+    done = watch([sys.executable, "-P", scripts.__file__, name, json.dumps(settings)])
+    assert done.status == 0, done.told
+    if first:
+        script(**settings)
+    start = time.perf_counter()
+    script(**settings)
+    warm = time.perf_counter() - start
+    ratios = done.seconds / ours.seconds, warm / seconds
+    measured = f"{done.seconds:5.1f} s, {done.megabytes:5.0f} MB; Python {warm:6.2f} s"
+    report(
+        f"  a script with {libraries}",
+        measured,
+        "{:.1f}x; {:.1f}x".format(*ratios),
+        min(ratios) >= 2,
+    )
 
 
 def one_experiment(bench, name):
@@ -58,6 +80,8 @@ def one_experiment(bench, name):
             measured + pace,
             *((f"grows {growth:.1f}x", growth < 12) if growth else ()),
         )
+        if name in scripts.SCRIPTS:
+            against_a_script(name, settings, done, seconds, first=size < 1)
         if name in COMPILING and size < 1:
             with tempfile.TemporaryDirectory() as empty:
                 cold = from_command_line(

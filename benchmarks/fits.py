@@ -3,16 +3,15 @@
 import tempfile
 from pathlib import Path
 
-import lmfit
 import numpy as np
 import skrf
-from scipy.signal import hilbert
 from skrf.qfactor import Qfactor
 
 import labctl
 from labctl.fitting import find_envelope, fit_decay, fit_sweep
 
 from .measuring import median_times, report, time_command
+from .scripts import with_hilbert, with_lmfit
 
 F0, Q = 189_000.0, 1500.0
 
@@ -25,30 +24,9 @@ def sweep(count, bend, rng):
     return F0 * (1 + (np.tan(angle) + bend * abs(w) ** 2) / (2 * Q)), w + 0.05j + noise
 
 
-def with_lmfit(frequency, response):
-    """The same cubic term, with the measured amplitude in it, and the usual first guesses."""
-
-    def model(f, f0, q, bend, a, b, c, d):
-        power = abs(response - complex(c, d)) ** 2
-        return complex(a, b) / (1 + 1j * (2 * q * (f / f0 - 1) - bend * power)) + complex(c, d)
-
-    top = abs(response).argmax()
-    wide = frequency[abs(response) > abs(response[top]) / 2**0.5]
-    start = {"f0": frequency[top], "q": frequency[top] / np.ptp(wide), "bend": 0.01}
-    start |= {"a": response[top].real, "b": response[top].imag, "c": 0.01, "d": 0.01}
-    return lmfit.Model(model).fit(response, f=frequency, **start).best_values["q"]
-
-
 def with_scikit_rf(frequency, response):
     network = skrf.Network(f=frequency, f_unit="Hz", s=response)
     return Qfactor(network, "transmission").fit().Q_L
-
-
-def with_hilbert(time, signal):
-    """A line through the log envelope, in a window that is given to it."""
-    window = slice(len(time) // 8, len(time) // 3)
-    slope = np.polyfit(time[window], np.log(abs(hilbert(signal)[window])), 1)[0]
-    return -np.pi * F0 / slope
 
 
 def with_labctl(time, signal):
@@ -63,7 +41,8 @@ def compare(what, jobs, truth, rounds, limit=None):
     report(what, f"{1e3 * ours:.1f} ms, Q off by {jobs['labctl']() / truth - 1:.2%}", *target)
     for name, taken in times.items():
         error = jobs[name]() / truth - 1
-        report(f"  {name}", f"{taken / ours:.1f} times as long, Q off by {error:.2%}")
+        measured = f"{taken / ours:.1f} times as long, Q off by {error:.2%}"
+        report(f"  {name}", measured, "2", taken >= 2 * ours)
 
 
 def sweeps(count, bend, rng):
@@ -83,7 +62,7 @@ def main(options):
     signal += rng.normal(0, 0.02, len(time))
     jobs = {
         "labctl": lambda: with_labctl(time, signal),
-        "SciPy's hilbert": lambda: with_hilbert(time, signal),
+        "SciPy's hilbert": lambda: np.pi * F0 / with_hilbert(time, signal),
     }
     compare("Decay, ten million samples", jobs, q, 3, 2)
     with tempfile.TemporaryDirectory() as folder:

@@ -43,9 +43,12 @@ class Watched(NamedTuple):
     told: str
 
 
-def watch_command(*arguments, most_seconds=3600, most_megabytes=16_000, **options):
+def watch_command(*arguments, **options):
+    return watch([sys.executable, "-P", "-m", "labctl", *map(str, arguments)], **options)
+
+
+def watch(command, most_seconds=3600, most_megabytes=16_000, **options):
     """Past either cap, it is killed."""
-    command = [sys.executable, "-P", "-m", "labctl", *map(str, arguments)]
     with TemporaryFile("w+", encoding="utf-8") as out, TemporaryFile("w+", encoding="utf-8") as err:
         start, peak = time.perf_counter(), 0
         with psutil.Popen(command, stdout=out, stderr=err, **options) as process:

@@ -73,7 +73,7 @@ def main(options):
         report("  bench time an image", f"{tuned[0].results['bench_time'] / 1000:.3f} s", "0.28 s")
         show("digits, paper", paper, "accuracy")
         harsh = Path(folder, "harsh.toml")
-        harsh.write_text(template_text() + '[setups.beam.simulation]\nreadout = "harsh"\n')
+        harsh.write_text(template_text() + '[setups.beam.simulation]\nreadout = "harsh"\n', "utf-8")
         with labctl.Bench(harsh) as other:
             show(
                 "digits, tuned, harsh readout", [run("digits", other, s) for s in SEEDS], "accuracy"

@@ -1,1 +1,4 @@
-"""The experiments that come with labctl, one file each."""
+"""The experiments that come with labctl, one file each.
+
+Its public names are the experiments' commands, which pyproject.toml lists as entry points.
+"""

@@ -13,8 +13,8 @@ from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
 from labctl.bench.twin import matching_beam
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 
-from ..probing import Prober
-from ..resonator import Searching
+from ..resonators.probing import Prober
+from ..resonators.searching import Searching
 from .playing import Player
 from .protocols import HEADROOM
 

@@ -12,7 +12,7 @@ from labctl.core.arrays import Complexes, Floats
 from labctl.core.recorded import RecordedUnit
 from labctl.reservoir import Layout, Settings, encoding_for
 
-from ..probing import Prober
+from ..resonators.probing import Prober
 from .saved import Device
 
 _MOST_FEATURES = 8000

@@ -26,7 +26,7 @@ from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity
 
 from .probing import Measured
-from .resonator import AtOnePoint
+from .searching import AtOnePoint
 
 _Q_ERROR, _DUFFING_ERROR = 0.0025, 0.007
 _CHECK_SYMBOLS = 16

@@ -1,15 +1,11 @@
 """What the experiments that first find their resonance share."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 from pydantic import Field
 
 from labctl import (
-    Advanced,
     BiasVolts,
-    ChamberKelvin,
-    ChamberPascals,
     DriveHertz,
     DriveVolts,
     Experiment,
@@ -20,6 +16,7 @@ from labctl import (
 from labctl.bench import BeamSetup
 from labctl.core.units import format_quantity
 
+from .conditions import HeldTemperature, UsualPressure
 from .probing import Prober, around
 
 
@@ -39,8 +36,7 @@ class Searching(Experiment):
     """The highest. Default: 1% above it."""
     vac: DriveVolts | None = Field(None, ge=1e-6)
     """The largest drive to use. Default: a fifth of the set-up's limit."""
-    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
-    """Default: the one set by hand, or else the heater stays off."""
+    temperature: HeldTemperature = None
 
     def outlook(self) -> Iterator[Step]:
         return self.prober.outlook(*self.span)
@@ -66,8 +62,7 @@ class Searching(Experiment):
 class AtOnePoint(Searching):
     vdc: BiasVolts = 30
     """The bias on both electrodes."""
-    pressure: ChamberPascals | None = Field(None, gt=0)
-    """Default: the set-up's usual pressure."""
+    pressure: UsualPressure = None
 
     def plan(self) -> Iterator[Step]:
         yield Set(

@@ -26,7 +26,7 @@ from labctl import (
 )
 from labctl.fitting.gas_damping import GasDamping, fit_gas_damping
 
-from .resonator import Searching
+from .searching import Searching
 
 
 class AtPressure(Row):

@@ -10,7 +10,7 @@ from labctl import Play, Recording, Step, burst
 from labctl.fitting import fit_decay
 
 from .decay_result import DecayResult, Stretch
-from .resonator import AtOnePoint
+from .searching import AtOnePoint
 
 # In decay times.
 _ON, _OFF = 5, 9

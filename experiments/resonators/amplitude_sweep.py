@@ -11,8 +11,6 @@ from labctl import (
     Advanced,
     Axis,
     BiasVolts,
-    ChamberKelvin,
-    ChamberPascals,
     DriveHertz,
     DriveVolts,
     Experiment,
@@ -32,6 +30,8 @@ from labctl.bench import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.units import Radians
 from labctl.fitting.jumps import sharpest_step
+
+from .conditions import HeldTemperature, UsualPressure
 
 # In line widths. On the reference beam this is 189.5 kHz.
 _DETUNING = 2.8
@@ -96,10 +96,8 @@ class AmplitudeSweep(Experiment):
     """The bias on both electrodes."""
     dwell: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-3, le=600)
     """Time at each amplitude. Default: 8 decay times at the set-up's Q."""
-    pressure: ChamberPascals | None = Field(None, gt=0)
-    """Default: the set-up's usual pressure."""
-    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
-    """Default: the one set by hand, or else the heater stays off."""
+    pressure: UsualPressure = None
+    temperature: HeldTemperature = None
 
     def plan(self) -> Iterator[Step]:
         beam = self.setup_as(BeamSetup)

@@ -12,7 +12,6 @@ from labctl import (
     Advanced,
     Axis,
     BiasVolts,
-    ChamberPascals,
     Hertz,
     InputError,
     Line,
@@ -31,8 +30,9 @@ from labctl.core.arrays import Floats
 from labctl.core.units import format_quantity
 from labctl.fitting.least_squares import fit_line
 
+from .conditions import UsualPressure
 from .probing import NoResonance, around
-from .resonator import Searching
+from .searching import Searching
 
 # The share of f0 by which it may stray from where the last points lead one to expect it.
 _STRAY = 0.01
@@ -121,8 +121,7 @@ class BiasSweep(Searching):
 
     Default: that of the set-up's model, if it states one.
     """
-    pressure: ChamberPascals | None = Field(None, gt=0)
-    """Default: the set-up's usual pressure."""
+    pressure: UsualPressure = None
 
     def plan(self) -> Iterator[Step]:
         if abs(self.vdc) == abs(self.vdc_from) and self.vdc * self.vdc_from >= 0:

@@ -11,8 +11,6 @@ from pydantic import Field
 from labctl import (
     Advanced,
     BiasVolts,
-    ChamberKelvin,
-    ChamberPascals,
     DriveHertz,
     DriveVolts,
     Experiment,
@@ -34,8 +32,9 @@ from labctl.core.arrays import Complexes, Floats
 from labctl.core.units import Radians, format_quantity
 from labctl.fitting import SweepFit, fit_sweep
 
+from .conditions import HeldTemperature, UsualPressure
 from .probing import NoResonance, Prober, around
-from .resonator import checked_range
+from .searching import checked_range
 from .sweep_result import SweepResult
 
 # In units of the amplitude's decay time, Q / (pi f0).
@@ -88,10 +87,8 @@ class Sweep(Experiment):
     """Both goes up, lets the device come to rest, and goes down."""
     dwell: Annotated[Seconds | None, Advanced] = Field(None, ge=1e-3, le=600)
     """Time at each frequency. Default: 8 decay times. With a dwell, there is no search first."""
-    pressure: ChamberPascals | None = Field(None, gt=0)
-    """Default: the set-up's usual pressure."""
-    temperature: Annotated[ChamberKelvin | None, Advanced] = Field(None, gt=0)
-    """Default: the one set by hand, or else the heater stays off."""
+    pressure: UsualPressure = None
+    temperature: HeldTemperature = None
     route: Annotated[Literal["daq", "lock-in"], Advanced] = "daq"
     """Drive and read with the DAQ, or with the function generator and the lock-in."""
     average: Annotated[Fraction, Advanced] = Field(0.33, ge=0.01, le=1)
