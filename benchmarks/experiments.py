@@ -1,7 +1,7 @@
 """Every experiment at three sizes: from the command line with start-up, and warm from Python.
 
-On a bench, the peer is the drive's own duration. On a file, it is a script with the usual libraries.
-`extraction`, `readouts` and `selection` have the peers of the rest.
+On a bench, the peer is the drive's own duration. On a file, it is a script with the usual
+libraries. `extraction`, `readouts` and `selection` have the peers of the rest.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """What a user would write in place of a job on a file, with the usual libraries.
 
-Each is told the columns and the model, and writes no file. It imports for itself, since start-up counts.
+Each is told the columns and the model, and writes no file. It imports only what it needs itself,
+since start-up counts.
 """
 
 import json

@@ -29,6 +29,8 @@ class Solution:
     free: list[int]
     residuals: Floats
     slopes: Floats
+    normal: Floats
+    """The slopes' products with each other."""
     stride: int = 1
 
     @cached_property
@@ -44,10 +46,11 @@ class Solution:
     def covariance(self) -> Floats:
         """Of all parameters. It takes the larger of the plain estimate and the sandwich's."""
         count, spare = len(self.residuals), max(1, len(self.residuals) - len(self.free))
-        inverse = _inverse(self.slopes @ self.slopes.T)
-        pulls = inverse @ (self.slopes * self.residuals)
-        plain, sandwich = inverse * self.power / spare, pulls @ pulls.T * count / spare
-        widening = np.sqrt(np.maximum(1, np.diag(sandwich) / (np.diag(plain) + 1e-300)))
+        inverse = _inverse(self.normal)
+        pulls = inverse @ self.slopes
+        pulls *= self.residuals
+        plain, sandwich = inverse * (self.power / spare), np.vecdot(pulls, pulls) * (count / spare)
+        widening = np.sqrt(np.maximum(1, sandwich / (plain.diagonal() + 1e-300)))
         # Where neighbouring residuals agree, as on a model's flaw, there are fewer real points.
         widening *= math.sqrt((1 + self.likeness) / (1 - self.likeness))
         covariance = np.zeros((len(self.values),) * 2)
@@ -59,19 +62,20 @@ class Solution:
 
     def error_of(self, function: Callable[[Floats], Floats]) -> Floats:
         """The standard errors of some functions of the parameters."""
-        steps = 1e-3 * np.sqrt(np.diag(self.covariance)) + 1e-300
-        centre = function(self.values)
-        slopes = (
-            np.array([function(self.values + step) - centre for step in np.diag(steps)]).T / steps
-        )
-        errors: Floats = np.sqrt(np.einsum("ij,jk,ik->i", slopes, self.covariance, slopes))
+        free, steps = self.free, 1e-3 * np.sqrt(self.covariance.diagonal()) + 1e-300
+        moved = np.array([function(values) for values in self.values + np.diag(steps)[free]])
+        slopes = (moved - function(self.values)).T / steps[free]
+        errors: Floats = np.sqrt(np.vecdot(slopes @ self.covariance[free][:, free], slopes))
         return errors
 
     def with_more(self, slopes: Floats) -> tuple[float, Floats]:
         """To first order, the power that further terms would remove, and the step in all terms."""
-        rows = np.vstack([self.slopes, slopes])
-        pull = rows @ self.residuals
-        step = _inverse(rows @ rows.T) @ pull
+        count, mixed = len(self.free), slopes @ self.slopes.T
+        normal = np.empty((count + len(slopes),) * 2)
+        normal[:count, :count], normal[:count, count:] = self.normal, mixed.T
+        normal[count:, :count], normal[count:, count:] = mixed, slopes @ slopes.T
+        pull = np.concatenate([self.slopes @ self.residuals, slopes @ self.residuals])
+        step = _inverse(normal) @ pull
         return float(step @ pull), step
 
     def is_worth(self, gain: float, terms: int) -> bool:
@@ -86,23 +90,25 @@ def solve(
     """It ends once a step would move the parameters by a small share of their errors."""
     free, values, damping = list(free), np.array(start, float), 0.0
     residuals, slopes = model(values, free)
-    if not (np.isfinite(residuals).all() and np.isfinite(slopes).all()):
+    normal, power = slopes @ slopes.T, residuals @ residuals
+    if not math.isfinite(power + normal.trace()):
         raise ArithmeticError("the model cannot be evaluated at its start")
     for _ in range(steps):
-        normal, pull, power = slopes @ slopes.T, slopes @ residuals, residuals @ residuals
+        pull = slopes @ residuals
         step = _inverse(normal, damping) @ pull
         if step @ pull <= 0.003 * power / len(residuals):
             break
         trial = values.copy()
         trial[free] += step
         left, new_slopes = model(trial, free)
-        if left @ left < power and np.isfinite(new_slopes).all():
-            values, residuals, slopes, damping = trial, left, new_slopes, damping / 10
+        if left @ left < power and math.isfinite((new_normal := new_slopes @ new_slopes.T).trace()):
+            values, residuals, slopes, normal = trial, left, new_slopes, new_normal
+            power, damping = left @ left, damping / 10
         elif step @ pull <= 0.3 * power / len(residuals):
             break
         else:
             damping = max(10 * damping, 1e-3)
-    return Solution(values, free, residuals, slopes, stride)
+    return Solution(values, free, residuals, slopes, normal, stride)
 
 
 def differences(predict: Callable[[Floats], Floats], data: Floats, step: float = 1e-6) -> Model:
@@ -135,9 +141,8 @@ def median(values: Floats) -> float:
 
 def _inverse(normal: Floats, damping: float = 0.0) -> Floats:
     """A direction that the data does not fix gets a huge variance, and no error."""
-    size = np.sqrt(np.diag(normal)) + 1e-150
-    scale = np.outer(size, size)
-    inverse: Floats = (
-        np.linalg.inv(normal / scale + (damping + _SINGULAR) * np.eye(len(size))) / scale
-    )
+    size = np.sqrt(normal.diagonal()) + 1e-150
+    scaled = normal / (scale := size[:, np.newaxis] * size)
+    scaled.flat[:: len(size) + 1] += damping + _SINGULAR
+    inverse: Floats = np.linalg.inv(scaled) / scale
     return inverse

@@ -15,7 +15,7 @@ the pull of the drive's own square. Left out, those would pass for another Q and
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -32,6 +32,8 @@ CENTRE, LOG_Q, PEAK, BACKGROUND, A1, G1, A2, H, G2, A3, DELAY, SLOPE, BOW, MODES
 _BISTABLE_A1 = 8 / (3 * math.sqrt(3))
 # Keeps the distance finite at the curve's turning points.
 _FOLD_SOFTENING = 0.05
+# A second of Newton's steps is not taken where it would be this small a share of the first.
+_NEGLIGIBLE = 3e-4
 
 
 @dataclass(frozen=True)
@@ -43,26 +45,40 @@ class Points:
     drive: Floats
     middle: float
     span: float
+    last_place: dict[bytes, "_Place"] = field(default_factory=dict, init=False, repr=False)
+    """By the curve's parameters: a fit asks for the same several times in a row."""
 
     @property
     def has_phase(self) -> bool:
         return self.response.dtype.kind == "c"
 
     def where(self, chosen: Flags) -> Self:
+        if chosen.all():
+            return self
         return replace(
             self, x=self.x[chosen], response=self.response[chosen], drive=self.drive[chosen]
         )
 
 
-class _Place(NamedTuple):
-    """Each point's nearest on the curve, and the inverse of the equation's slope there."""
+class _Inverse(NamedTuple):
+    """Of the equation's slope."""
 
-    w: Complexes
     direct: Complexes
     crossed: Complexes
 
-    def undo(self, imbalance: Complexes) -> Complexes:
+    def of(self, imbalance: Complexes) -> Complexes:
         return self.direct * imbalance + self.crossed * imbalance.conj()
+
+
+class _Place(NamedTuple):
+    """Each point's nearest on the curve."""
+
+    w: Complexes
+    inverse: _Inverse
+    ratio: Floats
+    """f / f0."""
+    model: Complexes
+    """Without the delay."""
 
 
 class Resonance:
@@ -109,14 +125,12 @@ class Resonance:
     def compare(self, points: Points, wanted: Sequence[int]) -> tuple[Floats, Floats]:
         """Data less model, and the model's slopes, with real and imaginary parts side by side."""
         place, x = self._place(points), points.x
-        model = self.peak * place.w + points.drive * self.background(x)
+        model = place.model
         slopes = np.empty((len(wanted), len(x)), complex)
         for row, index in zip(slopes, wanted, strict=True):
-            row[:] = self._slope(index, points, place, model)
+            row[:] = self._slope(index, points, place)
         if points.has_phase:
-            return (points.response * np.conj(self._turn(x)) - model).view(float), slopes.view(
-                float
-            )
+            return (self._undelayed(points) - model).view(float), slopes.view(float)
         size = np.abs(model) + 1e-300
         return points.response - size, (slopes * (model.conj() / size)).real
 
@@ -139,17 +153,29 @@ class Resonance:
     def _turn(self, x: Floats) -> Complexes | float:
         return np.exp(-1j * self.values[DELAY] * x) if self.values[DELAY] else 1.0
 
+    def _undelayed(self, points: Points) -> Complexes:
+        if not self.values[DELAY]:
+            return points.response
+        return points.response * np.conj(self._turn(points.x))
+
     def _place(self, points: Points) -> _Place:
+        if (place := points.last_place.get(key := self.values.tobytes())) is None:
+            points.last_place.clear()
+            place = points.last_place[key] = self._nearest(points)
+        return place
+
+    def _nearest(self, points: Points) -> _Place:
         """Newton's steps from the data itself, or from the branch nearest to an amplitude."""
         ratio = (self._middle + self._span * points.x) / self.f0
         linear = ratio + 1j * self.q * (ratio * ratio - 1)
         behind = points.drive * self.background(points.x)
         if points.has_phase:
-            w = (points.response * np.conj(self._turn(points.x)) - behind) / self.peak
+            w = (self._undelayed(points) - behind) * (1 / self.peak)
         else:
             w = self._motion_from_amplitude(points, linear, behind)
         is_exact = not (points.has_phase or self.values[[G1, A2, H]].any())
         a1, g1, a2, h, g2, a3 = self.values[A1:DELAY].tolist()
+        curvature = sum(map(abs, (a1, g1, a2, g2, a3)))
         for _ in range(2):
             p = w.real**2 + w.imag**2
             bent, bending = linear - 1j * self._bend(p), -1j * (a1 + p * (2 * a2 + 3 * a3 * p))
@@ -163,13 +189,15 @@ class Resonance:
                 0.5 / (along + across),
                 0.5 / np.maximum(abs(along - across), _FOLD_SOFTENING),
             )
-            place = _Place(
-                w, direct.conj() * ((strong + weak) / along), crossed * ((strong - weak) / across)
+            inverse = _Inverse(
+                direct.conj() * ((strong + weak) / along), crossed * ((strong - weak) / across)
             )
             if is_exact:
                 break
-            w = w - place.undo(w * bent - points.drive * self._force(w, p))
-        return place._replace(w=w)
+            w = w - (step := inverse.of(w * bent - points.drive * self._force(w, p)))
+            if curvature**2 * np.vdot(step, step).real < _NEGLIGIBLE**2 * len(w):
+                break
+        return _Place(w, inverse, ratio, self.peak * w + behind)
 
     def _motion_from_amplitude(
         self, points: Points, linear: Complexes, behind: Complexes
@@ -180,7 +208,7 @@ class Resonance:
         misses = [np.abs(np.abs(behind + self.peak * w) - points.response) for w in (low, high)]
         return np.asarray(np.where(misses[0] < misses[1], low, high))
 
-    def _slope(self, index: int, points: Points, place: _Place, model: Complexes) -> Any:
+    def _slope(self, index: int, points: Points, place: _Place) -> Any:
         x, drive, w = points.x, points.drive, place.w
         if index >= MODES:
             mode, part = self.modes[(index - MODES) // 4], (index - MODES) % 4
@@ -193,15 +221,15 @@ class Resonance:
         if index in (PEAK, PEAK + 1):
             return w * 1j ** (index - PEAK)
         if index == DELAY:
-            return -1j * x * model
-        return -self.peak * place.undo(self._imbalance_slope(index, points, w))
+            return -1j * x * place.model
+        return -self.peak * place.inverse.of(self._imbalance_slope(index, points, w, place.ratio))
 
-    def _imbalance_slope(self, index: int, points: Points, w: Complexes) -> Any:
-        p, ratio = w.real**2 + w.imag**2, (self._middle + self._span * points.x) / self.f0
+    def _imbalance_slope(self, index: int, points: Points, w: Complexes, ratio: Floats) -> Any:
         if index == CENTRE:
-            return -w * ratio * (1 + 2j * self.q * ratio) * (self._span / self.f0)
+            return w * (ratio * (-self._span / self.f0)) * (1 + 2j * self.q * ratio)
         if index == LOG_Q:
             return 1j * self.q * (ratio * ratio - 1) * w
+        p = w.real**2 + w.imag**2
         if index in (A1, A2, A3):
             return -1j * w * p ** (1 + (A1, A2, A3).index(index))
         if index == H:

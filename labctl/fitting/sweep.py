@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from labctl.core.arrays import Complexes, Flags, Floats
 
+from .least_squares import median
 from .resonance import A1, CENTRE, DELAY, Points, Resonance
 from .sweep_search import SLIGHT_BEND, WORST_Q_ERROR, Candidate, next_order, refit, search
 
@@ -105,7 +106,7 @@ def fit_sweep(
         (hertz.min() + hertz.max()) / 2,
         np.ptp(hertz),
     )
-    if not size > 4 * np.median(np.abs(np.diff(values, 2))) / math.sqrt(6):
+    if not size > 4 * median(np.abs(np.diff(values, 2))) / math.sqrt(6):
         return _refused(_NO_RESONANCE)
     points = Points((hertz - middle) / span, values / size, drives / drives.max(), middle, span)
     with np.errstate(all="ignore"):
@@ -237,6 +238,8 @@ def _judged(found: Candidate, electrodes: bool) -> SweepFit:
 
 def _widened(fit: SweepFit, other: SweepFit) -> SweepFit:
     """What changes with the choice of points measures the model's own error."""
+    if other is fit:
+        return fit
     return replace(
         fit,
         f0_error=math.hypot(fit.f0_error, fit.f0 - other.f0),

@@ -118,9 +118,7 @@ def _fit(points: Points, values: Floats, free: list[int], is_mirrored: bool) -> 
     with suppress(ValueError, ArithmeticError):
         misses = _misses(points, values)
         # At first a miss may be the start's own.
-        kept = misses <= np.maximum(
-            _OUTLIER * _local_median(misses), 0.2 * math.hypot(*values[terms.PEAK :][:2])
-        )
+        kept = _are_usual(misses, 0.2 * math.hypot(*values[terms.PEAK :][:2]))
         for last in (False, False, True):
             if kept.sum() * (1 + points.has_phase) < len(free) + 3:
                 return None
@@ -130,7 +128,7 @@ def _fit(points: Points, values: Floats, free: list[int], is_mirrored: bool) -> 
             values, misses = solution.values, _misses(points, solution.values)
             if not 0 < Resonance(values, points.middle, points.span).half_width < 100:
                 return None
-            within = misses <= _OUTLIER * _local_median(misses) + 1e-9
+            within = _are_usual(misses, 1e-9)
             if last or np.array_equal(within, kept):
                 return Candidate(points, kept, solution, misses, is_mirrored)
             kept = within
@@ -263,6 +261,13 @@ def _slopes(candidate: Candidate, values: Floats, wanted: Sequence[int]) -> Floa
 def _misses(points: Points, values: Floats) -> Floats:
     left = _compare(points, values, ())[0]
     return np.abs(left.view(complex) if points.has_phase else left)
+
+
+def _are_usual(misses: Floats, always: float) -> Flags:
+    """All but the outliers. Most sweeps have none, which shows without the local medians."""
+    if (usual := misses <= max(always, _OUTLIER * median(misses))).all():
+        return usual
+    return usual | (misses <= _OUTLIER * _local_median(misses))
 
 
 def _local_median(values: Floats) -> Floats:

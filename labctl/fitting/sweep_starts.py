@@ -17,6 +17,8 @@ from .least_squares import differences, median, solve
 from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points, Resonance
 
 _ROUNDS = 6
+# In half-widths.
+_SETTLED = 0.02
 # Points for a start, both near the peak and across the range.
 _ENOUGH = 250
 
@@ -69,10 +71,11 @@ def _noise_floor(points: Points) -> float:
 def _delay(points: Points) -> float:
     """From the phase at the two ends of the range, where the resonance does least to it."""
     order = np.argsort(points.x, kind="stable")
-    ends = order[: len(order) // 5 + 2], order[-(len(order) // 5 + 2) :]
-    x = np.concatenate([points.x[end] - points.x[end].mean() for end in ends])
-    phase = np.concatenate([np.unwrap(np.angle(points.response[end])) for end in ends])
-    return float(-(x @ phase) / (x @ x + 1e-300))
+    ends = np.array([order[: len(order) // 5 + 2], order[-(len(order) // 5 + 2) :]])
+    x, z = points.x[ends], points.response[ends]
+    x -= x.mean(axis=1, keepdims=True)
+    phase = np.angle(z[:, 1:] * z[:, :-1].conj()).cumsum(axis=1)
+    return float(-np.vdot(x[:, 1:], phase) / (np.vdot(x, x) + 1e-300))
 
 
 def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
@@ -99,10 +102,9 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
 def _reweighted(terms: NDArray[Any], target: NDArray[Any], weight: Floats) -> tuple[Any, Floats]:
     """A weighted linear fit, and a factor for each weight that mutes the outliers."""
     weighted = terms * weight
-    size = np.linalg.norm(weighted, axis=1)[:, np.newaxis] + 1e-300
-    weighted /= size
-    normal = weighted.conj() @ weighted.T + 1e-13 * np.eye(len(terms))
-    solution = np.linalg.solve(normal, weighted.conj() @ (target * weight)) / size[:, 0]
+    normal, pull = weighted.conj() @ weighted.T, np.vecdot(weighted, target * weight)
+    normal.flat[:: len(terms) + 1] = normal.diagonal() * (1 + 1e-13) + 1e-300
+    solution = np.linalg.solve(normal, pull)
     return solution, np.abs(solution @ terms - target)
 
 
@@ -118,7 +120,7 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
     centre, half_width = _locate(x, y) if located else (0.0, 1e6)
     few = _every_so_often(np.ones(len(x), bool)) | _every_so_often(abs(x - centre) < 8 * half_width)
     x, y, drive = x[few] - centre, y[few], drive[few]
-    background, slope = 0j, 0j
+    background, slope, last = 0j, 0j, np.full(2, np.nan)
     weight: Floats = drive / (np.abs(x) + half_width)
     for round in range(_ROUNDS):
         z = y - background - slope * x
@@ -127,6 +129,11 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
         (constant, shift, pole, bend, tilt), misfit = _reweighted(terms, x * z, weight)
         shift += tilt * pole
         background, slope = background + shift, slope + tilt
+        if abs((now := np.array([pole, bend * power.max()])) - last).max() < _SETTLED * abs(
+            pole.imag
+        ):
+            break
+        last = now
         weight = _muted(drive / (np.abs(x - pole - bend.real * power) + abs(pole.imag)), misfit)
     peak = 1j * (constant + shift * pole) / pole.imag
     found = np.array([peak, background - slope * centre, slope])
