@@ -1,5 +1,7 @@
 """Runs a command, and turns whatever goes wrong into one message and an exit status."""
 
+import atexit
+import gc
 import io
 import json
 import os
@@ -24,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="replace")
     # Told to end, it stops as it does for Ctrl-C, and so can still report how that went.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The last collection, through all that torch or Numba loaded, would take half a second.
+    atexit.register(gc.freeze)
     outcome = Outcome()
     as_json = "--json" in arguments and "--help" not in arguments
     with redirect_stdout(sys.stderr if as_json else sys.stdout):

@@ -28,6 +28,11 @@ _SPELLINGS = {"hz": "Hz", "khz": "kHz", "v": "V", "pa": "Pa", "kpa": "kPa", "tor
 _EXACT_SPELLINGS = {"mv": "mV", "mTorr": "mtorr", "mBar": "mbar", "kS/s": "kHz", "MS/s": "MHz"}
 _PREFIXES = dict(zip(range(-15, 10, 3), [*"fpnµm", "", *"kMG"], strict=True))
 _TAKES_PREFIX = {"V", "Hz", "s", "Pa", "m", "g", "F", "V/s", "B"}
+_POWERS = {
+    (prefix + unit, unit): power
+    for power, prefix in [*_PREFIXES.items(), (-6, "u")]
+    for unit in ("V", "Hz", "s", "Pa", "m", "F")
+}
 _CUSTOMARY = {"fraction": (100.0, "%"), "rad": (180 / math.pi, "deg"), "kg": (1000.0, "g")}
 
 
@@ -50,7 +55,11 @@ def parse_quantity(text: str, unit: str) -> float:
     number = float(match["number"].replace(",", "."))
     if match["unit"] in (None, unit):
         return number
-    return _convert(number, match["unit"], unit)
+    # Pint takes longer to load than most fits take, and a mere prefix does not need it.
+    power = _POWERS.get((match["unit"], unit))
+    value = _convert(number, match["unit"], unit) if power is None else number * 10.0**power
+    # Rounded so that 5000 mV is not a hair above a limit of 5 V.
+    return float(f"{value:.15g}")
 
 
 def in_si(value: Quantity, unit: str) -> float:
@@ -79,8 +88,7 @@ def _convert(number: float, given: str, unit: str) -> float:
         raise ValueError(f"{given!r} is not a known unit") from error
     if not matches:
         raise ValueError(f"{given} cannot be converted to {unit or 'a plain number'}")
-    # Rounded so that 5000 mV is not a hair above a limit of 5 V.
-    return float(f"{quantity.m_as(unit):.15g}")
+    return float(quantity.m_as(unit))
 
 
 def format_quantity(value: float, unit: str, digits: int = 7) -> str:

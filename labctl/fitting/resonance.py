@@ -154,9 +154,8 @@ class Resonance:
         return np.exp(-1j * self.values[DELAY] * x) if self.values[DELAY] else 1.0
 
     def _undelayed(self, points: Points) -> Complexes:
-        if not self.values[DELAY]:
-            return points.response
-        return points.response * np.conj(self._turn(points.x))
+        seen, has_delay = points.response, self.values[DELAY]
+        return np.asarray(seen * np.conj(self._turn(points.x)) if has_delay else seen)
 
     def _place(self, points: Points) -> _Place:
         if (place := points.last_place.get(key := self.values.tobytes())) is None:
@@ -169,6 +168,7 @@ class Resonance:
         ratio = (self._middle + self._span * points.x) / self.f0
         linear = ratio + 1j * self.q * (ratio * ratio - 1)
         behind = points.drive * self.background(points.x)
+        w: Complexes
         if points.has_phase:
             w = (self._undelayed(points) - behind) * (1 / self.peak)
         else:

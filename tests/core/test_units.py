@@ -1,5 +1,6 @@
 import math
 
+import pint
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -31,6 +32,15 @@ from labctl.core.units import format_duration, format_estimate, format_quantity,
 )
 def test_reads_what_people_type(text, unit, value):
     assert parse_quantity(text, unit) == pytest.approx(value, rel=1e-12)
+
+
+def test_prefixes_mean_what_they_do_in_pint():
+    registry = pint.UnitRegistry()
+    for unit in ("V", "Hz", "s", "Pa", "m", "F"):
+        for text in (f"1.5 {prefix}{unit}" for prefix in "fpnuµmckMGT"):
+            assert parse_quantity(text, unit) == pytest.approx(
+                registry(text).m_as(unit), abs=0, rel=1e-14
+            )
 
 
 def test_conversion_does_not_round_past_a_limit():

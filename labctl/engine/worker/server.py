@@ -1,5 +1,6 @@
 """The worker's life: open the bench, serve the front's requests, and leave everything safe."""
 
+import gc
 import sys
 import threading
 from collections.abc import Callable
@@ -81,6 +82,8 @@ class Server:
         for text in repair_abandoned():
             self._outlet.emit(Notice(text))
         warm_up()
+        # What is loaded stays, and the collector would hold up the stream to look through it.
+        gc.freeze()
 
     def _listen(self) -> None:
         """Never waits for anything but the pipe, so that a stop is always heard."""
