@@ -1,5 +1,6 @@
 """Spreads an analysis's jobs over this computer's cores, or over a Dask cluster."""
 
+import socket
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, wait
 from contextlib import ExitStack
@@ -62,6 +63,10 @@ class Pool:
             raise InputError(fields={"scheduler": reason}) from None
         connect: Any = distributed.Client
         try:
+            # Dask goes on knocking at a closed port, and a client that was given a malformed
+            # address holds up the exit.
+            place = distributed.comm.addressing.get_address_host_port(address)
+            socket.create_connection(place, _CONNECT_SECONDS).close()
             client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
             self._exits.callback(client.close)
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
