@@ -17,6 +17,7 @@ from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
 from labctl.storage import Run, load
+from labctl.storage.export import is_marked_simulated
 
 from .recording import Recording
 from .tables import schemas_of
@@ -87,11 +88,13 @@ class Experiment(Declared):
         return offered
 
     def studies_simulated_data(self) -> bool:
-        """Its `file` is a simulated run, or else it has only a set-up's model to go by."""
+        """Its `file` holds simulated data, or else it has only a set-up's model to go by."""
         if not isinstance(file := getattr(self, "file", None), Path):
             return self.needs_setup()
+        if file.suffix.lower() not in (".h5", ".hdf5"):
+            return is_marked_simulated(file)
         with suppress(InputError):
-            return file.suffix.lower() in (".h5", ".hdf5") and load(file).simulated
+            return load(file).simulated
         return False
 
     def rng(self, *keys: int) -> np.random.Generator:

@@ -1,10 +1,12 @@
 """Chooses the reader for a file."""
 
 import re
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from labctl.core.errors import InputError
+from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 
 from . import arrays, lab_formats
 from .cells import Decimal
@@ -61,7 +63,16 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
         return lab_formats.read_touchstone(_text(path), path.name)
-    return read_text(_text(path), part, decimal)
+    return _without_mark(read_text(_text(path), part, decimal))
+
+
+def _without_mark(table: Table) -> Table:
+    """labctl's own CSV says in its last column that it is simulated."""
+    for last in table.columns[-1:]:
+        if last.name == SIMULATED_HEADING and set(last.values[:1]) == {SIMULATED_CELL}:
+            notes = [*table.notes, "The data in this file is simulated."]
+            return replace(table, columns=table.columns[:-1], notes=notes)
+    return table
 
 
 def _text(path: Path) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 
 from labctl.core.errors import InputError
 from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Tiles
+from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 from labctl.storage.export import cells, heading
 from labctl.storage.naming import new_file
 
@@ -61,7 +62,9 @@ def _table(plot: Plot, simulated: bool) -> bytes:
         prefix = f"{series.label or number}: " if len(plot.series) > 1 else ""
         columns += [(prefix + name, values) for name, values in _columns(plot, series)]
     if simulated:
-        columns.append(("data", ["simulated"] * max((len(v) for _, v in columns), default=0)))
+        columns.append(
+            (SIMULATED_HEADING, [SIMULATED_CELL] * max((len(v) for _, v in columns), default=0))
+        )
     rows = zip_longest(*(cells(np.asarray(values)) for _, values in columns), fillvalue="")
     names = cells(np.array([name for name, _ in columns], str))
     csv.writer(text := io.StringIO()).writerows(chain([names], rows))

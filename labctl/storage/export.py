@@ -1,7 +1,7 @@
 """Writes one stream of a run as CSV."""
 
 import csv
-from itertools import chain
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
+from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 
 from .naming import new_text_file
 from .run import Run
 
 _CHUNK_ROWS = 100_000
+_LONGEST_LINE = 1 << 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -24,13 +26,26 @@ def export_csv(run: Run, out: Path, stream: str | None = None) -> str:
     stream = stream or run.main_stream()
     chunks = run.chunks(stream, _CHUNK_ROWS)
     first = next(chunks)
-    units = run.streams[stream].units
+    headings = [heading(*column) for column in run.streams[stream].units.items()]
+    # A column, since a line of comment would break the table for Excel and pandas.
+    headings += [SIMULATED_HEADING] * run.simulated
+    marks = [repeat(SIMULATED_CELL)] * run.simulated
     with new_text_file(out) as file:
         writer = csv.writer(file)
-        writer.writerow(cells(np.array([heading(*column) for column in units.items()], str)))
+        writer.writerow(cells(np.array(headings, str)))
         for columns in chain([first], chunks):
-            writer.writerows(zip(*map(cells, columns.values()), strict=True))
+            writer.writerows(zip(*map(cells, columns.values()), *marks, strict=False))
     return stream
+
+
+def is_marked_simulated(path: Path) -> bool:
+    """Whether this is such a CSV, of simulated data."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            head, row = (file.readline(_LONGEST_LINE).rstrip() for _ in range(2))
+    except OSError:
+        return False
+    return head.endswith(f",{SIMULATED_HEADING}") and row.endswith(f",{SIMULATED_CELL}")
 
 
 def heading(name: str, unit: str) -> str:

@@ -1,10 +1,13 @@
 import json
 import signal
+import socket
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
+import pandas as pd
 import pytest
 
 import labctl
@@ -41,6 +44,11 @@ def test_run_show_and_export(cli):
     assert cli("export", "a b/é.h5", "--out", "points.csv")[0] == 0
     lines = Path("points.csv").read_text().splitlines()
     assert (lines[0][:19], len(lines)) == ("unit,frequency (Hz)", 83)
+    assert set(pd.read_csv("points.csv")["data"]) == {"simulated"}
+    fitted = json.loads(cli("run", "fit-sweep", "--file", "points.csv", "--json")[1])
+    assert fitted["simulated"]
+    assert fitted["results"]["f0"] == pytest.approx(189_146, abs=3)
+    assert "The data in this file is simulated." in fitted["results"]["warnings"]
     assert cli("export", "a b/é.h5", "--stream", "nodes")[0] == 0
     assert Path("a b/é.nodes.csv").exists()
 
@@ -69,6 +77,15 @@ def test_bad_input_exits_with_2_and_names_the_cause(cli, arguments, cause):
     assert cause in err
     assert "Traceback" not in err
     assert not list(Path().rglob("*.h5"))
+
+
+def test_a_scheduler_that_refuses_is_not_waited_for(cli, monkeypatch):
+    monkeypatch.setattr("distributed.Client", waiting := Mock())
+    with socket.create_server(("127.0.0.1", 0)) as closed_since:
+        address = f"tcp://127.0.0.1:{closed_since.getsockname()[1]}"
+    code, _, err = cli("run", "qualify", "--scheduler", address)
+    assert (code, waiting.called) == (2, False)
+    assert f"no scheduler with a worker answers at {address}" in err
 
 
 def test_any_other_failure_exits_with_1(cli):
