@@ -79,9 +79,9 @@ def export(file: Path, out: Path | None, stream: str | None, plot: int | None) -
         stream = export_csv(run, out, stream)
         click.echo(f"Wrote {run.streams[stream].rows:,} rows of {stream}{origin} to {out}")
         return
-    from labctl.report import export_plot
+    from labctl.report import export_plot, on_shared_scales
 
-    plots = dict(enumerate(run.plots(), 1))
+    plots = dict(enumerate(on_shared_scales(run.plots()), 1))
     if stream or plot not in plots:
         titles = ", ".join(f"{number} {each.title}" for number, each in plots.items())
         raise InputError(f"give either a stream, or one of its plots: {titles or 'it has none'}")

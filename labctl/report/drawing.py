@@ -15,6 +15,8 @@ from labctl.core.arrays import Floats
 from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Tiles, tile_grid
 from labctl.core.units import display_unit
 
+from .colour_scales import ScaledTiles
+
 # Beyond this, a series goes into an SVG as pixels, which keeps the file small.
 _MOST_VECTOR_POINTS = 3000
 _MOST_NAMES = 40
@@ -121,6 +123,8 @@ def _add_tiles(axes: Axes, tiles: Tiles, plot: Plot, across: _Scale, up: _Scale)
     if count := len(tiles.names):
         colours = ListedColormap([colormaps["tab10"](n % 10) for n in range(count)])
         style = {"cmap": colours, "vmin": -0.5, "vmax": count - 0.5}
+    elif isinstance(tiles, ScaledTiles):
+        style["vmin"], style["vmax"] = tiles.levels
     axes.grid(False)
     bar = axes.figure.colorbar(axes.pcolormesh(across(x), up(y), values, rasterized=True, **style))
     bar.set_label(_literal(tiles.label, 40))

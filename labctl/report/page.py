@@ -19,6 +19,7 @@ from labctl.storage.export import heading
 from labctl.storage.layout import SCAN
 from labctl.storage.naming import new_file
 
+from .colour_scales import on_shared_scales
 from .plot_files import picture
 
 _MOST_ROWS = 200
@@ -65,7 +66,7 @@ def _page(run: Run) -> Iterator[str]:
     yield _pairs({"note": run.note})
     results = {name: value for name, value in run.results.items() if name != "warnings"}
     yield "<h2>Results</h2>" + (_pairs(readable(results, run.result_units)) or "<p>None.</p>")
-    if plots := run.plots():
+    if plots := on_shared_scales(run.plots()):
         images = "".join(_image(plot, run.simulated) for plot in plots[:_MOST_PLOTS])
         more = f"<p>The first {_MOST_PLOTS} of {len(plots)}.</p>" * (len(plots) > _MOST_PLOTS)
         yield f'<h2>Plots</h2>{more}<div class="plots">{images}</div>'

@@ -7,6 +7,7 @@ from qtpy.QtGui import QColor
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
+import labctl
 from labctl import Axis, Bars, Image, Line, Plot, Points, Tiles
 from labctl.gui.plots.maps import category_colour
 from labctl.gui.plots.plot_view import PlotView
@@ -87,6 +88,17 @@ def test_a_map_colours_each_cell_and_leaves_out_nan(view):
     assert colour_at(chart, 2, 0) == QColor(category_colour(1))
     QTest.mouseMove(chart.canvas.viewport(), pixel(chart, 2, 0.1))
     assert view.reading.text() == "2, 0: fail"
+
+
+def test_maps_of_one_quantity_share_their_colours(view, hands):
+    maps = {"cold": ([0, 1], "Q"), "warm": ([1, 2], "Q"), "other": ([0, 1], "f0")}
+    view.draw_later(lambda: [Plot(k, [Tiles([0, 1], [0, 0], *v)]) for k, v in maps.items()])
+    hands.until(lambda: not view.lane.busy)
+    cold, warm, other = view.charts
+    assert colour_at(cold, 1, 0) == colour_at(warm, 0, 0) != colour_at(warm, 1, 0)
+    assert colour_at(other, 1, 0) == colour_at(warm, 1, 0)
+    (exported,) = labctl.figure(cold.as_seen()).axes[0].collections
+    assert exported.get_clim() == (0, 2)
 
 
 def test_cursors_are_clicked_and_dragged_onto_data_points(view, hands):

@@ -123,7 +123,7 @@ class Chart(QFrame):
         return False
 
     def _suit(self, plot: Plot) -> ColourBar | None:
-        kinds = {type(series) for series in plot.series}
+        kinds = {kind for kind in (Bars, Image, Tiles) for s in plot.series if isinstance(s, kind)}
         is_map = bool(kinds & {Image, Tiles})
         self._item.showGrid(x=not is_map and Bars not in kinds, y=not is_map, alpha=0.3)
         if Image in kinds:

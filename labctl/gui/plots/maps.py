@@ -10,6 +10,7 @@ from qtpy.QtCore import QRectF
 
 from labctl.core.arrays import Floats
 from labctl.core.plots import Axis, Image, Plot, Tiles, tile_grid
+from labctl.report.colour_scales import ScaledTiles, levels_of
 
 from ..theme import COLOURS
 from .axes import Ruler
@@ -60,7 +61,7 @@ class ImageMark(Mark):
     def draw(self, series: Image, plot: Plot) -> None:
         values = np.atleast_2d(np.asarray(series.values, float))
         self.items[0].setVisible(bool(values.size))
-        self.levels = _levels(values)
+        self.levels = levels_of(values)
         if values.size:
             self.items[0].setImage(_coloured(values, self.levels, self.colours), autoLevels=False)
             self.items[0].setPos(-0.5, -0.5)
@@ -82,7 +83,7 @@ class TilesMark(Mark):
         x, y, values = placed(series.x, plot.x), placed(series.y, plot.y), floats(series.values)
         x, y, values = (each[np.isfinite(x + y)] for each in (x, y, values))
         self.spots = self.reach = Spots(x, y, values)
-        self.levels = _levels(values)
+        self.levels = series.levels if isinstance(series, ScaledTiles) else levels_of(values)
         is_grid = 0 < len(np.unique(x)) * len(np.unique(y)) <= _SPARSEST_GRID * len(x)
         image, squares, joints = self.items
         joints.clear()
@@ -132,13 +133,6 @@ def _cell_of_pixel(edges: Floats) -> NDArray[np.intp]:
         return np.arange(len(widths))
     middles = edges[0] + np.ptp(edges) * (np.arange(_PIXELS) + 0.5) / _PIXELS
     return np.searchsorted(edges[1:], floats(middles))
-
-
-def _levels(values: Floats) -> tuple[float, float]:
-    known = values[np.isfinite(values)]
-    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
-    margin = 0 if high > low else abs(low) / 100 or 1
-    return low - margin * bool(low), high + margin
 
 
 def _coloured(values: Floats, levels: tuple[float, float], name: str) -> Colours:

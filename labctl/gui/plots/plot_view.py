@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QGridLayout, QMenu, QSizePolicy, QWidget
 
 from labctl.core.errors import explain
 from labctl.core.plots import Plot
+from labctl.report import on_shared_scales
 
 from ..background import Lane
 from ..theme import set_tone, theme_in_use
@@ -93,7 +94,7 @@ class PlotView(QWidget):
         """Make the plots and thin them in the background, so that their size costs nothing here."""
 
         def prepare() -> tuple[Sequence[Plot], list[Plot]]:
-            plots = make()
+            plots = on_shared_scales(make())
             return plots, [thinned(plot) for plot in plots]
 
         self.lane.run(prepare, lambda prepared: self.draw(*prepared))

@@ -1,0 +1,44 @@
+"""Gives maps of one quantity one colour scale, so that a colour means the same in each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from labctl.core.arrays import Floats
+from labctl.core.plots import Plot, Series, Tiles
+
+
+@dataclass(frozen=True)
+class ScaledTiles(Tiles):
+    """Only views make these, so no run file holds one."""
+
+    levels: tuple[float, float] = (0.0, 1.0)
+    """The values at the two ends of the colour scale."""
+
+
+def on_shared_scales(plots: Sequence[Plot]) -> list[Plot]:
+    """Maps show the same quantity if they have the same label."""
+    values = defaultdict(list)
+    for series in (series for plot in plots for series in plot.series):
+        if isinstance(series, Tiles) and series.label:
+            values[series.label].append(np.asarray(series.values, float).ravel())
+    levels = {label: levels_of(np.concatenate(maps)) for label, maps in values.items()}
+
+    def scaled(series: Series) -> Series:
+        if isinstance(series, Tiles) and series.label:
+            return ScaledTiles(
+                series.x, series.y, series.values, series.label, series.names, levels[series.label]
+            )
+        return series
+
+    return [replace(plot, series=list(map(scaled, plot.series))) for plot in plots]
+
+
+def levels_of(values: Floats) -> tuple[float, float]:
+    """The ends of a colour scale, which differ even if the values do not."""
+    known = values[np.isfinite(values)]
+    low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
+    margin = 0 if high > low else abs(low) / 100 or 1
+    return low - margin * bool(low), high + margin
