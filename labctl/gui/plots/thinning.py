@@ -72,14 +72,18 @@ def _is_one_way(x: Floats) -> bool:
 
 def _extremes(values: Floats, buckets: int) -> Indices:
     size = -(-len(values) // buckets)
-    rows = np.pad(values, (0, -len(values) % size), "edge").reshape(-1, size)
-    starts, gaps = size * np.arange(len(rows)), ~np.isfinite(rows)
-    if gaps.any():
-        found = [np.where(gaps, np.inf, rows).argmin(1), np.where(gaps, -np.inf, rows).argmax(1)]
-    else:
-        found = [rows.argmin(1), rows.argmax(1)]
-    places: Indices = (starts + np.array(found)).ravel()
-    return places.clip(max=len(values) - 1)
+    whole = len(values) - len(values) % size
+    rows = values[:whole].reshape(-1, size)
+    found = np.array([rows.argmin(1), rows.argmax(1)])
+    # NaN and infinity win those searches, so only the rows where they did are searched again.
+    spoilt = ~np.isfinite(np.take_along_axis(rows, found.T, 1)).all(1)
+    again = rows[spoilt]
+    known = np.isfinite(again)
+    found[0, spoilt] = np.where(known, again, np.inf).argmin(1)
+    found[1, spoilt] = np.where(known, again, -np.inf).argmax(1)
+    places: Indices = (found + size * np.arange(len(rows))).ravel()
+    rest = values[whole:]
+    return np.append(places, whole + _extremes(rest, 1)) if len(rest) else places
 
 
 def _one_a_cell(x: Floats, y: Floats, plot: Plot) -> Indices:
