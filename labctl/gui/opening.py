@@ -34,6 +34,12 @@ class Opener:
         """This reads the file, so it runs in the background."""
         if path.is_dir():
             return self._window.show_run
+        if path.suffix.lower() == ".py":
+            # It may be a script that drives the bench, and a drop may be a slip of the hand.
+            raise InputError(
+                f"Opening a file never runs code. If {path.name} holds an experiment, "
+                "press Ctrl+K and then From a Python file."
+            )
         if path.suffix.lower() == ".toml":
             return self._add_plan if _PLAN.search(path.read_bytes()) else self._open_bench
         if path.suffix.lower() in (".h5", ".hdf5"):

@@ -97,7 +97,9 @@ def test_experiments_are_grouped_and_found_by_their_summaries(user):
     user.settle()
     assert sorted(text for text in rows() if not text.isupper()) == experiment_names()
     user.type(catalogue.search, "gas damping")
-    assert rows() == ["RESONATOR", "q-vs-pressure"]
+    assert rows() == ["RESONATORS", "q-vs-pressure"]
+    user.type(catalogue.search, "fit-sweep")
+    assert rows() == ["FIT A FILE", "fit-sweep"]
     user.type(catalogue.search, "sweep")
     QTest.keyClick(catalogue.search, Qt.Key.Key_Return)
     assert user.launcher.name == "sweep"

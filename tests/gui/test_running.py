@@ -2,11 +2,26 @@
 
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 
 import labctl
 from labctl.gui import system
+
+OWN_EXPERIMENT = """
+import pathlib, labctl
+pathlib.Path("loaded").touch()
+
+class Product(labctl.Result):
+    product: float
+
+class Multiply(labctl.Experiment):
+    factor: float = 1
+
+    def analyse(self, recording):
+        yield Product(product=2 * self.factor)
+"""
 
 
 def start_slow_sweep(user):
@@ -79,6 +94,25 @@ def test_leave_to_pull_in_lasts_for_one_run(user):
     assert "without the pull-in guard" in user.window.experiment.results.warnings.text()
     assert run.status == "finished"
     assert "allow_pull_in" not in user.launcher.settings()
+
+
+def test_a_python_file_runs_once_it_is_chosen_and_as_it_stands(user):
+    (path := Path("mine.py").absolute()).write_text(OWN_EXPERIMENT)
+    user.drop(user.window, path)
+    user.until(lambda: "never runs code" in user.error())
+    assert not Path("loaded").exists()
+    user.go_to("Experiment")
+    user.click(user.launcher.chooser)
+    user.click(user.launcher.catalogue.from_file)
+    user.name_file(path)
+    user.enter(factor=3)
+    assert user.finish(user.start()).results["product"] == 6
+    path.write_text(OWN_EXPERIMENT.replace("2 *", "20 *"))
+    assert user.finish(user.start()).results["product"] == 60
+    assert user.launcher.recipe().experiment == str(path)
+    path.write_text("import labctl")
+    user.choose("mine.py")
+    assert user.launcher.kind is None
 
 
 def test_closing_during_a_run_waits_for_the_safe_state(open_window, assert_ends_safe):

@@ -1,5 +1,6 @@
-"""The installed experiments, in groups, with a search."""
+"""The installed experiments and the user's own files, in groups, with a search."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
@@ -10,12 +11,16 @@ from labctl.core.errors import InputError
 from labctl.engine import experiment_names, find_experiment
 
 from ..background import Lane
+from ..file_dialogs import choose_file
 from ..forms.setups import may_use_setup
-from ..widgets import column, label, tip
+from ..memory import Memory
+from ..widgets import button, column, label, tip
 
-_FIRST_GROUPS = ("Resonator", "Accelerometer", "Reservoir", "Fit a file", "Studies", "Bench")
+_FIRST_GROUPS = ("Resonators", "Accelerometer", "Reservoir", "Fit a file", "Studies", "Bench")
+_GROUP_OF_DEVICE = {"beam": "Resonators", None: "Bench"}
 _AFTER_START_UP_MS = 1500
 _BROKEN = "Cannot be loaded"
+_MOST_FILES = 8
 
 
 class Entry(NamedTuple):
@@ -39,9 +44,9 @@ def _entry(name: str) -> Entry:
     _, *folders, _ = f".{kind.__module__}".split(".")
     if len(folders) > 1:
         group = folders[-1].replace("_", " ").capitalize()
-    elif may_use_setup(kind) or kind.device != "beam":
-        group = {"beam": "Resonator", None: "Bench"}.get(kind.device, str(kind.device).capitalize())
     else:
+        group = _GROUP_OF_DEVICE.get(kind.device, str(kind.device).capitalize())
+    if group == "Resonators" and not may_use_setup(kind):
         group = "Fit a file"
     return Entry(group, name, kind.summary())
 
@@ -49,8 +54,12 @@ def _entry(name: str) -> Entry:
 class Catalogue(QWidget):
     chosen = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, memory: Memory) -> None:
         super().__init__()
+        self._memory = memory
+        self.from_file = button(
+            "From a Python file…", self._ask_for_file, "Choosing a file runs the code in it"
+        )
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
         self.list = QListWidget()
         self.list.setMouseTracking(True)
@@ -58,7 +67,7 @@ class Catalogue(QWidget):
         self._summary = label(tone="quiet", wrap=True)
         self._summary.setAlignment(Qt.AlignmentFlag.AlignTop)
         self._summary.setFixedHeight(3 * self.fontMetrics().lineSpacing() + 4)
-        self.setLayout(column(self.search, (self.list, 1), self._summary))
+        self.setLayout(column(self.search, (self.list, 1), self._summary, self.from_file))
         self.entries = [Entry("", name, "") for name in experiment_names()]
         self.lane = Lane(self, lambda error: self._summary.setText(str(error)))
         self.search.textChanged.connect(self._fill)
@@ -91,7 +100,8 @@ class Catalogue(QWidget):
     def _fill(self) -> None:
         self.list.clear()
         text = self.search.text().lower().strip()
-        found = [e for e in self.entries if all(w in " ".join(e).lower() for w in text.split())]
+        listed = [*(Entry("Your files", path, path) for path in self._files()), *self.entries]
+        found = [e for e in listed if all(w in " ".join(e).lower() for w in text.split())]
         best = min(found, key=lambda e: (e.name != text, text not in e.name), default=None)
         group = ""
         for entry in found:
@@ -103,7 +113,8 @@ class Catalogue(QWidget):
                 heading.setFont(font)
                 heading.setTextAlignment(Qt.AlignmentFlag.AlignBottom)
                 heading.setSizeHint(QSize(0, 26))
-            item = QListWidgetItem(entry.name, self.list)
+            item = QListWidgetItem(Path(entry.name).name, self.list)
+            item.setData(Qt.ItemDataRole.UserRole, entry.name)
             item.setData(Qt.ItemDataRole.StatusTipRole, entry.summary)
             item.setToolTip(tip(entry.summary))
             if text and entry is best:
@@ -116,4 +127,18 @@ class Catalogue(QWidget):
 
     def _choose(self, item: QListWidgetItem | None) -> None:
         if item and item.flags() & Qt.ItemFlag.ItemIsEnabled:
-            self.chosen.emit(item.text())
+            self.chosen.emit(item.data(Qt.ItemDataRole.UserRole))
+
+    def _files(self) -> list[str]:
+        """Only their names: no file's code runs until the user chooses it."""
+        return list(map(str, self._memory.get("files", [])))
+
+    def _ask_for_file(self) -> None:
+        def chosen(path: Path) -> None:
+            files = dict.fromkeys([name := str(path.absolute()), *self._files()])
+            self._memory.put("files", list(files)[:_MOST_FILES])
+            self._fill()
+            self.chosen.emit(name)
+
+        start = next(iter(self._files()), "")
+        choose_file(self, "Choose an experiment", chosen, start, "Python files (*.py)")

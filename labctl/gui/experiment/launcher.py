@@ -1,6 +1,7 @@
 """Choose an experiment, fill in its form, see what it will take, and start it."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from qtpy.QtCore import Qt, Signal
@@ -32,7 +33,7 @@ class Launcher(Panel):
     def __init__(self, session: Session, memory: Memory) -> None:
         self.chooser = button("", self.toggle_catalogue, "Choose an experiment (Ctrl+K)", "chooser")
         self.chooser.setLayout(row(None, label("Change  ", "quiet")))
-        self.catalogue = Catalogue()
+        self.catalogue = Catalogue(memory)
         self._sides = QStackedWidget()
         super().__init__("", self.chooser, (self._sides, 1))
         self._session, self._memory = session, memory
@@ -80,7 +81,7 @@ class Launcher(Panel):
 
         self._keep()
         self.name, self.kind = name, None
-        self.chooser.setText(name)
+        self.chooser.setText(Path(name).name)
         self._sides.setCurrentIndex(0)
         self.form.hide()
         self.scan.hide()
@@ -121,8 +122,9 @@ class Launcher(Panel):
 
     def run(self, **overrides: str) -> None:
         if kind := self.kind:
-            settings = self.settings() | overrides
-            self._session.launch(lambda bench: bench.start(kind, **settings), kind.drives_bench())
+            # By its name, so that a Python file runs as it stands now, as it would in the queue.
+            name, settings = self.name, self.settings() | overrides
+            self._session.launch(lambda bench: bench.start(name, **settings), kind.drives_bench())
             self.options.restore_guard()
             self._started = self.recipe()
 
