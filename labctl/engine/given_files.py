@@ -23,7 +23,8 @@ def parameters_again(run: Run, given_anew: Collection[str] = ()) -> dict[str, An
     """A file that has moved with the working folder is found too."""
     parameters = dict(run.parameters)
     for name, then in run.files.items():
-        places = [path for path in map(Path, (then["path"], parameters[name])) if path.is_file()]
+        paths = dict.fromkeys(Path(each).absolute() for each in (then["path"], parameters[name]))
+        places = [path for path in paths if path.is_file()]
         if same := next((path for path in places if _digest(path) == then["sha256"]), None):
             parameters[name] = str(same)
         elif name not in given_anew:

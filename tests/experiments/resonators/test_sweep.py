@@ -13,7 +13,7 @@ def test_finds_the_resonance_and_both_jumps(bench, route):
     results = run.results
     assert results["jump_up"] == pytest.approx(189_360, abs=15)
     assert results["jump_down"] == pytest.approx(189_595, abs=15)
-    assert abs(results["f0"] - F0) < 4 * results["f0_error"] < 4
+    assert abs(results["f0"] - F0) < 4 * results["f0_error"] < 3
     assert abs(results["q"] - Q) < 4 * results["q_error"] < 0.01 * Q + 2
     assert results["warnings"] == []
     assert run.read("points")["direction"].tolist() == ["up"] * 161 + ["down"] * 161
