@@ -12,6 +12,7 @@ from scipy.linalg import blas, eigvalsh_tridiagonal, lapack, solve_banded
 from labctl.core.arrays import Flags, Floats
 
 from .states import States
+from .unlocked_lapack import products, tridiagonal
 
 # Relative to the mean eigenvalue.
 PENALTIES = np.logspace(-7, 2, 28)
@@ -50,7 +51,7 @@ class _FromRows:
         features = states.whole()
         self._origin = features.mean(axis=0, dtype=float)
         self._x, self._y, self._penalties = features - self._origin, targets, penalties
-        self._gram = _products(self._x.T)
+        self._gram = products(self._x.T)
 
     def fit(self, chosen: Flags) -> Ridge:
         gram, y = self._gram[np.ix_(chosen, chosen)], self._y[chosen]
@@ -95,7 +96,7 @@ class _FromSums:
             block = np.ones((chosen[rows].sum(), len(sums)))
             np.subtract(chunk[taken], self._origin, out=block[:, 1 : 1 + width])
             block[:, 1 + width :] = self._y[rows][taken]
-            sums += _products(block)
+            sums += products(block)
         return sums
 
 
@@ -107,8 +108,8 @@ class _Path:
 
     def __init__(self, matrix: Floats, wanted: Floats, penalties: Floats) -> None:
         self.penalties = penalties * (max(float(matrix.diagonal().mean()), 0) or 1.0)
-        self._form = lapack.dsytrd(matrix.T, lower=1, lwork=64 * len(matrix))
-        _, diagonal, beside, _, _ = self._form
+        self._form = tridiagonal(matrix)
+        _, diagonal, beside, _ = self._form
         self._powers = eigvalsh_tridiagonal(diagonal, beside, lapack_driver="sterf").clip(0)
         bands, turned = np.array([[0, *beside], diagonal, [*beside, 0]]), self._turned(wanted, "T")
         shifted = (bands + np.c_[[0, penalty, 0]] for penalty in self.penalties)
@@ -123,17 +124,10 @@ class _Path:
         return float(self.penalties[chosen]), self._turned(self._solutions[chosen], "N")
 
     def _turned(self, values: Floats, way: str) -> Floats:
-        reflectors, _, _, scales, _ = self._form
+        reflectors, _, _, scales = self._form
         turned = np.array(values, float)
         if len(turned) > 1:
             turned[1:] = lapack.dormqr("L", way, reflectors[1:, :-1], scales, turned[1:], 1 << 16)[
                 0
             ]
         return turned
-
-
-def _products(columns: Floats) -> Floats:
-    """Through SciPy's BLAS, as all else here: NumPy's threads would compete with its own."""
-    is_ordered = columns.flags.f_contiguous
-    upper = blas.dsyrk(1.0, columns if is_ordered else columns.T, trans=is_ordered)
-    return np.asarray(upper + np.triu(upper, 1).T)
