@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from labctl.core.events import Ended, Event
@@ -20,6 +21,9 @@ from ..widgets import ACROSS, Panel, column, holding, label, scrolling, split
 from .launcher import Launcher
 from .response import Response
 
+# Painting several charts in every frame would take half the time that the analysis needs.
+_BETWEEN_PLOTS_MS = 100
+
 
 class ExperimentPage(QWidget):
     def __init__(self, session: Session, memory: Memory) -> None:
@@ -30,6 +34,9 @@ class ExperimentPage(QWidget):
         self._wording = Lane(self, session.failed.emit, live=True)
         self._loading = Lane(self, session.failed.emit)
         self._latest: Result | None = None
+        self._undrawn: Result | None = None
+        self._rest = QTimer(self, singleShot=True, interval=_BETWEEN_PLOTS_MS)
+        self._rest.timeout.connect(self._draw)
         self._response_heading = label(tone="heading")
         self._response_box = holding(column(self._response_heading, self.response, spacing=0))
         self._response_box.setFixedHeight(150)
@@ -54,7 +61,7 @@ class ExperimentPage(QWidget):
 
     def _begin(self, job: Job) -> None:
         name = job.experiment.command_name()
-        self._latest = None
+        self._latest = self._undrawn = None
         self._wording.cancel()
         self._loading.cancel()
         self.plots.say("Waiting for the first result…")
@@ -71,15 +78,23 @@ class ExperimentPage(QWidget):
     def _show_frame(self, frame: Frame) -> None:
         self.response.extend(frame.blocks)
         if result := frame.result:
-            self._latest = result
-            self.plots.draw_later(result.plots)
+            self._latest = self._undrawn = result
+            if not self._rest.isActive():
+                self._draw()
             self._wording.run(
                 lambda: readable(result.values(), result.units()), self.results.show_texts
             )
 
+    def _draw(self) -> None:
+        if result := self._undrawn:
+            self._undrawn = None
+            self.plots.draw_later(result.plots)
+            self._rest.start()
+
     def _follow(self, event: Event) -> None:
         if not isinstance(event, Ended):
             return
+        self._draw()
         self._wording.run(partial(readable, event.results, event.units), self.results.show_texts)
         if self._latest is None:
             self.plots.say("This run has no plots.")

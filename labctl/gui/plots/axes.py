@@ -30,8 +30,10 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         self.enableAutoSIPrefix(False)
 
     def describe(self, axis: Axis) -> None:
-        self._axis = axis
-        self.setRange(*self.range)
+        # Otherwise the ticks would be laid out anew in every frame.
+        if axis != self._axis:
+            self._axis = axis
+            self.setRange(*self.range)
 
     def name_places(self, names: Sequence[str]) -> None:
         """The places 0, 1, 2 and so on stand for these categories."""
@@ -126,11 +128,15 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
             if len(values) < 2:
                 # One tick gives no scale, so the last step's first and last must do.
                 return found[0], found[1][:: max(len(found[1]) - 1, 1)]
-            found, letters = (step, values), max(len(_number(value)) for value in values)
-            room = 7 * letters + 22 if self.orientation == "bottom" else 17
-            if step / (high - low) * pixels >= max(room, pixels / 10):
+            found, apart = (step, values), step / (high - low) * pixels
+            if apart >= pixels / 10 and apart >= self._room_for(values):
                 break
         return found
+
+    def _room_for(self, values: list[float]) -> int:
+        if self.orientation != "bottom":
+            return 17
+        return 7 * max(len(_number(value)) for value in values) + 22
 
 
 def _number(value: float) -> str:

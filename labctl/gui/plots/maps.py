@@ -48,7 +48,8 @@ class ColourBar:
 
     def show(self, caption: Axis, low: float, high: float) -> None:
         self._ruler.describe(caption)
-        self._ruler.setRange(low, high)
+        if [low, high] != self._ruler.range:
+            self._ruler.setRange(low, high)
 
 
 class ImageMark(Mark):
