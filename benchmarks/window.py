@@ -1,4 +1,4 @@
-"""The window: drawing, browsing, and digits in real time. Without a display it draws off screen."""
+"""The window: streaming, drawing and browsing. Without a display it draws off screen."""
 
 import os
 import shutil
@@ -17,6 +17,7 @@ from .measuring import median_times, report
 
 SECONDS_AN_IMAGE = 0.2778
 RUNS = 10_000
+STREAMED = {"digits": ("count", (30, 300, 3000)), "sweep": ("points", (40, 401, 4010))}
 
 
 class LongTone(labctl.Experiment):
@@ -37,6 +38,7 @@ def main(options):
         window.resize(1366, 700)
         spin(lambda: window.session.connected and _is_idle(window))
         digits(window, folder, options.minutes)
+        streaming(window, folder)
         drawing(window)
         long_run(window, Path(folder) / "long" / "long.h5")
         many_runs(window, Path(folder) / "many")
@@ -90,6 +92,51 @@ def _timed(window, act):
     deaf = max(time.perf_counter() - start, spin(lambda: _is_idle(window)))
     window.repaint()
     return time.perf_counter() - start, deaf
+
+
+def streaming(window, folder):
+    """As fast as the simulated bench can go. Python's run has a worker of its own, as warm."""
+    with labctl.Bench(listener=lambda _: None) as bench:
+        for name, (parameter, sizes) in STREAMED.items():
+            for turn, size in enumerate((sizes[0], *sizes)):
+                settings = {parameter: size, "out": folder, "seed": 1}
+                start = time.perf_counter()
+                bench.run(name, **settings).path.unlink()
+                alone = time.perf_counter() - start
+                taken, deaf, peak = _streamed(window, name, settings)
+                # The first turn is for the imports.
+                if turn:
+                    times = f"{taken:.2f} s, Python {alone:.2f} s: {taken / alone:.2f}x"
+                    measured = f"{times}; deaf {1e3 * deaf:.0f} ms; {peak:.0f} MB"
+                    report(f"{name}, {parameter} {size:,}", measured)
+
+
+def _streamed(window, name, settings):
+    """Seconds from Start to the last plot, the longest of them deaf, and the peak in megabytes."""
+    from qtpy.QtCore import QTimer
+
+    launcher, session, peaks = window.launcher, window.session, []
+    processes = psutil.Process(), psutil.Process(session.bench.worker_pid)
+
+    def weigh():
+        peaks.append(sum(each.memory_info().rss for each in processes) / 1e6)
+
+    launcher.load(name, settings, afresh=True)
+    spin(lambda: launcher.kind and not launcher.outlook.busy)
+    (timer := QTimer(interval=100)).timeout.connect(weigh)
+    timer.start()
+    start = time.perf_counter()
+    launcher.run(seed=str(settings["seed"]))
+    deaf = spin(lambda: not (session.busy or window.experiment.busy))
+    window.repaint()
+    taken = time.perf_counter() - start
+    timer.stop()
+    weigh()
+    run = window.experiment.next_steps.run
+    assert run.status == "finished"
+    spin(lambda: _is_idle(window))
+    run.path.unlink()
+    return taken, deaf, max(peaks)
 
 
 def drawing(window):
@@ -176,7 +223,8 @@ def digits(window, folder, minutes):
     measured = f"{run.status}; rows at most {longest * 1e6:.0f} us apart"
     report(f"{count:,} images, no sample lost", measured, "50 us", whole and longest < 50.1e-6)
     delays = 1e3 * (np.array([watch.shown[n + 1] for n in range(count)]) - last_samples)
-    measured = f"median {np.median(delays):.0f} ms, worst {delays.max():.0f} ms"
+    worst = f"worst {delays.max():.0f} ms, at image {delays.argmax() + 1:,}"
+    measured = f"median {np.median(delays):.0f} ms, {worst}"
     report("last sample to prediction on screen", measured, "150 ms", delays.max() <= 150)
     edges = np.arange(last_samples[0], last_samples[-1])
     frames = np.histogram(watch.frames, edges)[0]
