@@ -18,6 +18,8 @@ from labctl.physics.constants import ROOM_TEMPERATURE
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 # The processes of the tests already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Otherwise each of some 200 workers would compile labctl's sources again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
