@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from labctl.core.arrays import Floats
 from labctl.physics import Parts
@@ -13,6 +12,9 @@ from .screen import roughness
 
 # In the bench's spreads.
 REACH = 5.0
+# In the lot's spreads.
+_PRIOR, _NUDGE = 10.0, 1e-4
+_STEPS, _HALVINGS, _LEAST_GAIN = 30, 10, 1e-4
 
 
 class BenchFit(NamedTuple):
@@ -31,29 +33,43 @@ def fit_bench(
 
     The bench's prior is the model's errors with these `spreads`, and a part's is ten lots wide.
     """
-    from scipy.optimize import least_squares
-
-    count, known = len(transients), np.isfinite(references)
-    units = np.append(np.tile(model.design.spreads, count), spreads)
-    origin = np.append(np.tile(model.design.means, count), model.errors)
-
-    def misses(scaled: Floats) -> tuple[Floats, Floats]:
-        parts, bench = np.split(origin + units * scaled, [-4])
-        variables = np.hstack([parts.reshape(count, 4), np.tile(bench, (count, 1))])
-        targets = Parts(model.design, *variables.T[:4]).targets()
-        left = model.whitened(transients - model.transients(variables)) / model.noise
-        return left, np.where(known, (references - targets) / errors, 0)
+    known = np.isfinite(references)
+    units, bounds = np.append(model.design.spreads, spreads), np.repeat([_PRIOR, REACH], 4)
+    # Each part's row holds the bench's errors too, and bears a share of their prior.
+    prior = np.repeat([1 / _PRIOR, len(transients) ** -0.5], 4)
 
     def residuals(scaled: Floats) -> Floats:
-        return np.concatenate([*map(np.ravel, misses(scaled)), scaled[:-4] / 10, scaled[-4:]])
+        variables = model.means + units * scaled
+        targets = Parts(model.design, *variables.T[:4]).targets()
+        left = model.whitened(transients - model.transients(variables)) / model.noise
+        return np.hstack([left, np.where(known, (references - targets) / errors, 0), prior * scaled])
 
-    bounds = np.append(np.full(4 * count, 10.0), np.full(4, REACH))
-    with threadpool_limits(1):
-        found = least_squares(
-            residuals, np.zeros(len(units)), bounds=(-bounds, bounds), max_nfev=30
-        )
-    slopes = np.asarray(found.jac)
-    variances = np.diag(np.linalg.inv(slopes.T @ slopes))[-4:]
-    left, surprises = misses(found.x)
-    bench = (origin + units * found.x)[-4:]
-    return BenchFit(bench, spreads * np.sqrt(variances), roughness(left, 1)[1], surprises)
+    misses = residuals(scaled := np.zeros((len(transients), 8)))
+    for _ in range(_STEPS):
+        slopes = np.stack([misses - residuals(scaled + each) for each in _NUDGE * np.eye(8)], 1)
+        step, covariance = _step(slopes / _NUDGE, misses, scaled[0, 4:])
+        before = np.sum(misses**2)
+        for share in 0.5 ** np.arange(_HALVINGS):
+            moved = (scaled + share * step).clip(-bounds, bounds)
+            if np.sum((theirs := residuals(moved)) ** 2) < before:
+                scaled, misses = moved, theirs
+                break
+        if before - np.sum(misses**2) < _LEAST_GAIN:
+            break
+    left, surprises = np.split(misses[:, :-8], [transients.shape[1]], axis=1)
+    bench, deviations = model.errors + spreads * scaled[0, 4:], np.sqrt(np.diag(covariance))
+    return BenchFit(bench, spreads * deviations, roughness(left, 1)[1], surprises)
+
+
+def _step(slopes: Floats, misses: Floats, bench: Floats) -> tuple[Floats, Floats]:
+    """Gauss-Newton's, with the covariance of the bench's errors.
+
+    Parts share only the bench, so each one's own variables are eliminated first (Schur complement).
+    """
+    system = np.concatenate([slopes @ slopes.mT, slopes @ misses[..., np.newaxis]], axis=2)
+    own = np.linalg.solve(system[:, :4, :4], system[:, :4, 4:])
+    shared = np.sum(system[:, 4:, 4:] - system[:, 4:, :4] @ own, axis=0)
+    covariance = np.linalg.inv(shared[:, :4])
+    of_bench = (bench + covariance @ shared[:, 4]).clip(-REACH, REACH) - bench
+    of_parts = own[..., 4] - own[..., :4] @ of_bench
+    return np.hstack([of_parts, np.broadcast_to(of_bench, of_parts.shape)]), covariance
