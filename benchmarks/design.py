@@ -10,6 +10,7 @@ from scipy.optimize import differential_evolution
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import labctl
+from labctl.core.threads import one_thread
 from labctl.surrogates import comparison
 from labctl.surrogates.deep_network import DeepNetwork
 from labctl.surrogates.families import family
@@ -18,7 +19,6 @@ from labctl.surrogates.gaussian_process import GaussianProcess
 from labctl.surrogates.space import Space
 from labctl.surrogates.stand_ins import ACCELEROMETER_HIGH, ACCELEROMETER_LOW, accelerometer
 from labctl.surrogates.surrogate import quiet
-from labctl.surrogates.threads import one_thread
 
 from .measuring import report
 

@@ -16,11 +16,11 @@ from mlxtend.feature_selection import SequentialFeatureSelector
 from sklearn.model_selection import ShuffleSplit
 from sklearn.neural_network import MLPRegressor
 
+from labctl.core.threads import one_thread
 from labctl.surrogates.encoding import encode_inputs, encode_targets
 from labctl.surrogates.problem import Problem
 from labctl.surrogates.selection import search_exhaustively, select
 from labctl.surrogates.stand_ins import six_of_many
-from labctl.surrogates.threads import one_thread
 
 from .measuring import report
 

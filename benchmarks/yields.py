@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 import shap
 
+from labctl.core.threads import one_thread
 from labctl.surrogates import comparison
 from labctl.surrogates.comparison import accuracy
 from labctl.surrogates.families import family
@@ -19,7 +20,6 @@ from labctl.surrogates.stand_ins import (
     tensile_curve,
 )
 from labctl.surrogates.tensile import fit_tensile
-from labctl.surrogates.threads import one_thread
 from labctl.surrogates.yields import MonteCarlo
 
 from .measuring import median_times, report

@@ -13,7 +13,7 @@ from labctl.core.recorded import Schema
 from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
 from labctl.storage.layout import SCAN
-from labctl.surrogates.threads import one_thread
+from labctl.core.threads import one_thread
 
 from .entries import Listed
 from .examples import Example

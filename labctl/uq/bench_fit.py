@@ -42,7 +42,9 @@ def fit_bench(
         variables = model.means + units * scaled
         targets = Parts(model.design, *variables.T[:4]).targets()
         left = model.whitened(transients - model.transients(variables)) / model.noise
-        return np.hstack([left, np.where(known, (references - targets) / errors, 0), prior * scaled])
+        return np.hstack(
+            [left, np.where(known, (references - targets) / errors, 0), prior * scaled]
+        )
 
     misses = residuals(scaled := np.zeros((len(transients), 8)))
     for _ in range(_STEPS):

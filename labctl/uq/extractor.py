@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Flags, Floats, Integers
 from labctl.physics.accelerometer import Accelerometer, ReleaseTest
 
+from .blocks import blocks
 from .methods import Estimator, Options, Poll, estimator
 from .metrics import Z95
 from .part_model import PartModel
@@ -40,7 +41,6 @@ _LEAST_MOTION = 0.01
 # In the lot's spreads: a refit must not lean on the lot, of which its part is not typical.
 # A leak may change the gas by any factor.
 _LOOSE, _FARTHEST = np.array([10.0, 10.0, 10.0, 100.0]), 40.0
-_BATCH = 2048
 
 
 class Extraction(NamedTuple):
@@ -71,9 +71,9 @@ class Extractor:
         self, transients: Floats, clipped: Flags | bool = False, poll: Poll = lambda: None
     ) -> Extraction:
         clipped, batches = np.broadcast_to(clipped, len(transients)), []
-        for start in range(0, len(transients), _BATCH):
+        for rows in blocks(len(transients)):
             poll()
-            batch = np.ascontiguousarray(transients[rows := slice(start, start + _BATCH)])
+            batch = np.ascontiguousarray(transients[rows])
             with np.errstate(all="ignore"):
                 batches.append(self._judged(batch, clipped[rows]))
         joined = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]

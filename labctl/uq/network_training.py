@@ -1,7 +1,7 @@
 """The one training loop of the networks, and their predictions. It uses a GPU if there is one."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,9 @@ from torch import Tensor
 
 from labctl.core.arrays import Floats
 from labctl.core.errors import LabctlError
+from labctl.core.threads import one_torch_thread
 
+from .blocks import blocks, by_blocks
 from .methods import Labelled, Options, Poll, Prediction
 from .networks import BayesFlow, Regressor, network_for
 
@@ -35,7 +37,7 @@ class NetworkPredictor:
         network, found = self.network.eval(), []
         passes = (passes or network.options.passes) if network.is_random else 1
         with _seeded(seed), _threads_for(network.options), torch.inference_mode():
-            scaled = _tensor((transients - self.x_mean) / self.x_scale)
+            scaled = _scaled(transients, self.x_mean, self.x_scale)
             for x in torch.split(scaled, _MOST_ROWS // passes + 1):
                 passed = network.one_pass(network.features(x).repeat(passes, 1))
                 means, variances = (each.reshape(passes, len(x), -1) for each in passed)
@@ -65,8 +67,9 @@ class NetworkPredictor:
         """It keeps the weights that did best on parts set aside, which is its early stopping."""
         transients, targets = data
         x_mean, y_mean = transients.mean(axis=0), targets.mean(axis=0)
-        x_scale, y_scale = np.atleast_1d((transients - x_mean).std() or 1), targets.std(axis=0)
-        x, y = _tensor((transients - x_mean) / x_scale), _tensor((targets - y_mean) / y_scale)
+        powers = by_blocks(lambda rows: np.mean((rows - x_mean) ** 2, axis=1), transients)
+        x_scale, y_scale = np.atleast_1d(np.sqrt(powers.mean()) or 1), targets.std(axis=0)
+        x, y = _scaled(transients, x_mean, x_scale), _scaled(targets, y_mean, y_scale)
         aside = min(max(1, round(_VALIDATION * len(x))), _MOST_CHECKED)
         with _seeded(options.seed), _threads_for(options):
             network = network_for(y.shape[1], options).to(_device())
@@ -102,8 +105,11 @@ def _device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def _tensor(values: Floats) -> Tensor:
-    return torch.as_tensor(values, dtype=torch.float32, device=_device())
+def _scaled(values: Floats, mean: Floats, scale: Floats) -> Tensor:
+    scaled = np.empty(values.shape, np.float32)
+    for block in blocks(len(values)):
+        scaled[block] = (values[block] - mean) / scale
+    return torch.as_tensor(scaled, device=_device())
 
 
 @contextmanager
@@ -113,12 +119,5 @@ def _seeded(seed: int) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _threads_for(options: Options) -> Iterator[None]:
-    """A small network gains nothing from more, and on a busy computer they wait for each other."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(before if options.width > _WIDEST_ON_ONE_THREAD else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+def _threads_for(options: Options) -> AbstractContextManager[None]:
+    return nullcontext() if options.width > _WIDEST_ON_ONE_THREAD else one_torch_thread()

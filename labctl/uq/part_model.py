@@ -12,6 +12,7 @@ from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError
 from labctl.physics.accelerometer import Accelerometer, Parts, ReleaseTest
 
+from .blocks import blocks
 from .methods import Labelled
 
 _GAS, GAIN, OFFSET, DRIVE, DELAY = range(3, 8)
@@ -58,11 +59,13 @@ class PartModel:
         variables = rng.normal(self.means, self.spreads(widening), (count, 8))
         if not (parts := self._parts(variables)).can_exist():
             raise InputError("the spreads in the set-up's model give parts that cannot exist")
-        transients = self.transients(variables)
-        transients += self.noise * rng.standard_normal(transients.shape, np.float32)
+        transients = np.empty((count, len(self.test.segments) * self.test.samples))
+        for block in blocks(count):
+            exact = self.transients(variables[block])
+            transients[block] = exact + self.noise * rng.standard_normal(exact.shape, np.float32)
         if self.hum:
-            shifts = rng.normal(0, self.hum, (count, len(self.test.segments)))
-            transients += shifts.repeat(self.test.samples, axis=1)
+            segments = transients.reshape(-1, self.test.samples)
+            segments += rng.normal(0, self.hum, (len(segments), 1))
         return Labelled(transients, parts.targets())
 
     def whitened(self, transients: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 
+from .blocks import blocks, by_blocks
 from .methods import Labelled, Options, Poll, Prediction
 from .summary import principal_components
 
@@ -36,10 +37,13 @@ class Polynomial:
     """The terms times this have the squared length by which that variance grows."""
 
     def __call__(self, transients: Floats) -> Prediction:
+        return Prediction(*np.hsplit(by_blocks(self._predicted, transients), 3))
+
+    def _predicted(self, transients: Floats) -> Floats:
         terms = _terms((transients - self.mean) @ self.components, self.factors)
         noise = np.exp((terms[:, : len(self.spread)] @ self.spread).clip(-700, 700))
         leverage = np.sum((terms @ self.doubt) ** 2, axis=1, keepdims=True)
-        return Prediction(terms @ self.weights, noise, noise * leverage)
+        return np.hstack([terms @ self.weights, noise, noise * leverage])
 
     def arrays(self) -> dict[str, Floats]:
         return vars(self)
@@ -51,26 +55,33 @@ class Polynomial:
     @classmethod
     def fit(cls, data: Labelled, options: Options, poll: Poll) -> Self:
         mean, components, strengths = principal_components(data.transients, options.segments)
-        scores, rows = (data.transients - mean) @ components, len(data.targets)
-        factors, prior = _likeliest_terms(strengths)
-        terms, origin = _terms(scores, factors), data.targets.mean(axis=0)
-        terms *= prior
-        powers, vectors = np.linalg.eigh(terms.T @ terms)
-        basis, wanted = terms @ vectors, data.targets - origin
-        projected = basis.T @ wanted
-        inverses = 1 / (powers.clip(0) + rows * _PENALTIES[:, np.newaxis])
-        spare = 1 - basis**2 @ inverses.T
-        left_out = [
-            np.mean(((wanted - basis @ (inverse[:, np.newaxis] * projected)) / each) ** 2, axis=0)
-            for inverse, each in zip(inverses, spare.T[..., np.newaxis], strict=True)
-        ]
-        best = np.argmin(left_out, axis=0)
-        shrunk, usual = inverses[best].T * projected, inverses[int(np.median(best))]
-        weights = prior[:, np.newaxis] * (vectors @ shrunk)
+        scores = by_blocks(lambda rows: (rows - mean) @ components, data.transients)
+        (factors, prior), origin = _likeliest_terms(strengths), data.targets.mean(axis=0)
+        wanted, rows = data.targets - origin, len(scores)
+        products, pulls = np.zeros((len(prior), len(prior))), np.zeros((len(prior), len(origin)))
+        for block in blocks(rows):
+            terms = _terms(scores[block], factors)
+            products += terms.T @ terms
+            pulls += terms.T @ wanted[block]
+        powers, vectors = np.linalg.eigh(products * np.outer(prior, prior))
+        vectors *= prior[:, np.newaxis]
+        inverses = 1 / (powers.clip(0)[:, np.newaxis] + rows * _PENALTIES)
+        # By eigenvector, penalty and target.
+        shrunk = inverses[..., np.newaxis] * (vectors.T @ pulls)[:, np.newaxis]
+        spare, left_out = np.empty((rows, len(_PENALTIES))), np.zeros(shrunk.shape[1:])
+        for block in blocks(rows):
+            poll()
+            basis = _terms(scores[block], factors) @ vectors
+            spare[block] = 1 - basis**2 @ inverses
+            misses = wanted[block, np.newaxis] - np.tensordot(basis, shrunk, 1)
+            left_out += np.sum((misses / spare[block, :, np.newaxis]) ** 2, axis=0)
+        best = left_out.argmin(axis=0)
+        weights = vectors @ shrunk[:, best, np.arange(len(best))]
         weights[0] += origin
-        squares = (wanted - basis @ shrunk) ** 2 / spare[:, best].clip(1e-3) + 1e-300
-        spread = _log_spread(terms[:, :_SPREAD_TERMS] / prior[:_SPREAD_TERMS], squares)
-        doubt = prior[:, np.newaxis] * vectors * np.sqrt(usual)
+        fitted = by_blocks(lambda some: _terms(some, factors) @ weights, scores)
+        squares = (data.targets - fitted) ** 2 / spare[:, best].clip(1e-3) + 1e-300
+        spread = _log_spread(_terms(scores, factors[:_SPREAD_TERMS]), squares)
+        doubt = vectors * np.sqrt(inverses[:, int(np.median(best))])
         return cls(mean, components, factors, weights, spread, doubt)
 
 

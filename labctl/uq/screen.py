@@ -8,6 +8,7 @@ import numpy as np
 
 from labctl.core.arrays import Flags, Floats
 
+from .blocks import by_blocks
 from .summary import principal_components
 
 # Of good parts, for each of its tests.
@@ -39,9 +40,11 @@ class Screen:
     """The noise, and the variance that is not noise."""
 
     def __call__(self, transients: Floats) -> Look:
-        (usual, motion), (noise, misfit, distances) = self.typical, self._measures(transients)
-        distance = (distances / self.limits[1:]).max(axis=1)
-        moved = transients.var(axis=1) - noise**2
+        (usual, motion), (noise, misfit, moved, *distances) = (
+            self.typical,
+            self._measures(transients),
+        )
+        distance = (np.transpose(distances) / self.limits[1:]).max(axis=1)
         # Where phases differ from part to part, a flat line is the most ordinary transient of all.
         is_still = moved < np.minimum(np.maximum(noise, usual) ** 2, 0.1 * motion)
         return Look(distance, misfit / self.limits[0], noise / usual, moved / motion, is_still)
@@ -58,20 +61,27 @@ class Screen:
             return cls(mean, components, np.linalg.pinv(components), np.empty(0), np.zeros(2))
 
         whole, fold = unlimited(transients), np.arange(len(transients)) % 5
-        noise, misfit, distances = whole._measures(transients)
+        noise, misfit, moved, *distances = whole._measures(transients)
         for test in (fold == number for number in range(5 * (len(transients) < 5000))):
-            noise[test], misfit[test], _ = unlimited(transients[~test])._measures(transients[test])
+            theirs = unlimited(transients[~test])._measures(transients[test])
+            noise[test], misfit[test], moved[test] = theirs[:3]
         # The largest of a few is no bound for the many to come.
         margin = max(1, math.log(1 / _FALSE_ALARMS) / math.log(len(transients)))
-        limits = margin * np.quantile(np.column_stack([misfit, distances]), 1 - _FALSE_ALARMS, 0)
-        typical = np.median([noise, (transients.var(axis=1) - noise**2).clip(1e-300)], axis=1)
+        limits = margin * np.quantile([misfit, *distances], 1 - _FALSE_ALARMS, 1)
+        typical = np.median([noise, moved.clip(1e-300)], axis=1)
         return cls(whole.mean, whole.components, whole.patterns, limits, typical)
 
-    def _measures(self, transients: Floats) -> tuple[Floats, Floats, Floats]:
-        centred = transients - self.mean
-        scores = centred @ self.components
-        noise, misfit = roughness(centred - scores @ self.patterns, self.typical[0])
-        return noise, misfit, np.cumsum(scores[:, :_LEADING] ** 2, axis=1)
+    def _measures(self, transients: Floats) -> Floats:
+        """As rows: the noise, the misfit, the variance that is not noise, and the distances."""
+
+        def measured(rows: Floats) -> Floats:
+            centred = rows - self.mean
+            scores = centred @ self.components
+            noise, misfit = roughness(centred - scores @ self.patterns, self.typical[0])
+            distances = np.cumsum(scores[:, :_LEADING] ** 2, axis=1)
+            return np.column_stack([noise, misfit, rows.var(axis=1) - noise**2, distances])
+
+        return by_blocks(measured, transients).T
 
 
 def roughness(residuals: Floats, least: float) -> tuple[Floats, Floats]:

@@ -40,14 +40,14 @@ def train(
     data = data.rows(np.random.default_rng(options.seed).permutation(len(data.targets)))
     if options.method != "polynomial" or len(data.targets) > _MOST_FOR_FOLDS:
         split = round(_HELD_OUT * len(data.targets))
-        data, held_out = data.rows(slice(split, None)), data.rows(slice(split))
-        return _calibrated(data, held_out, tune(data, options) if tune else options, poll)
+        taught, held_out = data.rows(slice(split, None)), data.rows(slice(split))
+        return _calibrated(taught, held_out, data, tune(taught, options) if tune else options, poll)
     found = []
     for test in np.array_split(rows := np.arange(len(data.targets)), _FOLDS):
         poll()
         found.append(fit(data.rows(np.delete(rows, test)), options)(data.transients[test]))
     prediction = Prediction(*map(np.concatenate, zip(*found, strict=True)))
-    return _calibrated(data, data, options, poll, prediction)
+    return _calibrated(data, data, data, options, poll, prediction)
 
 
 def train_on_model(
@@ -59,7 +59,8 @@ def train_on_model(
 ) -> Trained:
     rng = np.random.default_rng(options.seed)
     data, held_out = model.draw(count, rng, _WIDENING), model.draw(_CALIBRATION_PARTS, rng)
-    return _calibrated(data, held_out, tune(data, options) if tune else options, poll, model=model)
+    options = tune(data, options) if tune else options
+    return _calibrated(data, held_out, held_out, options, poll, model=model)
 
 
 def conformal(misses: Floats, level: float = 0.95) -> Floats:
@@ -70,6 +71,7 @@ def conformal(misses: Floats, level: float = 0.95) -> Floats:
 def _calibrated(
     data: Labelled,
     held_out: Labelled,
+    typical: Labelled,
     options: Options,
     poll: Poll,
     prediction: Prediction | None = None,
@@ -81,13 +83,10 @@ def _calibrated(
     misses, fold = np.abs(prediction.mean - held_out.targets) / raw, np.arange(len(raw)) % 10
     deviation = raw * np.array([conformal(misses[fold != n]) / Z95 for n in range(10)])[fold]
     widening = conformal(misses) / Z95
-    typical = held_out.transients
-    if model is None and held_out is not data:
-        typical = np.vstack([typical, data.transients])
     widest = widening * np.maximum(
         1.5 * np.quantile(raw, 0.998, axis=0), 3 * np.median(raw, axis=0)
     )
-    screen = Screen.fit(typical, options.segments)
+    screen = Screen.fit(typical.transients, options.segments)
     scores = screen.scores(data.transients)
     linear = np.linalg.lstsq(np.column_stack([np.ones(len(scores)), scores]), data.targets)[0]
     return Trained(

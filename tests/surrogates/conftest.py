@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from labctl.surrogates.threads import one_thread
+from labctl.core.threads import one_thread
 
 
 @pytest.fixture(autouse=True, scope="module")
