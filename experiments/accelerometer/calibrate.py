@@ -33,11 +33,11 @@ from labctl.core.arrays import Floats
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import SHORT
 from labctl.physics import TARGET_UNITS, Tolerances
-from labctl.readers import Table, read_table
+from labctl.readers import Table, naming_column, read_table, without_summaries
 from labctl.uq.bench_fit import REACH, fit_bench
 from labctl.uq.extractor import WORST_MISFIT
 
-from .part_tables import column_for, identifiers, naming_column, numbers
+from .part_tables import identifiers, known_values
 from .release import Release
 
 _NAMES = tuple(Tolerances.model_fields)
@@ -149,7 +149,7 @@ class CalibrateReadout(Experiment):
             (fit.errors - release.known_errors) * to_volts,
             fit.deviations * to_volts,
         )
-        stated, told = stated * to_volts, []
+        stated, told = stated * to_volts, list(self._table.notes if self._table else ())
         fields: dict[str, Any] = {}
         for name, value, deviation, bound in zip(_NAMES, found, deviations, stated, strict=True):
             tolerance = np.hypot(2 * deviation, self.drift * bound)
@@ -189,15 +189,10 @@ class CalibrateReadout(Experiment):
         errors = self.reference_error * lot.targets().std(axis=0)
         if (table := self._table) is None:
             return None, errors
-
-        def read(suffix: str) -> Floats:
-            found = (
-                (column_for(name + suffix, table.columns), unit)
-                for name, unit in TARGET_UNITS.items()
-            )
-            return np.column_stack([numbers(column, table.rows, unit) for column, unit in found])
-
-        values, own = read(""), read("_error")
+        values, own = (
+            known_values(table.columns, {n + end: u for n, u in TARGET_UNITS.items()}, table.rows)
+            for end in ("", "_error")
+        )
         if np.isnan(values).all(axis=1).any():
             reason = f"each row needs a value for one or more of {', '.join(TARGET_UNITS)}"
             raise InputError(fields={"references": reason})
@@ -214,7 +209,7 @@ class CalibrateReadout(Experiment):
 
     @cached_property
     def _table(self) -> Table | None:
-        return read_table(self.references) if self.references else None
+        return without_summaries(read_table(self.references)) if self.references else None
 
     @cached_property
     def _release(self) -> Release:

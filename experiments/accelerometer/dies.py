@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -11,9 +11,18 @@ import numpy as np
 
 from labctl import InputError
 from labctl.core.arrays import Floats
-from labctl.readers import Column, Table, read_table
+from labctl.readers import (
+    Column,
+    Table,
+    naming_column,
+    place_columns,
+    read_table,
+    without_summaries,
+)
+from labctl.readers.files import decoded
+from labctl.readers.headings import means
 
-from .part_tables import column_for, identifiers, naming_column, numbered, numbers
+from .part_tables import identifiers, numbered, numbers
 
 _LARGEST_LIST = 10_000_000
 
@@ -24,6 +33,7 @@ class Dies:
     places: Floats
     """A row for x and one for y, with NaN where unknown."""
     is_listed: bool = False
+    notes: list[str] = field(default_factory=list)
 
     @classmethod
     def unplaced(cls, count: int) -> Self:
@@ -38,16 +48,16 @@ class Dies:
 
     @classmethod
     def in_columns(cls, columns: list[Column], count: int) -> Self:
-        places = [numbers(column_for(axis, columns), count) for axis in "xy"]
+        pair = place_columns(columns)
+        places = list(map(numbers, pair)) if len(pair) == 2 else np.full((2, count), np.nan)
         return cls(identifiers(columns, count).tolist(), np.array(places), is_listed=True)
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        table = _read_lot(path)
+        table = without_summaries(_read_lot(path))
         dies = cls.in_columns(table.columns, table.rows)
-        has_names = naming_column(table.columns) is not None
-        if np.isnan(dies.places[0]).all() != np.isnan(dies.places[1]).all() or not (
-            has_names or np.isfinite(dies.places).any()
+        if len(place_columns(table.columns)) == 1 or not (
+            naming_column(table.columns) or np.isfinite(dies.places).any()
         ):
             raise InputError(
                 fields={"lot": "it needs a column part, or columns x and y, or all three"}
@@ -55,7 +65,7 @@ class Dies:
         if len(dies._rows) < table.rows:
             twice = next(name for row, name in enumerate(dies.names) if dies._rows[name] != row)
             raise InputError(fields={"lot": f"it lists {twice} more than once"})
-        return dies
+        return replace(dies, notes=table.notes)
 
     def find(self, number: int, given: str) -> tuple[str, Floats]:
         """An identifier that the handler has `given` overrules the order of the list."""
@@ -70,14 +80,12 @@ class Dies:
 
 def _read_lot(path: Path) -> Table:
     """A list of identifiers alone has no numbers, and so is no table to the reader."""
-    with suppress(OSError, UnicodeError):
-        if path.stat().st_size < _LARGEST_LIST:
-            lines = [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
-            if (names := list(filter(None, lines))) and not re.search(
-                r"[,;\t\0 ]", "".join(names[1:])
-            ):
-                has_heading = column_for("part", [Column(names[0], "", np.empty(0))]) is not None
-                has_digits = [bool(re.search(r"\d", name)) for name in names]
-                has_heading |= has_digits.count(False) == 1 < len(names) and not has_digits[0]
-                return Table([Column("part", "", np.array(names[has_heading:]))])
+    with suppress(OSError):
+        text = decoded(path) if path.stat().st_size < _LARGEST_LIST else ""
+        names = [name for line in text.splitlines() if (name := line.strip())]
+        if names and not re.search(r"[,;\t\0 ]", "".join(names[1:])):
+            has_digits = [bool(re.search(r"\d", name)) for name in names]
+            is_alone_without = has_digits.count(False) == 1 < len(names) and not has_digits[0]
+            has_heading = means(names[0], "part") or is_alone_without
+            return Table([Column("part", "", np.array(names[has_heading:]))])
     return read_table(path)

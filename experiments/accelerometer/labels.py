@@ -7,10 +7,11 @@ import numpy as np
 from labctl import InputError
 from labctl.core.arrays import Floats
 from labctl.physics import TARGET_UNITS
-from labctl.readers import Column, Table
+from labctl.readers import Column, Table, naming_column, place_columns
+from labctl.readers.headings import means, plain
 
 from .lot import SUFFIXES, PartHeading
-from .part_tables import column_for, naming_column, numbers, plain
+from .part_tables import numbers
 
 _MOST_TARGETS = 64
 _SI_UNITS = ("m", "Hz", "kg", "s", "V", "F", "Pa", "N/m", "N*s/m")
@@ -20,12 +21,15 @@ def choose_labels(
     columns: list[Column], wanted: list[str]
 ) -> tuple[dict[str, str], Floats, list[str]]:
     """The targets with their units, their values, and what was left out."""
-    heading = [naming_column(columns), *(column_for(role, columns) for role in ("part", "x", "y"))]
+    heading = [naming_column(columns), *place_columns(columns)]
+    heading += [each for each in columns if means(each.name, "part")]
     chosen = [_named(columns, name) for name in wanted] or [
-        each for each in columns if each.is_numeric and each not in heading and not each.is_counter
+        each
+        for each in columns
+        if each.is_numeric and not (each in heading or each.is_identifier or each.is_group)
     ]
     varied = [
-        each for each in chosen if len(np.unique(numbers(each, 0)[np.isfinite(each.values)])) > 1
+        each for each in chosen if len(np.unique(numbers(each)[np.isfinite(each.values)])) > 1
     ]
     told = [
         f"{each.name} never varies, so it is no target." for each in chosen if each not in varied
@@ -43,7 +47,7 @@ def choose_labels(
     ):
         taken = ", ".join(PartHeading.model_fields)
         raise InputError(fields={"targets": f"each needs a heading of its own, other than {taken}"})
-    values = [numbers(each, 0, unit) for each, unit in zip(varied, targets.values(), strict=True)]
+    values = [numbers(each, unit) for each, unit in zip(varied, targets.values(), strict=True)]
     return targets, np.column_stack(values), told
 
 
@@ -66,6 +70,6 @@ def _unit_for(column: Column) -> str:
         return "m/s^2"
     for unit in _SI_UNITS:
         with suppress(InputError):
-            numbers(column, 0, unit)
+            numbers(column, unit)
             return unit
     return column.unit

@@ -12,15 +12,14 @@ import numpy as np
 
 from labctl import InputError
 from labctl.core.arrays import Flags, Floats, Integers
-from labctl.readers import Column, Table
+from labctl.readers import Column, Table, naming_column
 
-from .part_tables import identifiers, naming_column, numbers
+from .part_tables import identifiers, numbers
 from .release import Release
 from .saved import Protocol
 
 _FEWEST_SAMPLES = 8
 _NUMBER = re.compile(r"[-+.,]?\d+(?:e[-+]?\d+)?")
-_SUMMARY = re.compile(r"(?i)(grand )?total|sum|summe|mean|average|avg|median|min|max|std(dev)?")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Transients:
     def labelled(self, labels: Table) -> Self:
         """By identifier where both have them, or else row by row."""
         theirs, ours = naming_column(labels.columns), naming_column(self.others)
-        order, notes = np.arange(len(self.values)), list(self.notes)
+        order, notes = np.arange(len(self.values)), self.notes + labels.notes
         if theirs and ours:
             rows = {
                 name: row for row, name in enumerate(identifiers([theirs], labels.rows).tolist())
@@ -94,11 +93,11 @@ def in_table(
         raise InputError(
             f"the file holds {count} by {length} samples, but {needed} in a row for each part"
         )
-    return replace(found, notes=table.notes + found.notes)
+    return replace(found, notes=table.notes)
 
 
 def _by_rows(series: list[Column], others: list[Column], expected: Protocol | None) -> Transients:
-    values, rate, notes = _in_femtofarads(series).T, None, []
+    values, rate = _in_femtofarads(series).T, None
     if len(values) and (step := _even_step(values[0, 1:])):
         values, others = values[1:], _rows_of(others, slice(1, None))
         if step != 1 and expected and expected.rate:
@@ -106,21 +105,17 @@ def _by_rows(series: list[Column], others: list[Column], expected: Protocol | No
             rate = 1000.0 ** round(math.log(expected.rate * step, 1000)) / step
         elif step < 1e-3:
             rate = 1 / step
-    names = naming_column(others)
-    if names and not names.is_numeric and _SUMMARY.fullmatch(last := str(names.values[-1])):
-        values, others = values[:-1], _rows_of(others, slice(-1))
-        notes.append(f"The last row, {last}, is no part and was left out.")
     is_whole = len(values) and not (values[:, 0] % 1).any()
     if is_whole and (len(series) != expected.samples if expected else _even_step(values[:, 0])):
         values, others = values[:, 1:], [*others, Column("part", "", values[:, 0])]
-    return Transients(values, Protocol(values.shape[1], rate), others, notes=notes)
+    return Transients(values, Protocol(values.shape[1], rate), others)
 
 
 def _by_columns(table: Table) -> Transients:
     parts, rate = list(table.columns), None
     if parts[0].is_numeric and (parts[0].is_counter or _even_step(parts[0].values)):
         clock = parts.pop(0)
-        rate = float(1 / np.nanmedian(np.diff(numbers(clock, 0, "s")))) if clock.unit else None
+        rate = float(1 / np.nanmedian(np.diff(numbers(clock, "s")))) if clock.unit else None
     names = [re.sub(r"^column \d+$", "", column.name) for column in parts]
     others = [Column("part", "", np.array(names))]
     return Transients(_in_femtofarads(parts), Protocol(table.rows, rate), others)
@@ -133,7 +128,7 @@ def _rows_of(columns: list[Column], rows: Integers | slice) -> list[Column]:
 def _in_femtofarads(columns: list[Column]) -> Floats:
     """Values in any other unit than a capacitance stay as they are."""
     rows = [
-        numbers(column, 0, "fF" if re.fullmatch(r"[apnµu]?F", column.unit) else None)
+        numbers(column, "fF" if re.fullmatch(r"[apnµu]?F", column.unit) else None)
         for column in columns
     ]
     return np.array(rows) if rows else np.empty((0, 0))

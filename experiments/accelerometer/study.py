@@ -9,6 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from labctl import Advanced, Axis, Bars, Experiment, Fraction, Line, Plot, Recording, Result, Rows
 from labctl.bench import AccelerometerSetup
+from labctl.core import entries
 from labctl.physics import TARGET_UNITS
 from labctl.uq import Options, method_names
 from labctl.uq.metrics import radar_area
@@ -108,9 +109,9 @@ class UqStudy(Experiment):
 
     size: Literal["quick", "full"] = "quick"
     """Quick trains briefly and once. Full trains twelve times as long, and three times over."""
-    studies: str = ",".join(_CHOICES["studies"])
+    studies: entries.Listed = ",".join(_CHOICES["studies"])
     """Which of the studies to run."""
-    methods: str = ",".join(_CHOICES["methods"])
+    methods: entries.Listed = ",".join(_CHOICES["methods"])
     """Which of the methods to compare."""
     steps: Annotated[int | None, Advanced] = Field(None, ge=10, le=1_000_000)
     """Of each network's training. Default: 250 if quick, and 3,000 if full."""
@@ -118,11 +119,8 @@ class UqStudy(Experiment):
     @field_validator("studies", "methods")
     @classmethod
     def _are_known(cls, text: str, info: ValidationInfo) -> str:
-        names, known = (
-            [name.strip() for name in text.lower().split(",")],
-            _CHOICES[str(info.field_name)],
-        )
-        if set(names) - set(known):
+        names, known = entries.names(text.lower()), _CHOICES[str(info.field_name)]
+        if not names or set(names) - set(known):
             raise ValueError(f"choose among {', '.join(known)}")
         return ",".join(dict.fromkeys(names))
 

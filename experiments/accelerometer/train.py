@@ -10,9 +10,10 @@ from pydantic import Field, model_validator
 
 from labctl import Advanced, InputError, Recording, Result, Row, Rows
 from labctl.bench import AccelerometerSetup
+from labctl.core import entries
 from labctl.core.arrays import Flags
 from labctl.physics import TARGET_UNITS, ReleaseTest
-from labctl.readers import read_table
+from labctl.readers import read_table, without_summaries
 from labctl.uq import NETWORKS, Labelled, Options, Trained, method_names, train, train_on_model
 from labctl.uq.suspects import still_parts, wild_parts
 from labctl.uq.training import Tune
@@ -60,7 +61,7 @@ class TrainExtractor(OnTransients):
     """In place of the model: a row of samples for each part, or a run of accelerometer-test."""
     labels: Path | None = None
     """A table with a row of known values for each part, where the file has none."""
-    targets: str = Field("", max_length=10_000)
+    targets: entries.Listed = ""
     """The columns to learn. Default: all numbers but the samples, identifiers and positions."""
     segments: Annotated[int | None, Advanced] = Field(None, ge=1, le=64)
     """The equal stretches of which a transient is made. Default: 4 for 384 samples, else 1."""
@@ -135,8 +136,10 @@ class TrainExtractor(OnTransients):
         self, path: Path, options: Options, recording: Recording, tune: Tune | None
     ) -> tuple[Saved, Trained, list[str]]:
 
-        wanted = [name.strip() for name in self.targets.split(",") if name.strip()]
-        table = read_table(self.labels, None, self.decimal) if self.labels else None
+        wanted = entries.names(self.targets)
+        table = (
+            without_summaries(read_table(self.labels, None, self.decimal)) if self.labels else None
+        )
         data = self.read(path, None, table, wanted)
         targets, labels, told = choose_labels(data.others, wanted)
         samples, test = data.protocol.samples, ReleaseTest()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from pydantic import Field
 from labctl import Advanced, Experiment, Hertz, InputError, Run, load
 from labctl.bench import AccelerometerSetup
 from labctl.physics import TARGET_UNITS
-from labctl.readers import Column, Table, read_table
+from labctl.readers import Column, Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
 from labctl.storage.units import recorded_units
 
@@ -28,12 +29,20 @@ class OnTransients(Experiment):
     device = "accelerometer"
     reads_runs_of = ("accelerometer-test",)
 
+    file: Path | None = None
     rate: Annotated[Hertz | None, Advanced] = Field(None, ge=1e-3, le=1e10)
     """The sample rate of a file that does not state it."""
     part: Annotated[str | None, Advanced] = None
     """The sheet, group or array, in a file that has several."""
     decimal: Annotated[Decimal | None, Advanced] = None
     """For a text in which 1,234 could mean either."""
+
+    @cached_property
+    def recorded(self) -> Run | None:
+        """The file, if it is a run."""
+        with suppress(InputError):
+            return load(self.file) if self.file else None
+        return None
 
     def read(
         self,
@@ -43,10 +52,10 @@ class OnTransients(Experiment):
         targets: Sequence[str] = (),
     ) -> Transients:
         """For extraction with an `expected` protocol, and otherwise for training."""
-        if is_run(path):
-            found = _recorded(load(path))
+        if self.recorded:
+            found = _recorded(self.recorded)
         else:
-            table = read_table(path, self.part, self.decimal)
+            table = without_summaries(read_table(path, self.part, self.decimal))
             if not (expected or labels or split(table, targets)[1]):
                 labels = _labels_beside(path, table)
             found = in_table(
@@ -65,18 +74,16 @@ def _labels_beside(path: Path, table: Table) -> Table | None:
     return next((each for each in tables if each.rows in (table.rows, len(table.columns))), None)
 
 
-def is_run(path: Path) -> bool:
-    with suppress(InputError):
-        return bool(load(path))
-    return False
-
-
-def _recorded(run: Run) -> Transients:
+def recorded_release(run: Run) -> Release:
     if run.replay_of:
         raise InputError(f"{run.path.name} is a replay. The recording is {run.replay_of}")
     if run.experiment != "accelerometer-test":
         raise InputError(f"{run.path.name} is a run of {run.experiment}, not accelerometer-test")
-    release, parts = Release(AccelerometerSetup.parse(run.setup_values)), run.read("parts")
+    return Release(AccelerometerSetup.parse(run.setup_values))
+
+
+def _recorded(run: Run) -> Transients:
+    release, parts = recorded_release(run), run.read("parts")
     if not (count := len(parts["part"])):
         raise InputError(f"{run.path.name} holds no part")
     values, clipped = [], []

@@ -8,9 +8,9 @@ import numpy as np
 
 from labctl import InputError
 from labctl.core.arrays import Floats
-from labctl.core.units import parse_quantity
 from labctl.readers import Table
-from labctl.readers.headings import normal_unit
+from labctl.readers.headings import means, normal_unit
+from labctl.readers.table import converted
 
 from .variables import EMPTY, Sheet, Variable, counted, listed
 
@@ -21,7 +21,6 @@ _ROLES = {
     "extension": (r"extension|displacement|elongation|stroke|travel|position|weg", "m"),
     "force": (r"force|load|kraft", "N"),
 }
-_SPECIMEN = re.compile(r"(?i)(?:specimen|sample|probe|part|die|name|id)(?:[ _]?(?:id|name|no\.?))?")
 _UNIT_SPELLINGS = {
     "mpa": "MPa",
     "gpa": "GPa",
@@ -79,11 +78,13 @@ class CurveFinder:
                 yield Curve(label, strain[rows & known], stress.values[rows & known])
 
     def _specimens(self, sheet: Sheet) -> Iterator[tuple[str, np.ndarray]]:
-        named = (n for n, heading in enumerate(sheet.headings()) if _SPECIMEN.fullmatch(heading))
-        stated = self.columns.get("specimen")
-        position = sheet.position(stated, "columns") if stated else next(named, None)
-        names = np.array([""] if position is None else sheet.texts(position))
-        if position is None or (not stated and 2 * len(set(names)) > len(names)):
+        if stated := self.columns.get("specimen"):
+            found = [sheet.columns[sheet.position(stated, "columns")].texts()]
+        else:
+            named = (each.texts() for each in sheet.columns if means(each.name, "part"))
+            found = [each for each in named if 2 * len(set(each)) <= len(each)]
+        names = max(found, key=lambda each: len(set(each)), default=None)
+        if names is None:
             yield "", np.ones(sheet.rows, bool)
             return
         # A name in the first row of a block stands for the rows below it.
@@ -142,14 +143,14 @@ class CurveFinder:
         elif not unit:
             self.notes.append(f"{variable.name} has no unit, and was taken as {wanted}.")
         try:
-            return replace(variable, values=variable.values * parse_quantity(f"1 {unit}", wanted))
+            return replace(variable, values=converted(variable.values, unit, wanted))
         except ValueError as error:
             reason = f"{variable.name}: {error}. Give its unit, as in strain=1:%,stress=2:MPa"
             raise InputError(fields={"columns": reason}) from None
 
 
 def _numeric(sheet: Sheet) -> list[Variable]:
-    return [each for each in map(sheet.variable, range(len(sheet.headings()))) if not each.levels]
+    return [each for each in map(sheet.variable, range(len(sheet.columns))) if not each.levels]
 
 
 def _label(stress: Variable, number: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from labctl import Axis, Line, Plot, Points
 from labctl.core.arrays import Floats
-from labctl.surrogates.space import Space
+from labctl.surrogates import Space
 from labctl.surrogates.warps import for_decades
 
 from .variables import Variable

@@ -6,11 +6,11 @@ from itertools import compress
 import numpy as np
 
 from labctl import InputError
+from labctl.core import entries
 from labctl.core.arrays import Flags, Floats
 from labctl.readers.headings import split_heading
-from labctl.surrogates.space import Space
+from labctl.surrogates import Space
 
-from . import entries
 from .variables import Variable
 
 

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from labctl import InputError
+from labctl.core import entries
 from labctl.core.arrays import Flags, Floats
-from labctl.core.units import parse_quantity
+from labctl.readers import naming_column, place_columns
+from labctl.readers.table import converted
 
-from . import entries
 from .modelling import Samples
 from .variables import EMPTY, Sheet, Variable, counted, listed, tidy
 
 MOST_DIES = 200_000
-_PLACES = (("x", "y"), ("die x", "die y"), ("col", "row"), ("column", "row"))
-_NAMES = ("die", "die id", "part", "part id", "id", "sample", "specimen", "name", "serial")
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,13 @@ class Dies:
                 f"{sheet.contents()}."
             )
         tested = np.column_stack([_sizes(sheet, each) for each in samples.responses])[rows]
-        named = (found for name in _NAMES if (found := sheet.find(name, "dies")) is not None)
-        column = next(named, None)
-        names = map(str, range(1, sheet.rows + 1)) if column is None else sheet.texts(column)
-        place = tuple(each.at(rows) for each in places(sheet, position))
-        return cls(
-            [name for name, wanted in zip(names, rows, strict=True) if wanted], sizes, place, tested
+        sizing = {each.heading for each in inputs if each.levels}
+        column = naming_column(
+            each for each in sheet.columns if (each.heading or each.name) not in sizing
         )
+        names = column.texts() if column else np.arange(1, sheet.rows + 1).astype(str)
+        place = tuple(each.at(rows) for each in places(sheet, position))
+        return cls(names[rows].tolist(), sizes, place, tested)
 
 
 def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:
@@ -60,12 +59,8 @@ def places(sheet: Sheet, position: str = "") -> tuple[Variable, ...]:
         if len(found) != 2:
             raise InputError(fields={"position": "name two columns, for x and y"})
         return tuple(found)
-    for names in _PLACES:
-        columns = [n for name in names if (n := sheet.find(name, "position")) is not None]
-        found = list(map(sheet.variable, columns))
-        if len(found) == 2 and not any(np.isnan(each.values).all() for each in found):
-            return tuple(found)
-    return ()
+    pair = place_columns([each for each in sheet.columns if each.filled or not each.is_numeric])
+    return tuple(sheet.variable(sheet.columns.index(each)) for each in pair if len(pair) == 2)
 
 
 def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
@@ -77,7 +72,7 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
     own = sheet.variable(position)
     if wanted.levels:
         codes = {level.casefold(): n for n, level in enumerate(wanted.levels) if level != EMPTY}
-        texts = [tidy(text).casefold() for text in sheet.texts(position)]
+        texts = [tidy(text).casefold() for text in sheet.columns[position].texts()]
         if new := sum(bool(text) and text not in codes for text in texts):
             sheet.notes.append(
                 f"{counted(new, 'die')} with a {wanted.name} that no sample has: taken as unknown."
@@ -92,9 +87,9 @@ def _sizes(sheet: Sheet, wanted: Variable) -> Floats:
     if is_same or not (own.unit and wanted.unit):
         return own.values
     try:
-        zero, one = (parse_quantity(f"{n} {own.unit}", wanted.unit) for n in (0, 1))
+        values = converted(own.values, own.unit, wanted.unit)
     except ValueError:
         reason = f"{own.name} is in {own.unit}, but that of the samples is in {wanted.unit}"
         raise InputError(fields={"dies": reason}) from None
     sheet.notes.append(f"The dies' {wanted.name} was converted from {own.unit} to {wanted.unit}.")
-    return zero + (one - zero) * own.values
+    return values

@@ -7,8 +7,7 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 from labctl.readers import Column, Table
-from labctl.surrogates import stand_ins
-from labctl.surrogates.space import Space
+from labctl.surrogates import Space, stand_ins
 
 _DIMENSIONS = ("l um", "s um", "w um", "lambda um")
 _WAFER_RADIUS = 9.5

@@ -26,12 +26,13 @@ from labctl import (
     Run,
     Unit,
 )
+from labctl.core import entries
+from labctl.core.entries import Listed
 from labctl.readers import read_table
-from labctl.surrogates.tensile import TensileFit, fit_tensile
+from labctl.surrogates import TensileFit, fit_tensile
 
-from . import entries, examples
+from . import examples
 from .curves import Curve, CurveFinder
-from .entries import Listed
 from .own_tables import Headed, as_lines, short
 from .study import Output, Study, StudyResult
 from .variables import Sheet, counted, listed
@@ -159,7 +160,9 @@ class FitTensile(Study):
             return [("specimen", names)]
         sheet = Sheet(read_table(path, None, self.decimal), self.notes)
         headings, wanted = sheet.headings(), {name.casefold() for name in names}
-        keys = [[text.casefold() for text in sheet.texts(n)] for n in range(len(headings))]
+        keys = [
+            [text.casefold() for text in sheet.columns[n].texts()] for n in range(len(headings))
+        ]
         key = max(range(len(keys)), key=lambda n: len(wanted & {*keys[n]}))
         if not wanted & {*keys[key]}:
             raise InputError(fields={"dimensions": f"no column has any of {listed(names)}"})
@@ -173,7 +176,11 @@ class FitTensile(Study):
         rows = [row_of.get(name.casefold(), -1) for name in names]
         columns: list[tuple[str, ArrayLike]] = [(headings[key], names)]
         for each in (sheet.variable(n) for n in range(len(headings)) if n != key):
-            values = [*sheet.texts(each.position), ""] if each.levels else [*each.values, np.nan]
+            values = (
+                [*sheet.columns[each.position].texts(), ""]
+                if each.levels
+                else [*each.values, np.nan]
+            )
             columns.append((each.heading, np.array(values)[rows]))
         return columns
 

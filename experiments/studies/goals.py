@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from labctl import InputError
-from labctl.surrogates.desirability import Aim, Goal
+from labctl.core import entries
+from labctl.surrogates import Aim, Goal
 
-from . import entries
 from .variables import Sheet, Variable
 
 

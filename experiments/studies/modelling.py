@@ -9,11 +9,8 @@ from pydantic import Field
 
 from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Points, Row, Unit
 from labctl.core.arrays import Floats, Integers
-from labctl.surrogates import comparison
+from labctl.surrogates import Coverage, Family, Forecaster, Say, comparison
 from labctl.surrogates.comparison import Score, accuracy, losses_for, mean_absolute_error
-from labctl.surrogates.forecaster import Forecaster
-from labctl.surrogates.space import Coverage
-from labctl.surrogates.surrogate import Family, Say
 from labctl.surrogates.warps import has_one_sign
 
 from .own_tables import short

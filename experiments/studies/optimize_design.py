@@ -12,17 +12,15 @@ import numpy as np
 from pydantic import Field
 
 from labctl import Advanced, Axis, InputError, Plot, Points, Recording
+from labctl.core import entries
 from labctl.core.arrays import Floats
-from labctl.surrogates import families, search
-from labctl.surrogates.desirability import Goals
+from labctl.core.entries import Listed
+from labctl.surrogates import Goals, Say, Space, families, search
 from labctl.surrogates.encoding import one_hot
-from labctl.surrogates.space import Space
-from labctl.surrogates.surrogate import Say
 
-from . import entries, examples
+from . import examples
 from .design_plots import effect_plots, front_plot
 from .designs import in_words, shown, space_of, variables_of_plan
-from .entries import Listed
 from .goals import Wishes
 from .modelling import BASELINE, MOST_INPUTS, ModelledResult, ModelRow, Models, Samples
 from .own_tables import as_lines, columns_of, write_csv

@@ -9,8 +9,8 @@ from pydantic import Field
 
 from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Recording, Row
 from labctl.core.arrays import Floats
+from labctl.surrogates import Say
 from labctl.surrogates.shapley import EXACT_UP_TO, shapley_values
-from labctl.surrogates.surrogate import Say
 from labctl.surrogates.yields import WIDEST, MonteCarlo, jackknife_error, scaled
 
 from .modelling import ModelRow, Models

@@ -9,14 +9,13 @@ from pydantic import Field
 
 from labctl import Axis, Bars, Fraction, InputError, Line, Plot, Points, Recording, Row, Rows, Tiles
 from labctl.core.arrays import Flags, Floats
+from labctl.core.entries import Listed
 from labctl.core.plots import Series
 from labctl.readers import read_table
-from labctl.surrogates.process import Process
-from labctl.surrogates.yields import Chances, MonteCarlo
+from labctl.surrogates import Chances, MonteCarlo, Process
 
 from . import examples
 from .dies import Dies
-from .entries import Listed
 from .modelling import ModelRow, Samples
 from .own_tables import columns_of, short
 from .study import Output, StudyResult

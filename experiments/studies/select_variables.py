@@ -9,14 +9,14 @@ import numpy as np
 from pydantic import Field
 
 from labctl import Advanced, Axis, Bars, Fraction, InputError, Line, Plot, Points, Recording, Row
+from labctl.core import entries
 from labctl.core.arrays import Floats, Integers
+from labctl.core.entries import Listed
+from labctl.surrogates import Problem, Say
 from labctl.surrogates.encoding import encode_inputs, encode_targets
-from labctl.surrogates.problem import Problem
-from labctl.surrogates.surrogate import Say
 from labctl.surrogates.warps import PLAIN, for_decades
 
-from . import entries, examples
-from .entries import Listed
+from . import examples
 from .modelling import Fractions
 from .own_tables import short
 from .study import Output, StudyResult, TableStudy

@@ -9,13 +9,13 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field, InstanceOf
 
 from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, Run, load
+from labctl.core.entries import Listed
 from labctl.core.recorded import Schema
+from labctl.core.threads import one_thread
 from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
 from labctl.storage.layout import SCAN
-from labctl.core.threads import one_thread
 
-from .entries import Listed
 from .examples import Example
 from .own_tables import Headed, write_csv
 from .variables import Sheet

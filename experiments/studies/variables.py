@@ -3,36 +3,23 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 
 from labctl import InputError
+from labctl.core import entries
 from labctl.core.arrays import Flags, Floats
-from labctl.readers import Column, Table
+from labctl.readers import Column, Table, without_summaries
 from labctl.readers.cells import MISSING
+from labctl.readers.table import MOST_LEVELS
 
-from . import entries
-
-MOST_LEVELS = 100
 EMPTY = "(empty)"
 # SCPI instruments write 9.9e37 for an overload.
 _OVERLOAD = 9.9e37
-_IDENTIFIER = re.compile(r"(?i)(?:^|[\W_])(?:id|index|serial|sn|no|nr|timestamp|date)\.?$|^#$")
-_LABEL = re.compile(r"(?i)(?:wafer|lot|batch|dut|site|tester|bin)(?:[ _]?(?:no\.?|#))?|.*[ _]id")
-_SUMMARY = re.compile(
-    r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|median|std\.? ?(?:dev)?)[.:]?"
-)
-# Alone, these may be the names of corners.
-_BESIDE_A_SUMMARY = re.compile(
-    r"(?i)(?:s\.?d|stdev\S*|sigma|sem|cv|min\w*|max\w*|range|count)[.:]?"
-)
 _TENSILE_RESULTS = ("modulus", "elastic_limit", "strength")
-_LAST_ROWS = 6
-_SUMS: dict[str, Callable[[Floats], Any]] = {"total": np.nansum, "mean": np.nanmean}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +76,10 @@ class Sheet:
         """`categories` names columns whose numbers are labels. `outcomes` are no usual inputs."""
         self.notes, self._outcomes = notes, outcomes
         self._called = "The table" if table.format else "Without a file, the example"
+        table = without_summaries(table)
         notes += table.notes
-        self._columns = _without_summaries(table, notes)
-        self.rows = len(self._columns[0].values)
-        titles = [column.heading or column.name for column in self._columns]
+        self.columns, self.rows = table.columns, table.rows
+        titles = [column.heading or column.name for column in self.columns]
         repeats = Counter(titles)
         self._titles = [
             title if repeats[title] == 1 else f"{title} #{n}" for n, title in enumerate(titles, 1)
@@ -103,7 +90,7 @@ class Sheet:
         """By its heading, with or without the unit. Letter case counts only where it must."""
         spellings = [
             (title, column.name, f"{column.name} ({column.unit})")
-            for title, column in zip(self._titles, self._columns, strict=True)
+            for title, column in zip(self._titles, self.columns, strict=True)
         ]
         for key, ways in ((str, 1), (str, 3), (_loosely, 3), (lambda s: _loosely(s).casefold(), 3)):
             found = [n for n, own in enumerate(spellings) if key(name) in map(key, own[:ways])]
@@ -132,9 +119,10 @@ class Sheet:
     def others(self, taken: Collection[Variable]) -> list[Variable]:
         """All the other columns that could be inputs."""
         kept, left_out = [], defaultdict(list)
-        names = {column.name for column in self._columns}
-        for position in sorted({*range(len(self._columns))} - {each.position for each in taken}):
-            variable, name = self.variable(position), self._columns[position].name
+        names = {column.name for column in self.columns}
+        for position in sorted({*range(len(self.columns))} - {each.position for each in taken}):
+            variable, column = self.variable(position), self.columns[position]
+            name = column.name
             stem, _, ending = name.rpartition("_")
             if np.isnan(variable.values).all() or variable.levels == (EMPTY,):
                 left_out["empty"].append(variable.name)
@@ -144,9 +132,9 @@ class Sheet:
                 left_out["results of a tensile test, unless you name them"].append(variable.name)
             elif stem in names and ending in ("low", "high", "error", "reference"):
                 left_out["bounds on other columns, unless you name them"].append(variable.name)
-            elif position not in self._categories and _is_identifier(variable):
+            elif position not in self._categories and _is_identifier(variable, column):
                 left_out["identifiers, unless you name them"].append(variable.name)
-            elif _is_label(variable):
+            elif column.is_group:
                 self._categories.add(position)
                 kept.append(self.variable(position))
             else:
@@ -167,14 +155,8 @@ class Sheet:
                 self.notes.append(f"In {each.name}, only one row has {listed(map(repr, lone))}.")
         return [each for each in variables if not each.is_constant]
 
-    def texts(self, position: int) -> list[str]:
-        values = self._columns[position].values
-        if values.dtype.kind != "f":
-            return list(map(str, values))
-        return ["" if np.isnan(value) else f"{value:.15g}" for value in values]
-
     def variable(self, position: int, name: str = "") -> Variable:
-        column, title = self._columns[position], self._titles[position]
+        column, title = self.columns[position], self._titles[position]
         # A heading of s alone is as likely a spacing as seconds.
         unit = "" if column.name == column.heading else column.unit
         heading = title if column.heading or not unit else f"{title} ({unit})"
@@ -187,13 +169,13 @@ class Sheet:
         return Variable(name or title, heading, unit, values, levels, position)
 
     def headings(self) -> list[str]:
-        return [self.variable(position).heading for position in range(len(self._columns))]
+        return [self.variable(position).heading for position in range(len(self.columns))]
 
     def contents(self) -> str:
         return f"{self._called} has {listed(self._titles, 30)}"
 
     def _has(self, position: int) -> bool:
-        return 0 < position <= len(self._columns)
+        return 0 < position <= len(self.columns)
 
     def _note(self, text: str) -> None:
         self.notes += [text] * (text not in self.notes)
@@ -202,7 +184,7 @@ class Sheet:
         import pandas as pd
 
         rows, distinct = pd.factorize(column.values, use_na_sentinel=False)
-        texts = [f"{x:.15g}" if column.is_numeric else tidy(str(x)) for x in distinct]
+        texts = list(map(tidy, replace(column, values=distinct).texts().tolist()))
         texts = [EMPTY if text.lower() in MISSING - {"none"} else text for text in texts]
         spelling = {text.casefold(): text for text in reversed(texts)}
         if len(spelling) < len(set(texts)):
@@ -220,60 +202,7 @@ def _loosely(name: str) -> str:
     return re.sub(r"[\s_()\[\]]", "", unicodedata.normalize("NFKC", name)).replace("μ", "u")
 
 
-def _is_identifier(variable: Variable) -> bool:
-    values, count = variable.values, len(variable.values)
+def _is_identifier(variable: Variable, column: Column) -> bool:
     if variable.levels:
-        return len(variable.levels) > min(MOST_LEVELS, max(2, count / 2))
-    values = values[np.isfinite(values)]
-    if (values % 1).any():
-        return "timestamp" in variable.name.lower()
-    # A whole number that has another value in each row but is no count may be a real input.
-    is_count = len(values) > 3 and bool((np.diff(np.sort(values)) == 1).all())
-    is_many = len(np.unique(values)) > count / 2
-    return (is_count and not variable.unit) or (is_many and bool(_IDENTIFIER.search(variable.name)))
-
-
-def _is_label(variable: Variable) -> bool:
-    """Wafer 3 does not lie between wafers 2 and 4."""
-    if variable.levels or not _LABEL.fullmatch(variable.name):
-        return False
-    values = np.unique(variable.values[np.isfinite(variable.values)])
-    return not (values % 1).any() and len(values) <= min(MOST_LEVELS, len(variable.values) / 2)
-
-
-def _without_summaries(table: Table, notes: list[str]) -> list[Column]:
-    """Spreadsheets often end in a row of totals or means."""
-    summaries: dict[int, str] = {}
-    others: dict[int, str] = {}
-    last = range(max(0, table.rows - _LAST_ROWS), table.rows)
-    for column in (column for column in table.columns if not column.is_numeric):
-        for row in last:
-            text = str(column.values[row])
-            if (column.values == text).sum() == 1:
-                summaries |= {row: text} if _SUMMARY.fullmatch(text) else {}
-                others |= {row: text} if _BESIDE_A_SUMMARY.fullmatch(text) else {}
-    for row in last if table.rows > _LAST_ROWS else ():
-        if row not in summaries and (kind := _sums_those_above(table, row)):
-            # Those below it have lost their labels too.
-            summaries = dict.fromkeys(range(row, table.rows), "unnamed") | {row: kind} | summaries
-    summaries |= others if summaries else {}
-    if not summaries:
-        return table.columns
-    notes.append(f"Left out as summaries: the rows {listed(summaries.values())}.")
-    return [replace(each, values=np.delete(each.values, list(summaries))) for each in table.columns]
-
-
-def _sums_those_above(table: Table, row: int) -> str:
-    """Its label may have stood in a column of numbers, and then reads as an empty cell."""
-    numbers = [column.values[: row + 1] for column in table.columns if column.filled > _LAST_ROWS]
-    filled = [values for values in numbers if np.isfinite(values[-1])]
-    # A centre point is a mean too, but it has no empty cell.
-    for kind, of in _SUMS.items():
-        matches = sum(bool(v[-1] and abs(of(v[:-1]) / v[-1] - 1) < 1e-3) for v in filled)
-        if (
-            matches == len(filled) > 0
-            and (kind == "total" or len(filled) < len(numbers))
-            and row > 2
-        ):
-            return kind
-    return ""
+        return len(variable.levels) > min(MOST_LEVELS, max(2, len(variable.values) / 2))
+    return column.is_identifier

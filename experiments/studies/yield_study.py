@@ -9,17 +9,15 @@ import numpy as np
 from pydantic import Field
 
 from labctl import Advanced, InputError
+from labctl.core import entries
 from labctl.core.arrays import Floats
-from labctl.surrogates import comparison, families
+from labctl.core.entries import Listed
+from labctl.surrogates import Family, Process, Say, comparison, families, parse_formula
 from labctl.surrogates.comparison import accuracy
 from labctl.surrogates.encoding import one_hot
-from labctl.surrogates.formulas import parse_formula
-from labctl.surrogates.process import Process
-from labctl.surrogates.surrogate import Family, Say
 
-from . import entries, examples
+from . import examples
 from .dies import places
-from .entries import Listed
 from .modelling import (
     BASELINE,
     MOST_INPUTS,

@@ -8,10 +8,9 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
-from labctl.core.units import parse_quantity
 
 from .headings import is_unit, normal_unit
-from .table import Column, number_columns
+from .table import Column, converted, number_columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,7 +109,8 @@ def to_column(
         unit = unit or normal
         if normal != unit:
             try:
-                values[parts["unit"] == written] *= parse_quantity(f"1 {normal}", unit)
-            except Exception:
+                own_rows = (parts["unit"] == written).to_numpy()
+                values[own_rows] = converted(values[own_rows], normal, unit)
+            except ValueError:
                 raise InputError(f"the column {name} mixes {normal} with {unit}") from None
     return Column(name, unit, values[rows])

@@ -11,6 +11,7 @@ import numpy as np
 from labctl.core.errors import InputError
 
 from .cells import ERROR_CELL, MISSING, Decimal, complex_columns, decimal_of, is_number, to_column
+from .headings import means
 from .layout import SPACES, Heading, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
 
@@ -20,9 +21,6 @@ if TYPE_CHECKING:
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
 _LONG_TEXT = 10_000_000
-_IDENTIFIER = re.compile(
-    r"(?i)(^|[\W_])(id|sn|bar ?code|(part|die|device|dut|chip|serial)[ _]?(number|no|nr|name)?)$"
-)
 # As text has a plain count, and as a spreadsheet's number comes here.
 _COUNT = re.compile(r"(0|[1-9]\d{0,14}|\d\.\d{16}e[-+]\d+)?")
 # In a column of text, None or NA may be a category.
@@ -81,7 +79,7 @@ def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
 
 def _is_serial(name: str, cells: list[list[str]]) -> bool:
     """Identifiers such as 0007 or 12E1, which would not survive as numbers."""
-    return bool(_IDENTIFIER.search(name)) and not all(map(_COUNT.fullmatch, map("".join, cells)))
+    return means(name, "serial") and not all(map(_COUNT.fullmatch, map("".join, cells)))
 
 
 def _parse(

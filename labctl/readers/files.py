@@ -60,11 +60,11 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     if size > LARGEST_TEXT:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
-        return lab_formats.read_touchstone(_text(path), path.name)
-    return read_text(_text(path), part, decimal)
+        return lab_formats.read_touchstone(decoded(path), path.name)
+    return read_text(decoded(path), part, decimal)
 
 
-def _text(path: Path) -> str:
+def decoded(path: Path) -> str:
     from ftfy import fixes, guess_bytes
 
     raw = path.read_bytes()

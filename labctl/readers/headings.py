@@ -1,4 +1,4 @@
-"""Splits a column's heading into its name and its unit."""
+"""What a column's heading says: its name, its unit, and whether it identifies anything."""
 
 import re
 
@@ -33,6 +33,27 @@ _BRACKETED = re.compile(r"(.*?)[\s_]*[(\[{<]\s*([^()\[\]{}]{1,24}?)\s*[)\]}>]")
 _SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[,/]\s*|[\s_]+)(\S{1,10})")
 # After an underscore or a space, these are more often a part of the name.
 _LETTERS = {"m", "A", "S", "F", "N", "K", "g", "h", "min", "W"}
+
+# These are for plain names.
+_PART, _TAG = "part|die|device|dut|chip|serial|specimen", "(id|identifier|name|no|nr|number)"
+_SERIAL = rf"(.*_)?(id|sn|bar_?code|({_PART})_?{_TAG}?)"
+_MEANINGS = {
+    # Whatever its cells look like. A sample, a probe or an index may also be a measurement.
+    "serial": _SERIAL,
+    "part": rf"({_PART}|sample|probe)_?{_TAG}?|(unit_?)?{_TAG}|sn|(bar_?)?code",
+    "identifier": rf"{_SERIAL}|(.*_)?(index|no|nr|timestamp|date)",
+    "group": r"(wafer|lot|batch|dut|site|tester|bin)(_?no)?|.*_id",
+    "time": r"(.*_)?(time|timestamp|date)",
+}
+
+
+def plain(name: str) -> str:
+    """A heading as the name of a result or a table's column."""
+    return re.sub(r"\W+", "_", name).strip("_").lower()
+
+
+def means(name: str, meaning: str) -> bool:
+    return bool(re.fullmatch(_MEANINGS[meaning], "no" if name == "#" else plain(name)))
 
 
 def normal_unit(text: str) -> str:

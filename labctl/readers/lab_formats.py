@@ -30,7 +30,9 @@ def read_spreadsheet(path: Path, part: str | None, decimal: Decimal | None) -> T
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     names = [name for name, sheet in sheets.items() if sheet.height]
     if not names:
         raise InputError("its sheets are empty")

@@ -1,5 +1,6 @@
 """What every reader gives."""
 
+import math
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -7,10 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
+from labctl.core.units import parse_quantity
+
+from .headings import means
 
 MOST_VALUES = 200_000_000
 MOST_COLUMNS = 20_000
+MOST_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +35,45 @@ class Column:
 
     @property
     def is_counter(self) -> bool:
-        """Whether it is a time or an identifier: by its heading, or as a count in any order."""
-        if re.search(r"(?i)(^|[\W_])(time|timestamp|date|id|index|serial|no|nr)$", self.name):
+        """Whether it is no signal but a time or a number: by its heading, or as a count."""
+        is_numbered = means(self.name, "identifier") and len(self._whole_numbers) > 0
+        return is_numbered or means(self.name, "time") or self._is_count
+
+    @property
+    def is_identifier(self) -> bool:
+        """Whether its numbers only tell the rows apart. A count with a unit is a setting."""
+        if (self._is_count and not self.unit) or "timestamp" in self.name.lower():
             return True
-        steps = np.diff(np.sort(self.values)) if self.is_numeric else np.zeros(1)
-        return len(steps) > 2 and bool((steps == 1).all())
+        is_named = means(self.name, "identifier") or means(self.name, "part")
+        return is_named and 2 * len(np.unique(self._whole_numbers)) > len(self.values)
+
+    @property
+    def is_group(self) -> bool:
+        """Whether its numbers are only labels: wafer 3 does not lie between wafers 2 and 4."""
+        most = min(MOST_LEVELS, len(self.values) / 2)
+        return means(self.name, "group") and 0 < len(np.unique(self._whole_numbers)) <= most
 
     @property
     def filled(self) -> int:
         """How many of its cells hold a number."""
         return int(np.isfinite(self.values).sum()) if self.is_numeric else 0
+
+    def texts(self) -> NDArray[np.str_]:
+        if not self.is_numeric:
+            return self.values.astype(str)
+        return np.array(["" if math.isnan(n) else f"{n:.15g}" for n in self.values.tolist()], str)
+
+    @property
+    def _whole_numbers(self) -> Floats:
+        """None unless all its numbers are whole."""
+        known = self.values[np.isfinite(self.values)] if self.is_numeric else np.empty(0)
+        return known[:0] if (known % 1).any() else known
+
+    @property
+    def _is_count(self) -> bool:
+        """In any order."""
+        steps = np.diff(np.sort(self._whole_numbers))
+        return len(steps) > 2 and bool((steps == 1).all())
 
 
 @dataclass(frozen=True)
@@ -70,6 +105,15 @@ class Table:
         """For a file that gives its time axis in its header."""
         time = Column("Time", "s", start + step * np.arange(self.rows))
         return replace(self, columns=[time, *self.columns])
+
+
+def converted(values: Floats, unit: str, wanted: str) -> Floats:
+    """Values without a unit stay as they are. Raises ValueError."""
+    if unit in ("", "-", "1", wanted):
+        return values
+    # Degrees Celsius have an offset.
+    zero, one = (parse_quantity(f"{n} {unit}", wanted) for n in (0, 1))
+    return zero + (one - zero) * values
 
 
 def number_columns(name: str, unit: str, values: NDArray[Any]) -> list[Column]:

@@ -82,12 +82,13 @@ def test_a_scanned_identifier_finds_its_place(bench_file):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"limits": "f0=5..6kHz"}, "both limits of f0 their unit"),
+        ({"limits": "f0=5kHz..6000"}, "both ends of .* their unit"),
         ({"limits": "f0=6kHz..5kHz"}, "must rise"),
         ({"limits": "q=1..2"}, "not among the targets"),
         ({"limits": "mass=1V.."}, "cannot be converted"),
         ({"limits": "offset=-20..20"}, "check the unit of its limits"),
-        ({"limits": "f0>5"}, "write them as in"),
+        ({"limits": "f0>5"}, "check the unit of its limits"),
+        ({"limits": "f0"}, "write f0=4.9"),
         ({"lot": "twice.csv"}, "lists A more than once"),
         ({"wafer": 2, "parts": 5}, "has 4 parts"),
         ({"extractor": "twice.csv"}, "not a labctl run"),

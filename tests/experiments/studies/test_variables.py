@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from labctl import InputError
+from labctl.core import entries
 from labctl.readers import read_table
-from labctl_experiments.studies import entries
 from labctl_experiments.studies.variables import Sheet
 
 

@@ -7,12 +7,14 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from labctl import InputError
-from labctl.core.units import parse_quantity
+from .errors import InputError
+from .units import parse_quantity
 
 Range = tuple[float, float]
 # Commas in quotes or brackets belong to a name or a formula.
-_ENTRY = re.compile(r"""(?:"[^"]*"|\[[^\[\]]*\]|\([^()]*\)|[^,;\n])+""")
+_PIECE = r""""[^"]*"|\[[^\[\]]*\]|\([^()]*\)|[^,;\n]"""
+# One between digits is a decimal comma, unless a name follows: a column may go by its position.
+_DECIMAL_COMMA = r"(?<=\d),(?=\d[^,;\n=<>]*(?:[,;\n]|$))"
 _NAMED = re.compile(r"""("[^"]*"|[^=<>]*)\s*(=|>=?|<=?)(.*)""", re.DOTALL)
 
 
@@ -24,21 +26,21 @@ def _as_text(value: object) -> object:
 
     def side(item: object) -> str:
         if isinstance(item, list | tuple):
-            return "..".join("" if end is None else str(end) for end in item)
+            return "..".join("" if end in (None, -math.inf, math.inf) else str(end) for end in item)
         return str(item)
 
     if isinstance(value, Mapping):
         return ", ".join(f"{name(key)}={side(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return ", ".join(name(item) if "=" not in str(item) else str(item) for item in value)
+        return ", ".join(str(x) if re.search("[=<>]", str(x)) else name(x) for x in value)
     return str(value) if type(value) is int else value
 
 
 Listed = Annotated[str, BeforeValidator(_as_text), Field(max_length=20_000)]
 
 
-def entries(text: str) -> list[str]:
-    return [entry.strip() for entry in _ENTRY.findall(text) if entry.strip()]
+def entries(text: str, piece: str = _PIECE) -> list[str]:
+    return [entry.strip() for entry in re.findall(f"(?:{piece})+", text) if entry.strip()]
 
 
 def names(text: str) -> list[str]:
@@ -48,9 +50,11 @@ def names(text: str) -> list[str]:
 def assignments(text: str, field: str, example: str) -> dict[str, str]:
     """`a>1` is read as `a=1..`, and `a<1` as `a=..1`."""
     found: dict[str, str] = {}
-    for entry in entries(text):
+    for entry in entries(text, f"{_PIECE}|{_DECIMAL_COMMA}"):
         parts = _NAMED.fullmatch(entry)
-        if not parts or not parts[1].strip() or not parts[3].strip():
+        # Outside a range, 2,5 could be meant as two values.
+        is_list = re.search(r"[^<>]=\s*[-+]?\d+,\d", entry) and not re.search(r"\.\.|:", entry)
+        if not parts or not parts[1].strip() or not parts[3].strip() or is_list:
             reason = f"write {example}, with decimal points, not {entry!r:.60}"
             raise InputError(fields={field: reason})
         name, value = _unquoted(parts[1].strip()), parts[3].strip()
@@ -80,19 +84,22 @@ def span(text: str, unit: str, field: str) -> Range:
     ends = [end.strip() for end in re.split(r"\.\.|:", text)]
     if len(ends) != 2 or not any(ends) or "..." in text:
         raise InputError(fields={field: f"write a range as LOW..HIGH, not {text!r:.60}"})
-    if re.fullmatch(r"[-+.\deE]+", ends[0]):
+    is_bare = [bool(re.fullmatch(r"[-+−.,\deE]+", end)) for end in ends]
+    if is_bare[0]:
         ends[0] += unit_after(ends[1])
+    elif ends[0] and is_bare[1] and ends[1] != "0":
+        raise InputError(fields={field: f"give both ends of {text} their unit"})
     low, high = (
         number(end, unit, field) if end else sign * math.inf
         for end, sign in zip(ends, (-1, 1), strict=True)
     )
     if low > high:
-        raise InputError(fields={field: f"{text} runs backwards"})
+        raise InputError(fields={field: f"{text} runs backwards: its ends must rise"})
     return low, high
 
 
 def unit_after(text: str) -> str:
-    found = re.search(r"[\d.]\s*((?![eE][-+]?\d)[^\d\s.:+-][^\s.:]*)$", text)
+    found = re.search(r"[\d.]\s*((?![eE][-+]?\d)[^\d\s.,:+-][^\s.:]*)$", text)
     return found[1] if found else ""
 
 

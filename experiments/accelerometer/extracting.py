@@ -1,0 +1,37 @@
+"""What testing a lot and extracting from a file share: an extractor, and limits on its targets."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+from labctl import Experiment, Row
+from labctl.core.arrays import Floats
+from labctl.core.entries import Listed
+from labctl.physics import TARGET_UNITS
+
+from .lot import part_rows
+from .saved import Saved
+from .specification import parse_limits
+
+
+class Extracting(Experiment):
+    device = "accelerometer"
+
+    limits: Listed = ""
+    """The specification, as in f0=4.9..5.4kHz, damping<2.5."""
+    extractor: Path | None = None
+    """A run of train-extractor. Default: one trained on the set-up's model."""
+
+    def table_kinds(self) -> Iterable[type[Row]]:
+        return [part_rows(self._targets)]
+
+    def specification(self) -> Floats:
+        return parse_limits(self.limits, self._targets)
+
+    @cached_property
+    def named(self) -> Saved | None:
+        return Saved.read(self.extractor) if self.extractor else None
+
+    @property
+    def _targets(self) -> dict[str, str]:
+        return self.named.targets if self.named else TARGET_UNITS
