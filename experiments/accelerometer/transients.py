@@ -16,6 +16,7 @@ from labctl.bench import AccelerometerSetup
 from labctl.physics import TARGET_UNITS
 from labctl.readers import Column, Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
+from labctl.readers.files import is_hdf5
 from labctl.storage.units import recorded_units
 
 from .layouts import Transients, in_table, split
@@ -40,8 +41,12 @@ class OnTransients(Experiment):
     @cached_property
     def recorded(self) -> Run | None:
         """The file, if it is a run."""
-        with suppress(InputError):
-            return load(self.file) if self.file else None
+        with suppress(InputError, OSError):
+            return (
+                load(self.file)
+                if self.file and self.file.is_file() and is_hdf5(self.file)
+                else None
+            )
         return None
 
     def read(

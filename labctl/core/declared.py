@@ -96,6 +96,9 @@ def _reason(error: ErrorDetails, model: type[BaseModel]) -> str:
             close = get_close_matches(str(error["loc"][-1]), model.model_fields, 1)
             hint = f" (did you mean {close[0]}?)" if close and len(error["loc"]) == 1 else ""
             return f"is not a known name{hint}"
+        case "path_type" if hasattr(data := error["input"], "shape"):
+            how = "its to_csv(path, index=False)" if hasattr(data, "to_csv") else "numpy.save"
+            return f"takes a path: save the {type(data).__name__} with {how}, and give that file"
         case "value_error":
             return str(error["ctx"]["error"])
         case _ if error["msg"].startswith("Input "):

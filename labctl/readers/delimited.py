@@ -4,6 +4,7 @@ import io
 import re
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _HEAD_CHARACTERS = 1 << 20
 _HEAD_LINES = 2000
+_CELLS_FOR_DECIMAL = 10_000
 _LONG_TEXT = 10_000_000
 # As text has a plain count, and as a spreadsheet's number comes here.
 _COUNT = re.compile(r"(0|[1-9]\d{0,14}|\d\.\d{16}e[-+]\d+)?")
@@ -70,7 +72,8 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
 
 
 def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
-    proven, doubtful = decimal_of(cell for row in rows for cell in row if is_number(cell))
+    marked = (cell for row in rows for cell in row if "." in cell or "," in cell)
+    proven, doubtful = decimal_of(islice(filter(is_number, marked), _CELLS_FOR_DECIMAL))
     if doubtful and not proven:
         reason = f"the comma in {doubtful} may mark decimals or thousands: say comma or point"
         raise InputError(fields={"decimal": reason})

@@ -38,11 +38,9 @@ def read_table(
 
 
 def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
-    with path.open("rb") as file:
-        start = file.read(520)
+    start = _start(path)
     suffix, size = path.suffix.lower(), path.stat().st_size
-    # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
-    if b"\x89HDF" in (start[:4], start[512:516]):
+    if is_hdf5(path):
         return arrays.read_hdf5(path, part)
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
@@ -62,6 +60,17 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
         return lab_formats.read_touchstone(decoded(path), path.name)
     return read_text(decoded(path), part, decimal)
+
+
+def is_hdf5(path: Path) -> bool:
+    start = _start(path)
+    # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
+    return b"\x89HDF" in (start[:4], start[512:516])
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(520)
 
 
 def decoded(path: Path) -> str:

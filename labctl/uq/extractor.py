@@ -127,15 +127,10 @@ class Extractor:
             model,
         )
 
-    def screened(
-        self, transients: Floats, clipped: Flags | bool = False
-    ) -> tuple[Floats, Floats, Integers, Look]:
-        """`predict`, with the place in REASONS of why each part is not to be trusted, or 0."""
-        look = self.screen(transients)
-        missing = ~np.isfinite(look.noise)
-        estimate, deviation = self.predict(
-            np.nan_to_num(transients) if missing.any() else transients
-        )
+    def doubts(
+        self, transients: Floats, look: Look, deviation: Floats, clipped: Flags | bool = False
+    ) -> Integers:
+        """The place in REASONS of why each part is not to be trusted, or 0."""
         reason = np.zeros(len(transients), int)
         reason[(deviation > self.widest).any(axis=1)] = _UNCERTAIN
         reason[look.distance > 1] = _UNLIKE
@@ -144,11 +139,14 @@ class Extractor:
         reason[clipped | _is_clipped(transients, look, self.screen.typical[0])] = _CLIPPED
         reason[look.is_still | ((reason > 0) & (look.motion < _LEAST_MOTION))] = _STILL
         reason[look.noise > _NOISIEST] = _TOO_NOISY
-        reason[missing] = _MISSING
-        return estimate, deviation, reason, look
+        reason[~np.isfinite(look.noise)] = _MISSING
+        return reason
 
     def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
-        estimate, deviation, reason, look = self.screened(transients, clipped)
+        look = self.screen(transients)
+        is_whole = np.isfinite(look.noise).all()
+        estimate, deviation = self.predict(transients if is_whole else np.nan_to_num(transients))
+        reason = self.doubts(transients, look, deviation, clipped)
         verdict = np.where(reason, _REJECTED, _TRUSTED)
         if not verdict.any():
             return estimate, deviation, verdict, reason

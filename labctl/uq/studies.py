@@ -91,7 +91,8 @@ def run_case(case: Case) -> list[Outcome]:
 
 def _tested(extractor: Extractor, study: str, setting: str, test: Labelled) -> Iterator[Outcome]:
     found = extractor.predictor(test.transients)
-    flagged = np.asarray(np.mean(extractor.screened(test.transients)[2] > 0))
+    look, deviation = extractor.screen(test.transients), extractor.widening * found.deviation
+    flagged = np.asarray(np.mean(extractor.doubts(test.transients, look, deviation) > 0))
     for calibrated in (False, True):
         scored = _scored(extractor, found, test, calibrated) | {"flagged": flagged}
         yield Outcome(study, setting, extractor.options.method, calibrated, scored)
