@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import SkipValidation
 
-from labctl import Recording, Result, Rows
+from labctl import Recording, Result
 from labctl.bench import AccelerometerSetup
+from labctl.engine.tables import Lines
 
 from .dies import Dies
 from .extracting import Extracting
@@ -37,7 +37,7 @@ class Extract(Extracting, OnTransients):
     def needs_setup(self) -> bool:
         return not (self.extractor or self.recorded)
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Rows]:
+    def analyse(self, recording: Recording) -> Iterator[Result | Lines]:
         limits, saved, told = self.specification(), self.named, []
         if saved is None:
             release = recorded_release(self.recorded) if self.recorded else None
@@ -55,7 +55,7 @@ class Extract(Extracting, OnTransients):
         dies = Dies.in_columns(data.others, count)
         known = known_values(data.others, saved.targets, count)
         found = saved.extractor(data.values, data.clipped, recording.say)
-        yield lot.add(data.values, found, np.array(dies.names), dies.places, known)
+        yield lot.add(data.values, found, dies.names, dies.places, known)
         if len(set(dies.names)) < count:
             lot.warnings.append("Some parts share an identifier.")
         if (found.verdict == "rejected").all():

@@ -1,15 +1,15 @@
 """What testing a lot and extracting from a file share: an extractor, and limits on its targets."""
 
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
-from labctl import Experiment, Row
+from labctl import Experiment
 from labctl.core.arrays import Floats
 from labctl.core.entries import Listed
+from labctl.core.recorded import Schema
 from labctl.physics import TARGET_UNITS
 
-from .lot import part_rows
+from .lot import part_schema
 from .saved import Saved
 from .specification import parse_limits
 
@@ -22,8 +22,8 @@ class Extracting(Experiment):
     extractor: Path | None = None
     """A run of train-extractor. Default: one trained on the set-up's model."""
 
-    def table_kinds(self) -> Iterable[type[Row]]:
-        return [part_rows(self._targets)]
+    def schemas(self) -> dict[str, Schema]:
+        return {"parts": part_schema(self._targets)}
 
     def specification(self) -> Floats:
         return parse_limits(self.limits, self._targets)

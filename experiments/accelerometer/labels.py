@@ -10,7 +10,7 @@ from labctl.physics import TARGET_UNITS
 from labctl.readers import Column, Table, naming_column, place_columns
 from labctl.readers.headings import means, plain
 
-from .lot import SUFFIXES, PartHeading
+from .lot import HEADING, SUFFIXES, part_schema
 from .part_tables import numbers
 
 _MOST_TARGETS = 64
@@ -40,12 +40,8 @@ def choose_labels(
         reason = f"{len(varied)} columns of labels vary, and 1 to {_MOST_TARGETS} are needed"
         raise InputError(fields={"targets": f"{reason}: name them, or give a file of labels"})
     targets = {plain(each.name): _unit_for(each) for each in varied}
-    names = [*PartHeading.model_fields, *(name + end for name in targets for end in SUFFIXES)]
-    if (
-        len(set(names)) < len(PartHeading.model_fields) + len(SUFFIXES) * len(varied)
-        or "" in targets
-    ):
-        taken = ", ".join(PartHeading.model_fields)
+    if len(part_schema(targets)) < len(HEADING) + len(SUFFIXES) * len(varied) or "" in targets:
+        taken = ", ".join(HEADING)
         raise InputError(fields={"targets": f"each needs a heading of its own, other than {taken}"})
     values = [numbers(each, unit) for each, unit in zip(varied, targets.values(), strict=True)]
     return targets, np.column_stack(values), told

@@ -3,16 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field, create_model
+from pydantic import Field
 
-from labctl import Axis, Fraction, Line, Plot, Points, Result, Row, Rows, Tiles, Unit
+from labctl import Axis, Fraction, Line, Plot, Points, Result, Tiles
 from labctl.core.arrays import Flags, Floats
+from labctl.core.recorded import TEXT_BYTES, Column, Schema
 from labctl.core.units import format_estimate
+from labctl.engine.tables import Lines
 from labctl.uq import VERDICTS, Extraction
 from labctl.uq.extractor import UNEXPLAINED
 from labctl.uq.metrics import coverage, nrmse
@@ -23,30 +23,15 @@ from .specification import DECISIONS, check_scale, decide
 SUFFIXES = ("", "_low", "_high", "_reference")
 _LEAST_COVERAGE = 0.93
 _BINS, _MOST_HISTOGRAMS, _MOST_POINTS = 24, 6, 2000
+_TEXT, _NUMBER = Column(f"S{TEXT_BYTES}"), Column("f8")
+HEADING = {"part": _TEXT, "x": _NUMBER, "y": _NUMBER}
+HEADING |= dict.fromkeys(("decision", "verdict", "reason"), _TEXT)
 
 
-class PartHeading(Row):
-    table: ClassVar[str] = "parts"
-    part: str
-    x: float
-    y: float
-    decision: str
-    verdict: str
-    reason: str
-
-
-def part_rows(targets: Mapping[str, str]) -> type[Row]:
-    return _part_rows(tuple(targets.items()))
-
-
-@cache
-def _part_rows(targets: tuple[tuple[str, str], ...]) -> type[Row]:
-    columns: dict[str, Any] = {
-        name + suffix: (Annotated[float, Unit(unit)], ...)
-        for name, unit in targets
-        for suffix in SUFFIXES
+def part_schema(targets: Mapping[str, str]) -> Schema:
+    return HEADING | {
+        n + end: Column("f8", unit) for n, unit in targets.items() for end in SUFFIXES
     }
-    return create_model("PartRow", __base__=PartHeading, **columns)
 
 
 class Lot:
@@ -60,15 +45,16 @@ class Lot:
         self.verdicts, self.decisions = np.zeros(count, "U8"), np.zeros(count, "U6")
         self._linear = np.empty(self.values.shape[1:])
         self._counts, self._reasons = Counter[str](), Counter[str]()
+        self._schema = part_schema(saved.targets)
 
     def add(
         self,
         transients: Floats,
         found: Extraction,
-        names: NDArray[np.str_] | str,
+        names: Sequence[str],
         places: Floats,
         references: Floats,
-    ) -> Rows:
+    ) -> Lines:
         new = slice(first := self._counts["parts"], first + len(transients))
         self.values[:, new] = found.estimate, found.low, found.high, references
         self.places[:, new], self.verdicts[new] = places, found.verdict
@@ -77,14 +63,9 @@ class Lot:
             self._linear[new] = self.saved.extractor.baseline(transients)
         self._counts.update([*found.verdict.tolist(), *decisions.tolist()], parts=len(transients))
         self._reasons.update(found.reason[found.verdict == "rejected"].tolist())
-        columns = {
-            name + suffix: self.values[row, new, column]
-            for column, name in enumerate(self.saved.targets)
-            for row, suffix in enumerate(SUFFIXES)
-        }
-        heading = {"verdict": found.verdict, "reason": found.reason, "decision": decisions}
-        kind = part_rows(self.saved.targets)
-        return kind.many(part=names, x=places[0], y=places[1], **heading, **columns)
+        by_target = self.values[:, new].transpose(2, 0, 1).reshape(-1, len(transients))
+        columns = np.array(names), *places, decisions, found.verdict, found.reason, *by_target
+        return Lines("parts", self._schema, dict(zip(self._schema, columns, strict=True)))
 
     def so_far(self) -> dict[str, Any]:
         """The fields of a LotResult, in constant time."""

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from labctl import Experiment, InputError, Recording, Result, Rows, Step
+from labctl import Experiment, InputError, Recording, Result, Step
 from labctl.bench import AccelerometerSetup
+from labctl.engine.tables import Lines
 
 from .dies import Dies
 from .extracting import Extracting
@@ -62,7 +63,7 @@ class AccelerometerTest(Extracting, _OnParts):
     def plan(self) -> Iterator[Step]:
         return self._release.steps(self._count)
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Rows]:
+    def analyse(self, recording: Recording) -> Iterator[Result | Lines]:
         release, limits = self._release, self.specification()
         saved = self.named or Saved.for_setup(release, recording.say)
         told = self._dies.notes + saved.check(Protocol.of(release), release)
@@ -76,7 +77,7 @@ class AccelerometerTest(Extracting, _OnParts):
             transient = release.transients(unit.signal.values)
             known = np.array([[unit.part.reference.get(key, np.nan) for key in saved.targets]])
             found = saved.extractor(transient, unit.clipped)
-            yield lot.add(transient, found, name, place[:, np.newaxis], known)
+            yield lot.add(transient, found, [name], place[:, np.newaxis], known)
             yield LotResult(**lot.so_far())
         yield LotResult(**lot.final())
 

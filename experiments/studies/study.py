@@ -66,7 +66,7 @@ class Study(Experiment):
     def schemas(self) -> dict[str, Schema]:
         return {name: {} for name in self.own_tables} | super().schemas()
 
-    def analyse(self, recording: Recording) -> Iterator[Any]:
+    def analyse(self, recording: Recording) -> Output:
         self._check_csv()
         with one_thread(self.needs_torch()):
             for item in self.study(recording):

@@ -63,6 +63,9 @@ def assignments(text: str, field: str, example: str) -> dict[str, str]:
             low, high = sorted([found[name], value], key=lambda side: side.startswith(".."))
             if not (low.endswith("..") and high.startswith("..")):
                 raise InputError(fields={field: f"it has {name} twice"})
+            # Written apart, neither lends its unit to the other.
+            if len({bool(unit_after(end)) for end in (low[:-2], high[2:]) if end != "0"}) > 1:
+                raise InputError(fields={field: f"give both ends of {name} their unit"})
             value = low + high[2:]
         found[name] = value
     return found

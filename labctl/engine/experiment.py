@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -19,7 +19,7 @@ from labctl.core.steps import Step
 from labctl.storage import Run, load
 
 from .recording import Recording
-from .tables import schemas_of
+from .tables import Lines, schemas_of
 
 _Kind = TypeVar("_Kind", bound=Setup)
 
@@ -58,21 +58,17 @@ class Experiment(Declared):
         """What the stages are expected to play. It is checked with the plan, but never played."""
         return iter(())
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
+    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows | Lines]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
-
-    def table_kinds(self) -> Iterable[type[Row]]:
-        """`tables`, unless the columns depend on the parameters."""
-        return self.tables
 
     def needs_setup(self) -> bool:
         """An experiment with a plan does, and so may a study of the set-up's model."""
         return self.drives_bench()
 
     def schemas(self) -> dict[str, Schema]:
-        """The columns of each of its tables."""
-        return schemas_of(self.table_kinds())
+        """The columns of each table. One that depends on the parameters is yielded as Lines."""
+        return schemas_of(self.tables)
 
     def largest_staged_drive(self) -> float:
         """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""

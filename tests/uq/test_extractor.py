@@ -7,8 +7,9 @@ import pytest
 from scipy import optimize, stats
 from sklearn import metrics as peer
 
-from labctl.physics import Accelerometer, ReleaseTest
+from labctl.physics import Accelerometer, Parts, ReleaseTest
 from labctl.uq import Extractor, Labelled, Options, PartModel, method_names, train, train_on_model
+from labctl.uq.bench_fit import fit_bench
 from labctl.uq.metrics import coverage, nrmse, radar_area, scores
 
 TIME = np.linspace(0, 1, 64)
@@ -76,6 +77,25 @@ def test_the_refit_is_scipys_optimum():
         abs(best.x) * spreads[:4] / errors, abs=0.05
     )
     np.testing.assert_allclose(np.sqrt(np.diag(fit.covariance[0]))[:4], errors, 0.06)
+
+
+def test_the_fit_of_a_bench_is_scipys_optimum():
+    transients, truth = lot(3, replace(MODEL, errors=(0.02, -0.1, 0.01, 2e-6)))
+    spreads, errors = np.array([0.04, 0.2, 0.02, 4e-6]), 0.002 * np.abs(truth).max(axis=0)
+
+    def residuals(z):
+        parts = MODEL.design.means + MODEL.design.spreads * z[4:].reshape(3, 4)
+        found = MODEL.transients(np.hstack([parts, [spreads * z[:4]] * 3]))
+        misses = (Parts(MODEL.design, *parts.T).targets() - truth) / errors
+        return np.r_[(found - transients).ravel() / 0.1, misses.ravel(), z[:4], z[4:] / 10]
+
+    best = optimize.least_squares(residuals, np.zeros(16))
+    deviations = spreads * np.sqrt(np.diag(np.linalg.inv(best.jac.T @ best.jac)))[:4]
+    fit = fit_bench(MODEL, spreads, transients, truth, errors)
+    np.testing.assert_allclose(
+        fit.errors / deviations, spreads * best.x[:4] / deviations, atol=0.01
+    )
+    np.testing.assert_allclose(fit.deviations, deviations, 0.01)
 
 
 def test_the_default_is_at_the_limit_of_the_fit(extractor):

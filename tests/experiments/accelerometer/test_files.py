@@ -83,6 +83,7 @@ def test_another_length_or_rate_is_refused(extractor, bench_file):
     for settings, reason in [
         ({"file": "short.npy"}, "380.* trained for 384"),
         ({"file": "right.npy", "rate": "100 kHz"}, "125 kHz, but the data has 100 kHz"),
+        ({"file": FRAME}, "save the DataFrame with its to_csv"),
         ({"file": "timed.csv"}, "125 kHz, but the data has 100 kHz"),
         ({"file": faster.path}, "125 kHz, but the data has 250 kHz"),
     ]:
@@ -113,7 +114,8 @@ def test_any_labelled_transients_train_an_extractor(bench, events, form):
         pd.concat([labels, samples], axis=1).to_csv("train.csv", index=False)
     elif form == "two files":
         samples.to_csv("train.csv", index=False)
-        labels.assign(part=samples["part"])[::-1].to_csv("labels.csv", index=False)
+        table = labels.assign(part=samples["part"], wafer=samples["part"] // 50)[::-1]
+        Path("labels.csv").write_text(table.to_csv(index=False) + "20,2,5,Mean,\n")
         settings["labels"] = "labels.csv"
     else:
         np.savez("train.npz", x=transients, **labels)

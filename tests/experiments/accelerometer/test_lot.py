@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import labctl
 from labctl.core.events import Live
 from labctl.physics import TARGET_UNITS
+from labctl_experiments.accelerometer.lot_test import AccelerometerTest
 from labctl_experiments.accelerometer.specification import parse_limits
 
 EXACT = "tolerances = { gain = 0, offset = 0, drive = 0, delay = 0 }"
@@ -48,6 +49,7 @@ def test_a_wafer_is_accurate_calibrated_and_sorted(bench, events):
     ("text", "x"),
     [
         ("Lot 7\nDie ID;Die X;Die Y\n=A;3;4\nB 2;5;6\n", [3, 5]),
+        ("Row,Specimen,X,Y\n1,=A,3,4\n2,B 2,5,6\n,Total,,2\n", [3, 5]),
         ("Serial\r\n=A\r\n\r\nB-2\r\n", [np.nan] * 2),
     ],
 )
@@ -88,6 +90,7 @@ def test_a_scanned_identifier_finds_its_place(bench_file):
         ({"limits": "mass=1V.."}, "cannot be converted"),
         ({"limits": "offset=-20..20"}, "check the unit of its limits"),
         ({"limits": "f0>5"}, "check the unit of its limits"),
+        ({"limits": "f0>5, f0<6kHz"}, "both ends of f0 their unit"),
         ({"limits": "f0"}, "write f0=4.9"),
         ({"lot": "twice.csv"}, "lists A more than once"),
         ({"wafer": 2, "parts": 5}, "has 4 parts"),
@@ -106,6 +109,20 @@ def test_bad_input_is_refused_before_a_file_is_made(bench, settings, reason):
 def test_limits_are_read_as_written(low, span, between):
     text = f"a={low!r}..{between}b = {low!r} Hz .. {low + span!r} Hz"
     assert parse_limits(text, {"b": "Hz", "a": ""}).tolist() == [[low, low], [low + span, np.inf]]
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        "f0=4,9..5,4kHz,damping=..2,5",
+        "f0>4900Hz; f0<5.4 kHz; Damping<=2.5",
+        ["f0=4900..5400", "damping<2.5"],
+        {"f0": ("4.9 kHz", "5.4 kHz"), "damping": (None, 2.5)},
+    ],
+)
+def test_limits_may_be_written_as_for_a_study(limits):
+    found = parse_limits(AccelerometerTest(limits=limits).limits, {"f0": "Hz", "damping": ""})
+    assert found.tolist() == [[4900, -np.inf], [5400, 2.5]]
 
 
 def test_open_and_stuck_parts_never_pass_and_leaky_ones_are_refitted(bench_file):
