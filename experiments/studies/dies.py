@@ -10,7 +10,7 @@ from labctl.core.arrays import Flags, Floats
 from labctl.readers import naming_column, place_columns
 from labctl.readers.table import converted
 
-from .modelling import Samples
+from .samples import Samples
 from .variables import EMPTY, Sheet, Variable, counted, listed, tidy
 
 MOST_DIES = 200_000

@@ -22,8 +22,9 @@ from . import examples
 from .design_plots import effect_plots, front_plot
 from .designs import in_words, shown, space_of, variables_of_plan
 from .goals import Wishes
-from .modelling import BASELINE, MOST_INPUTS, ModelledResult, ModelRow, Models, Samples
+from .modelling import BASELINE, ModelledResult, ModelRow, Models
 from .own_tables import as_lines, columns_of, write_csv
+from .samples import MOST_INPUTS, Samples
 from .study import Output, StudyResult, TableStudy
 from .variables import Variable, listed
 

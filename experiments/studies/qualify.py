@@ -16,8 +16,9 @@ from labctl.surrogates import Chances, MonteCarlo, Process
 
 from . import examples
 from .dies import Dies
-from .modelling import ModelRow, Samples
+from .modelling import ModelRow
 from .own_tables import columns_of, short
+from .samples import Samples
 from .study import Output, StudyResult
 from .variables import Sheet, Variable, counted, listed
 from .yield_study import YieldResult, YieldStudy

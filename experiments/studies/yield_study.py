@@ -18,15 +18,8 @@ from labctl.surrogates.encoding import one_hot
 
 from . import examples
 from .dies import places
-from .modelling import (
-    BASELINE,
-    MOST_INPUTS,
-    ON_FEATURES,
-    Fractions,
-    ModelledResult,
-    Models,
-    Samples,
-)
+from .modelling import BASELINE, ON_FEATURES, Fractions, ModelledResult, Models
+from .samples import MOST_INPUTS, Samples
 from .study import TableStudy
 from .variables import Variable, listed
 
