@@ -80,10 +80,10 @@ class Dies:
 
 def _read_lot(path: Path) -> Table:
     """A list of identifiers alone has no numbers, and so is no table to the reader."""
-    with suppress(OSError):
+    with suppress(OSError, UnicodeError):
         text = decoded(path) if path.stat().st_size < _LARGEST_LIST else ""
         names = [name for line in text.splitlines() if (name := line.strip())]
-        if names and not re.search(r"[,;\t\0 ]", "".join(names[1:])):
+        if names and not re.search(r"[,;\t\0 ]", "".join(names[1:] or names)):
             has_digits = [bool(re.search(r"\d", name)) for name in names]
             is_alone_without = has_digits.count(False) == 1 < len(names) and not has_digits[0]
             has_heading = means(names[0], "part") or is_alone_without
