@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Flags, Floats, Integers
 from labctl.physics.accelerometer import Accelerometer, ReleaseTest
 
+from .blocks import blocks
 from .methods import Estimator, Options, Poll, estimator
 from .metrics import Z95
 from .part_model import PartModel
@@ -40,7 +41,6 @@ _LEAST_MOTION = 0.01
 # In the lot's spreads: a refit must not lean on the lot, of which its part is not typical.
 # A leak may change the gas by any factor.
 _LOOSE, _FARTHEST = np.array([10.0, 10.0, 10.0, 100.0]), 40.0
-_BATCH = 2048
 
 
 class Extraction(NamedTuple):
@@ -71,9 +71,9 @@ class Extractor:
         self, transients: Floats, clipped: Flags | bool = False, poll: Poll = lambda: None
     ) -> Extraction:
         clipped, batches = np.broadcast_to(clipped, len(transients)), []
-        for start in range(0, len(transients), _BATCH):
+        for rows in blocks(len(transients)):
             poll()
-            batch = np.ascontiguousarray(transients[rows := slice(start, start + _BATCH)])
+            batch = np.ascontiguousarray(transients[rows])
             with np.errstate(all="ignore"):
                 batches.append(self._judged(batch, clipped[rows]))
         joined = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
@@ -127,15 +127,10 @@ class Extractor:
             model,
         )
 
-    def screened(
-        self, transients: Floats, clipped: Flags | bool = False
-    ) -> tuple[Floats, Floats, Integers, Look]:
-        """`predict`, with the place in REASONS of why each part is not to be trusted, or 0."""
-        look = self.screen(transients)
-        missing = ~np.isfinite(look.noise)
-        estimate, deviation = self.predict(
-            np.nan_to_num(transients) if missing.any() else transients
-        )
+    def doubts(
+        self, transients: Floats, look: Look, deviation: Floats, clipped: Flags | bool = False
+    ) -> Integers:
+        """The place in REASONS of why each part is not to be trusted, or 0."""
         reason = np.zeros(len(transients), int)
         reason[(deviation > self.widest).any(axis=1)] = _UNCERTAIN
         reason[look.distance > 1] = _UNLIKE
@@ -144,11 +139,14 @@ class Extractor:
         reason[clipped | _is_clipped(transients, look, self.screen.typical[0])] = _CLIPPED
         reason[look.is_still | ((reason > 0) & (look.motion < _LEAST_MOTION))] = _STILL
         reason[look.noise > _NOISIEST] = _TOO_NOISY
-        reason[missing] = _MISSING
-        return estimate, deviation, reason, look
+        reason[~np.isfinite(look.noise)] = _MISSING
+        return reason
 
     def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
-        estimate, deviation, reason, look = self.screened(transients, clipped)
+        look = self.screen(transients)
+        is_whole = np.isfinite(look.noise).all()
+        estimate, deviation = self.predict(transients if is_whole else np.nan_to_num(transients))
+        reason = self.doubts(transients, look, deviation, clipped)
         verdict = np.where(reason, _REJECTED, _TRUSTED)
         if not verdict.any():
             return estimate, deviation, verdict, reason
