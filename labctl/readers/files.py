@@ -40,11 +40,9 @@ def read_table(
 
 
 def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
-    with path.open("rb") as file:
-        start = file.read(520)
+    start = _start(path)
     suffix, size = path.suffix.lower(), path.stat().st_size
-    # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
-    if b"\x89HDF" in (start[:4], start[512:516]):
+    if is_hdf5(path):
         return arrays.read_hdf5(path, part)
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
@@ -62,8 +60,8 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     if size > LARGEST_TEXT:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
-        return lab_formats.read_touchstone(_text(path), path.name)
-    return _without_mark(read_text(_text(path), part, decimal))
+        return lab_formats.read_touchstone(decoded(path), path.name)
+    return _without_mark(read_text(decoded(path), part, decimal))
 
 
 def _without_mark(table: Table) -> Table:
@@ -75,7 +73,18 @@ def _without_mark(table: Table) -> Table:
     return table
 
 
-def _text(path: Path) -> str:
+def is_hdf5(path: Path) -> bool:
+    start = _start(path)
+    # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
+    return b"\x89HDF" in (start[:4], start[512:516])
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(520)
+
+
+def decoded(path: Path) -> str:
     from ftfy import fixes, guess_bytes
 
     raw = path.read_bytes()
