@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from labctl import Advanced, Axis, Bars, Fraction, InputError, Line, Plot, Row
+from labctl import Advanced, Axis, Bars, Fraction, InputError, Line, Plot, Recording, Row, Rows
 from labctl.core.arrays import Floats
 from labctl.reservoir import OnlineRidge
 
@@ -74,6 +74,7 @@ class Digits(Learning[DigitsResult]):
 
     _online: OnlineRidge
     _right: np.ndarray
+    _size: float
 
     def load_data(self) -> Data:
         if self.settings and self.protocol == "paper":
@@ -81,11 +82,18 @@ class Digits(Learning[DigitsResult]):
         name = "paper" if self.protocol == "paper" else "digits"
         return Data(mnist.draw(self.count, self.rng()), name)
 
+    def analyse(self, recording: Recording) -> Iterator[DigitsResult | Row | Rows]:
+        # Now, since its large matrix would hold up the first prediction.
+        width = self.player.width(self.data_set.task.samples[0])
+        self._online = OnlineRidge(width, 10, _LIVE_PENALTY)
+        self._right = np.zeros(self.count, bool)
+        return super().analyse(recording)
+
     def live(self, number: int, features: Floats, **shown: Any) -> Iterator[DigitsResult | Row]:
         task, x = self.data_set.task, features[0].astype(float)
         if number == 0:
-            self._online = OnlineRidge(len(x), 10, _LIVE_PENALTY * float(x @ x) or 1.0)
-            self._right = np.zeros(self.count, bool)
+            self._size = float(np.linalg.norm(x)) or 1.0
+        x /= self._size
         outputs, label = self._online.scores(x), task.targets[number]
         self._right[number] = outputs.argmax() == label
         self._online.learn(x, np.eye(10)[label])

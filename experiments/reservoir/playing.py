@@ -29,9 +29,12 @@ class Player:
         between = max(-reach, min((beam.resonance - settings.frequency) / 2, reach))
         self._centre = settings.frequency + between
 
+    def width(self, sample: Floats) -> int:
+        """How many features the readout has."""
+        return int(self.encoding.features(self.encoding.symbols(sample) + 0j).shape[1])
+
     def check_width(self, sample: Floats) -> None:
-        features = self.encoding.features(self.encoding.symbols(sample) + 0j)
-        width = max(features.shape[1], self.encoding.control(sample).shape[1])
+        width = max(self.width(sample), self.encoding.control(sample).shape[1])
         if width > _MOST_FEATURES:
             raise InputError(
                 f"the readout or its control would have {width:,} features; the limit is "
