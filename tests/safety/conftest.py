@@ -15,6 +15,8 @@ from labctl_sim.emulators.emulation import Emulation
 
 SCRIPT = Path(__file__).with_name("phased_run.py")
 ROLES = ("bias", "daq", "generator", "lock_in", "temperature_controller")
+# Each process that read these would load Pint, for a quarter of a second.
+WITHOUT_PINT = {'"0 degC", "80 degC"': "273.15, 353.15", '"10 uA"': "1e-5"}
 
 
 class Rig(Emulation):
@@ -52,7 +54,10 @@ def rig_with(emulated_text, tmp_path):
     rigs = []
 
     def start(*roles, **changes):
-        rigs.append(rig := Rig(emulated_text(*roles or ROLES, **changes)))
+        text = emulated_text(*roles or ROLES, **changes)
+        for with_unit, in_si in WITHOUT_PINT.items():
+            text = text.replace(with_unit, in_si)
+        rigs.append(rig := Rig(text))
         rig.path = tmp_path / "rig.toml"
         rig.path.write_text(rig.text, "utf-8")
         return rig

@@ -1,5 +1,7 @@
 """A run that announces each phase. As a script: BENCH PHASE [PATIENCE], giving the worker's id."""
 
+import atexit
+import gc
 import sys
 
 import labctl
@@ -51,6 +53,8 @@ class Herald:
 
 
 if __name__ == "__main__":
+    # As the command line does, to leave sooner.
+    atexit.register(gc.freeze)
     if sys.argv[3:]:
         labctl.engine.link.FRONT_PATIENCE = float(sys.argv[3])
     herald = Herald(sys.argv[2], lambda: print(bench.worker_pid, flush=True))
