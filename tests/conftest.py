@@ -62,6 +62,12 @@ def same_seeds(monkeypatch):
     monkeypatch.setattr("labctl.engine.request.secrets", Mock(randbelow=Random(0).randrange))
 
 
+@pytest.fixture
+def pool_of_one(monkeypatch):
+    """For tests that are not about the pool, each of whose processes takes a second to start."""
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+
+
 @pytest.fixture(scope="session")
 def shared_bench(private_cache):
     events = Events()

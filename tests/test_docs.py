@@ -98,17 +98,17 @@ def wafer_table(rng):
     return {"x": np.arange(9) % 3, "y": np.arange(9) // 3, "l": sizes[:, 0], "s": sizes[:, 1]}
 
 
-def write_specimens(path):
+def write_specimens(folder):
     """Both the folder of curves and the table of sizes, which share their names."""
     rng = np.random.default_rng(0)
     sizes, responses = stand_ins.kirigami_samples(22, rng)
     table = pd.DataFrame(sizes, [f"S{n}" for n in range(22)], ["l", "s", "lambda", "w"])
     table.to_excel("sizes.xlsx", index_label="specimen")
-    Path("curves").mkdir()
+    folder.mkdir()
     for name, (modulus, limit) in zip(table.index, responses, strict=True):
         strain, stress = stand_ins.tensile_curve(modulus, limit / 100, rng)
         curve = pd.DataFrame({"extension (mm)": 20 * strain, "force (N)": 0.5 * stress})
-        curve.to_csv(f"curves/{name}.csv", index=False)
+        curve.to_csv(folder / f"{name}.csv", index=False)
 
 
 def as_csv(table):
@@ -129,7 +129,7 @@ INPUTS = {
 
 
 @pytest.fixture
-def shell(monkeypatch, emulated_text):
+def shell(monkeypatch, emulated_text, pool_of_one):
     """Runs a page's command. A server serves until the test ends, and a prompt gets Enter."""
 
     def run(page, command):

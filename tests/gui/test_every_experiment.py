@@ -9,6 +9,8 @@ from qtpy.QtCore import QPoint
 from labctl.engine import experiment_names, find_experiment
 from labctl.gui.forms.form import Form
 
+pytestmark = pytest.mark.usefixtures("pool_of_one")
+
 
 def decay_file(user):
     time = np.arange(4000) / 1e5

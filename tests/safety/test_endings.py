@@ -178,17 +178,19 @@ def test_a_second_program_is_told_who_has_the_bench(rig):
 
 
 def test_an_analysis_that_hangs_does_not_keep_a_stopped_run_open(
-    bench, events, phased, true_status
+    bench, phased, true_status, monkeypatch
 ):
-    never = threading.Event()
+    monkeypatch.setattr("labctl.engine.job._ANALYSIS_GRACE", 0.1)
+    stuck, never = threading.Event(), threading.Event()
 
     class Stuck(phased.Phased):
         def analyse(self, recording):
             next(iter(recording))
+            stuck.set()
             yield never.wait(60)
 
     job = bench.start(Stuck, out="run.h5", realtime=True)
-    events.wait_for(labctl.events.Block)
+    assert stuck.wait(60)
     job.abort()
     assert job.wait().status == true_status() == "aborted"
     never.set()

@@ -1,6 +1,7 @@
 """Instruments that fail, hang or leave their limits while outputs are on."""
 
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -37,9 +38,8 @@ def driving(event):
 
 
 def test_whatever_leaves_its_limits_stops_the_drive(rig_with, listener, true_status):
-    rig = rig_with(
-        "bias", "daq", "pressure_gauge", "temperature_controller", "generator", "lock_in"
-    )
+    roles = "bias", "daq", "pressure_gauge", "temperature_controller", "generator", "lock_in"
+    rig = rig_with(*roles, replace={'bias = "60 V"': 'bias = "6 V"'})
     world, smu = rig.world, rig.served["bias"].emulator
 
     def heat():
@@ -50,7 +50,7 @@ def test_whatever_leaves_its_limits_stops_the_drive(rig_with, listener, true_sta
 
     cases = {
         "compliance": lambda: rig.inject("bias", "leak"),
-        "bias limit of 60 V": lambda: smu.answer(":SOUR:VOLT:PROT NONE;:SOUR:VOLT 61"),
+        "bias limit of 6 V": lambda: smu.answer(":SOUR:VOLT:PROT NONE;:SOUR:VOLT 6.1"),
         "pressure limit": vent,
         "temperature limit": heat,
         "can no longer be watched": lambda: rig.inject("pressure_gauge", "no_sensor"),
@@ -163,7 +163,8 @@ def test_outputs_off_waits_for_neither_the_queue_nor_a_slow_instrument(
         eventually(lambda: rig.outputs() == {})
         assert not any("SNAP" in notice.text for notice in listener.of(Notice))
         assert job.ended is None
-        rig.served["lock_in"].server.close()
+        # At last it answers, which spares us its timeout.
+        sr.answer, sr.chatter = answer, partial(next, iter(["0,0"]), None)
 
 
 def test_what_is_set_by_hand_keeps_to_the_limits_and_ends_off(rig, listener, eventually):
