@@ -97,7 +97,7 @@ def test_leave_to_pull_in_lasts_for_one_run(user):
 
 
 def test_a_python_file_runs_once_it_is_chosen_and_as_it_stands(user):
-    (path := Path("mine.py").absolute()).write_text(OWN_EXPERIMENT)
+    (path := Path("multiply.py").absolute()).write_text(OWN_EXPERIMENT)
     user.drop(user.window, path)
     user.until(lambda: "never runs code" in user.error())
     assert not Path("loaded").exists()
@@ -109,9 +109,13 @@ def test_a_python_file_runs_once_it_is_chosen_and_as_it_stands(user):
     assert user.finish(user.start()).results["product"] == 6
     path.write_text(OWN_EXPERIMENT.replace("2 *", "20 *"))
     assert user.finish(user.start()).results["product"] == 60
+    user.choose("sweep")
+    user.window.runs.load_asked.emit(labctl.Recipe.of(user.window.experiment.next_steps.run))
+    user.settle()
     assert user.launcher.recipe().experiment == str(path)
+    assert user.launcher.form.values() == {"factor": "3"}
     path.write_text("import labctl")
-    user.choose("mine.py")
+    user.choose("multiply.py")
     assert user.launcher.kind is None
 
 

@@ -129,6 +129,10 @@ class Catalogue(QWidget):
         if item and item.flags() & Qt.ItemFlag.ItemIsEnabled:
             self.chosen.emit(item.data(Qt.ItemDataRole.UserRole))
 
+    def full_name(self, name: str) -> str:
+        """A run knows its Python file only by name, and the list may know where that is."""
+        return next((path for path in self._files() if Path(path).name == name), name)
+
     def _files(self) -> list[str]:
         """Only their names: no file's code runs until the user chooses it."""
         return list(map(str, self._memory.get("files", [])))

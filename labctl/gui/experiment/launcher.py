@@ -104,7 +104,7 @@ class Launcher(Panel):
             self.options.take(settings, afresh)
             then()
 
-        self.choose(name, fill)
+        self.choose(self.catalogue.full_name(name), fill)
 
     def toggle_catalogue(self) -> None:
         self._sides.setCurrentIndex(1 - self._sides.currentIndex())
