@@ -11,8 +11,12 @@ import click
 from labctl.core.errors import InputError, InstrumentError
 
 from .outcome import Outcome
+from .parameters import PATH, json_option
 
-_FILE = click.Path(path_type=Path)
+_given_bench = click.argument("given", type=PATH, metavar="[FILE]", required=False)
+_bench_option = click.option(
+    "--bench", type=PATH, metavar="FILE", help="The bench file. Default: simulated."
+)
 _FAULT = re.compile(r"(\w+):([\w-]+)(?:@(\d{1,9}))?")
 
 
@@ -22,7 +26,7 @@ def bench() -> None:
 
 
 @bench.command()
-@click.option("--out", type=_FILE, metavar="FILE", default="bench.toml", show_default=True)
+@click.option("--out", type=PATH, metavar="FILE", default="bench.toml", show_default=True)
 @click.option("--real", is_flag=True, help="For real instruments, with the limits left to you.")
 def init(out: Path, real: bool) -> None:
     """Write a commented bench file: the simulated bench's, or a form for your own."""
@@ -38,9 +42,9 @@ def init(out: Path, real: bool) -> None:
 
 
 @bench.command()
-@click.argument("given", type=_FILE, metavar="[FILE]", required=False)
-@click.option("--bench", type=_FILE, metavar="FILE", help="The bench file. Default: simulated.")
-@click.option("--json", is_flag=True, help="Print one JSON object.")
+@_given_bench
+@_bench_option
+@json_option
 @click.pass_obj
 def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) -> None:
     """Report each instrument's identity and state. No output moves."""
@@ -68,8 +72,8 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
 
 
 @bench.command()
-@click.argument("given", type=_FILE, metavar="[FILE]", required=False)
-@click.option("--bench", type=_FILE, metavar="FILE", help="The bench file. Default: simulated.")
+@_given_bench
+@_bench_option
 def safe(given: Path | None, bench: Path | None) -> None:
     """Switch the drives off, ramp the bias down, and switch the heater off."""
     from labctl.bench import read_bench_file
@@ -98,8 +102,8 @@ def _repair_runs() -> None:
 
 
 @bench.command()
-@click.option("--out", type=_FILE, metavar="FILE", default="emulated.toml", show_default=True)
-@click.option("--bench", type=_FILE, metavar="FILE", help="Emulate this bench file's instruments.")
+@click.option("--out", type=PATH, metavar="FILE", default="emulated.toml", show_default=True)
+@click.option("--bench", type=PATH, metavar="FILE", help="Emulate this bench file's instruments.")
 @click.option("--card", type=click.Choice(["6366", "6363", "6212"]), default="6366")
 @click.option(
     "--fault",

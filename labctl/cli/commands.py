@@ -7,14 +7,13 @@ import click
 
 from . import bench_commands, recall_commands, run_file_commands
 from .outcome import Outcome
+from .parameters import PATH, json_option
 from .queue_command import queue
 from .run_command import run
 
-_FILE = click.Path(path_type=Path)
-
 
 @click.group(invoke_without_command=True, context_settings={"max_content_width": 100})
-@click.option("--bench", type=_FILE, metavar="FILE", help="Open the window on this bench file.")
+@click.option("--bench", type=PATH, metavar="FILE", help="Open the window on this bench file.")
 @click.version_option(package_name="mems-labctl")
 @click.pass_context
 def labctl(context: click.Context, bench: Path | None) -> None:
@@ -43,7 +42,7 @@ labctl.add_command(bench_commands.bench)
 
 
 @labctl.command()
-@click.option("--out", type=_FILE, metavar="FOLDER", default="runs", show_default=True)
+@click.option("--out", type=PATH, metavar="FOLDER", default="runs", show_default=True)
 @click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), default=1, metavar="N", show_default=True
 )
@@ -63,10 +62,10 @@ def list_() -> None:
 
 
 @labctl.command()
-@click.argument("file", type=_FILE)
+@click.argument("file", type=PATH)
 @click.option("--part", metavar="NAME", help="The sheet, group or array, where there are several.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where 1,234 is ambiguous.")
-@click.option("--json", is_flag=True, help="Print one JSON object.")
+@json_option
 @click.pass_obj
 def inspect(outcome: Outcome, file: Path, part: str | None, decimal: Any, json: bool) -> None:
     """Show what labctl reads from a file of measurements."""

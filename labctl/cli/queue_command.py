@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 import click
 
 from .outcome import Outcome
+from .parameters import PATH, runs_json_option
 
 if TYPE_CHECKING:
     from labctl.engine import Job, QueuedRun
 
 
 @click.command()
-@click.argument("file", type=click.Path(path_type=Path), metavar="PLAN.toml")
+@click.argument("file", type=PATH, metavar="PLAN.toml")
 @click.option("--bench", metavar="FILE", help="Default: the plan's, or else the simulated bench.")
 @click.option("--preview", is_flag=True, help="Only check each run, and say what it takes.")
-@click.option("--json", is_flag=True, help="Print one JSON object, with a list `runs`.")
+@runs_json_option
 @click.pass_obj
 def queue(outcome: Outcome, file: Path, bench: str | None, preview: bool, json: bool) -> None:
     """Check all the runs of a plan file, and then run each."""

@@ -5,22 +5,21 @@ from typing import Any
 
 import click
 
+from .parameters import run_argument, si_json_option
 from .run_command import SETTINGS, follow, option, typed
 
-_RUN = click.argument("file", type=click.Path(path_type=Path), metavar="RUN.h5")
-_JSON = click.option("--json", is_flag=True, help="Print one JSON object, in SI units.")
 _EXPERIMENT = click.option(
     "--experiment", metavar="FILE.py", help="For a run of an experiment that is not installed."
 )
 
 
 @click.command(context_settings=SETTINGS)
-@_RUN
+@run_argument
 @click.option("--bench", metavar="FILE", help="Default: the bench file that the run began on.")
 @_EXPERIMENT
 @click.option("--realtime", is_flag=True, help="Pace a simulated bench by the wall clock.")
 @click.option("--allow-pull-in", is_flag=True, help="Go on without the pull-in guard.")
-@_JSON
+@si_json_option
 def resume(file: Path, bench: str | None, json: bool, **given: Any) -> None:
     """Go on with a run from its last whole point, image or part, in the same file."""
     from labctl.engine.recall import bench_of
@@ -29,13 +28,13 @@ def resume(file: Path, bench: str | None, json: bool, **given: Any) -> None:
 
 
 @click.command(context_settings=SETTINGS | {"ignore_unknown_options": True})
-@_RUN
+@run_argument
 @click.argument("changes", nargs=-1, type=click.UNPROCESSED, metavar="[--PARAMETER VALUE]...")
 @_EXPERIMENT
 @click.option("--out", metavar="PATH", help="The new run file, or a folder for it. Default: runs.")
 @click.option("--note", metavar="TEXT", help="Default: the recorded run's.")
 @click.option("--realtime", is_flag=True, help="Take as long as the drives did.")
-@_JSON
+@si_json_option
 def replay(file: Path, changes: tuple[str, ...], json: bool, **given: Any) -> None:
     """Analyse a recorded run again, into a new file. No instrument is touched.
 

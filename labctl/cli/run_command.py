@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .outcome import Outcome
+from .parameters import si_json_option
 
 if TYPE_CHECKING:
     from labctl.core.declared import FieldSpec
@@ -33,7 +34,6 @@ run = _Experiments(
 )
 
 
-JSON = click.Option(["--json"], is_flag=True, help="Print one JSON object, in SI units.")
 _PREVIEW = click.Option(
     ["--preview"], is_flag=True, help="Only check it, and give its time, space and peak voltage."
 )
@@ -82,9 +82,8 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
         *map(option, RunOptions.specs()),
         *map(option, ScanOptions.specs()),
         _PREVIEW,
-        JSON,
     ]
-    return click.Command(
+    command = click.Command(
         name,
         callback=callback,
         params=list(options),
@@ -93,6 +92,7 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
         epilog="Values take units, such as 189.5kHz or '5 mbar'. A bare number is in SI units.",
         context_settings=SETTINGS,
     )
+    return si_json_option(command)
 
 
 def option(spec: "FieldSpec") -> click.Option:

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from .outcome import Outcome
+from .parameters import PATH, run_argument, runs_json_option, si_json_option
 
-_FILE = click.Path(path_type=Path)
 _LONGEST_NOTE = 40
 
 
 @click.command()
-@click.argument("folder", type=_FILE, default="runs")
+@click.argument("folder", type=PATH, default="runs")
 @click.option(
     "--search", default="", metavar="WORDS", help="In name, sample, note, date or status."
 )
@@ -20,7 +20,7 @@ _LONGEST_NOTE = 40
 @click.option("--experiment", metavar="NAME")
 @click.option("--since", metavar="DATE", help="Such as 2027-01-31.")
 @click.option("--until", metavar="DATE")
-@click.option("--json", is_flag=True, help="Print one JSON object, with a list `runs`.")
+@runs_json_option
 @click.pass_obj
 def runs(outcome: Outcome, /, folder: Path, json: bool, **filters: Any) -> None:
     """List the runs in a folder and below it, oldest first. Default: runs."""
@@ -53,8 +53,8 @@ def runs(outcome: Outcome, /, folder: Path, json: bool, **filters: Any) -> None:
 
 
 @click.command()
-@click.argument("file", type=_FILE, metavar="RUN.h5")
-@click.option("--out", type=_FILE, metavar="FILE", help="Default: beside the run, ending in .html.")
+@run_argument
+@click.option("--out", type=PATH, metavar="FILE", help="Default: beside the run, ending in .html.")
 def report(file: Path, out: Path | None) -> None:
     """Write one web page with a run's plots, results, settings and provenance."""
     from labctl.report import write_report
@@ -63,8 +63,8 @@ def report(file: Path, out: Path | None) -> None:
 
 
 @click.command()
-@click.argument("file", type=_FILE, metavar="RUN.h5")
-@click.option("--out", type=_FILE, metavar="FILE", help="Default: beside the run.")
+@run_argument
+@click.option("--out", type=PATH, metavar="FILE", help="Default: beside the run.")
 @click.option("--stream", metavar="NAME", help="Default: the experiment's own table.")
 @click.option("--plot", type=int, metavar="N", help="That plot, from 1, as .png, .svg or .csv.")
 def export(file: Path, out: Path | None, stream: str | None, plot: int | None) -> None:
@@ -90,7 +90,7 @@ def export(file: Path, out: Path | None, stream: str | None, plot: int | None) -
 
 
 @click.command()
-@click.argument("file", type=_FILE, metavar="RUN.h5")
+@run_argument
 @click.option("--journal", is_flag=True, help="Also print every command and message.")
 @click.option(
     "--as",
@@ -98,9 +98,9 @@ def export(file: Path, out: Path | None, stream: str | None, plot: int | None) -
     type=click.Choice(["command", "posix", "powershell", "cmd", "python"]),
     help="Print only what repeats the run. `command` is for this system's usual shell.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, in SI units.")
+@si_json_option
 @click.pass_obj
-def show(outcome: Outcome, file: Path, journal: bool, language: Any, as_json: bool) -> None:
+def show(outcome: Outcome, file: Path, journal: bool, language: Any, json: bool) -> None:
     """Print a run's settings, results and streams."""
     from labctl.engine import Recipe
     from labctl.storage import load
@@ -115,7 +115,7 @@ def show(outcome: Outcome, file: Path, journal: bool, language: Any, as_json: bo
     elif language:
         recipe = Recipe.of(run)
         click.echo(recipe.command() if language == "command" else recipe.command(language))
-    elif not as_json:
+    elif not json:
         print_run(run)
         if journal:
             print_journal(run)
