@@ -2,16 +2,14 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
-from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError, Stopped
 from labctl.core.plots import Plot
 from labctl.report import export_plot, write_report
@@ -43,15 +41,7 @@ class Exports(QWidget):
 
     def table(self, run: Run) -> None:
         def write(path: Path) -> None:
-            poll = self._poller()
-
-            class Watched(Run):
-                def chunks(self, *arguments: Any, **keywords: Any) -> Iterator[Columns]:
-                    for chunk in run.chunks(*arguments, **keywords):
-                        poll()
-                        yield chunk
-
-            export_csv(Watched(**vars(run)), path)
+            export_csv(run, path, poll=self._poller())
 
         self._ask("Export the run's table", run.path.with_suffix(".csv"), write)
 

@@ -13,7 +13,7 @@ from labctl.storage import Run
 
 from .background import Lane
 from .copying import add_copy_actions
-from .experiment.catalogue import entries
+from .entries import entries
 from .session import Session
 from .theme import set_tone
 from .widgets import button, column, label, row, tip

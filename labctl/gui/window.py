@@ -16,22 +16,22 @@ from labctl.core.events import Ended, Event, Instruction, Prompt
 from labctl.engine import Recipe
 from labctl.storage.naming import DEFAULT_FOLDER
 
-from .bench.page import BenchPage
+from .bench import BenchPage
 from .commands import fill_menu
 from .commentary import comment_on
-from .experiment.page import ExperimentPage
+from .experiment import ExperimentPage
 from .exports import Exports
 from .file_dialogs import OUTPUTS_LIVE
-from .forms.editors import dropped_paths
+from .forms import dropped_paths
 from .layout_memory import remember_layout, restore_layout
 from .log_view import LogView
 from .memory import Memory
 from .opening import Opener
-from .plots.plot_view import PlotView
+from .plots import PlotView
 from .prompt_bar import PromptBar
-from .queue.page import QueuePage
+from .queue import QueuePage
 from .readings_strip import ReadingsStrip
-from .runs.page import RunsPage
+from .runs import RunsPage
 from .session import Session, connects_by_itself
 from .theme import apply_theme
 from .toolbar import Toolbar

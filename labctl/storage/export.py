@@ -1,6 +1,7 @@
 """Writes one stream of a run as CSV."""
 
 import csv
+from collections.abc import Callable
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,13 @@ _LONGEST_LINE = 1 << 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def export_csv(run: Run, out: Path, stream: str | None = None) -> str:
-    """By default the experiment's own table, else the response. Returns the stream's name."""
+def export_csv(
+    run: Run, out: Path, stream: str | None = None, poll: Callable[[], None] = lambda: None
+) -> str:
+    """By default the experiment's own table, else the response. Returns the stream's name.
+
+    `poll` may raise, to cancel.
+    """
     if out.suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"a stream is CSV, so {out.name} should end in .csv. Or choose a --plot.")
     stream = stream or run.main_stream()
@@ -34,6 +40,7 @@ def export_csv(run: Run, out: Path, stream: str | None = None) -> str:
         writer = csv.writer(file)
         writer.writerow(cells(np.array(headings, str)))
         for columns in chain([first], chunks):
+            poll()
             writer.writerows(zip(*map(cells, columns.values()), *marks, strict=False))
     return stream
 

@@ -10,9 +10,7 @@ from labctl.core.units import format_quantity
 from labctl.engine.direct import Conditions
 from labctl.engine.field_limits import check_limits
 
-from ..forms.editors import Entry
-from ..forms.form import Form
-from ..forms.setups import with_setups
+from ..forms import Entry, Form, with_setups
 from ..inbox import Frame
 from ..readings_strip import reading_text
 from ..session import Session

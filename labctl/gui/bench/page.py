@@ -9,7 +9,7 @@ from labctl.core.errors import LabctlError
 
 from ..inbox import Frame
 from ..memory import Memory
-from ..plots.plot_view import PlotView
+from ..plots import PlotView
 from ..session import Session
 from ..widgets import ACROSS, Panel, column, empty, holding, label, scrolling, split
 from .by_hand import ByHand

@@ -7,7 +7,7 @@ from labctl.core.results import readable
 from labctl.engine import ScopeSettings
 from labctl.engine.field_limits import check_limits
 
-from ..forms.form import Form
+from ..forms import Form
 from ..inbox import Frame
 from ..session import Session
 from ..theme import set_tone

@@ -1,54 +1,21 @@
-"""The installed experiments and the user's own files, in groups, with a search."""
+"""The list from which an experiment, or a Python file with one, is chosen."""
 
 from pathlib import Path
-from typing import NamedTuple
 
 from qtpy.QtCore import QEvent, QObject, QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QKeyEvent, QShowEvent
 from qtpy.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
-from labctl.core.errors import InputError
-from labctl.engine import experiment_names, find_experiment
+from labctl.engine import experiment_names
 
 from ..background import Lane
+from ..entries import Entry, entries
 from ..file_dialogs import choose_file
-from ..forms.setups import may_use_setup
 from ..memory import Memory
 from ..widgets import button, column, label, tip
 
-_FIRST_GROUPS = ("Resonators", "Accelerometer", "Reservoir", "Fit a file", "Studies", "Bench")
-_GROUP_OF_DEVICE = {"beam": "Resonators", None: "Bench"}
 _AFTER_START_UP_MS = 1500
-_BROKEN = "Cannot be loaded"
 _MOST_FILES = 8
-
-
-class Entry(NamedTuple):
-    group: str
-    name: str
-    summary: str
-
-
-def entries() -> list[Entry]:
-    """This imports every experiment, which takes a while."""
-    found = [_entry(name) for name in experiment_names()]
-    ranks = {group: n - len(_FIRST_GROUPS) for n, group in enumerate(_FIRST_GROUPS)}
-    return sorted(found, key=lambda entry: (ranks.get(entry.group, 0), entry))
-
-
-def _entry(name: str) -> Entry:
-    try:
-        kind = find_experiment(name)
-    except InputError as error:
-        return Entry(_BROKEN, name, str(error))
-    _, *folders, _ = f".{kind.__module__}".split(".")
-    if len(folders) > 1:
-        group = folders[-1].replace("_", " ").capitalize()
-    else:
-        group = _GROUP_OF_DEVICE.get(kind.device, str(kind.device).capitalize())
-    if group == "Resonators" and not may_use_setup(kind):
-        group = "Fit a file"
-    return Entry(group, name, kind.summary())
 
 
 class Catalogue(QWidget):

@@ -13,7 +13,7 @@ from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
 
 from ..background import Lane
 from ..copying import add_copy_actions
-from ..forms.form import Form
+from ..forms import Form
 from ..memory import Memory
 from ..session import Session
 from ..widgets import Panel, button, column, holding, label, menu_button, row, say, scrolling, tip

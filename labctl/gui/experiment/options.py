@@ -11,8 +11,7 @@ from labctl.bench import BenchFile
 from labctl.engine import Experiment, RunOptions
 from labctl.engine.options import DeviceOptions
 
-from ..forms.form import Form
-from ..forms.setups import may_use_setup, with_setups
+from ..forms import Form, may_use_setup, with_setups
 from ..widgets import column, label
 
 # Tomorrow the device, the wiring and the note may all be others.

@@ -14,7 +14,7 @@ from ..background import Lane
 from ..inbox import Frame
 from ..memory import Memory
 from ..next_steps import NextSteps
-from ..plots.plot_view import PlotView
+from ..plots import PlotView
 from ..session import Session
 from ..value_list import ValueList
 from ..widgets import ACROSS, Panel, column, holding, label, scrolling, split

@@ -7,7 +7,7 @@ import numpy as np
 from labctl.core.events import Block
 from labctl.core.plots import Axis, Line, Plot
 
-from ..plots.plot_view import PlotView
+from ..plots import PlotView
 
 _SAMPLES = 2400
 

@@ -13,8 +13,7 @@ from labctl.engine import Experiment, ScanOptions
 from labctl.engine.scan import scannable
 from labctl.engine.scan_design import as_text
 
-from ..forms.editors import Entry, Menu
-from ..forms.form import Form
+from ..forms import Entry, Form, Menu
 from ..widgets import button, column, holding, label, row
 
 _INTRODUCTION = "Repeat the experiment over its parameters or the bench's settings, into one file."

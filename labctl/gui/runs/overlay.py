@@ -10,7 +10,7 @@ from labctl.core.plots import Bars, Line, Plot, Points, Series
 from labctl.storage import Run
 from labctl.storage.describing import parameter_texts
 
-from ..plots.thinning import floats
+from ..plots import floats
 
 MOST_RUNS = 10
 _MOST_DIFFERENCES = 2

@@ -15,8 +15,7 @@ from labctl.engine.recall import experiment_of, to_replay
 from labctl.storage import Run
 
 from ..background import Lane
-from ..forms.editors import as_typed
-from ..forms.form import Form
+from ..forms import Form, as_typed
 from ..widgets import button, column, label, row, scrolling
 
 _HINT = "Change any setting of the analysis. Those of the drive are fixed by the recording."

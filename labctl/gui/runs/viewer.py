@@ -7,7 +7,7 @@ from functools import partial
 from labctl.core.plots import Plot
 from labctl.storage import Run
 
-from ..plots.plot_view import PlotView
+from ..plots import PlotView
 from ..widgets import Choice, Panel, label, row
 from .overlay import names_of, overlaid
 
