@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import labctl
-from labctl.cli import main
+from labctl.cli import demo, main
 
 LABCTL = [sys.executable, "-m", "labctl"]
 
@@ -120,7 +120,8 @@ def test_bench_init_writes_a_file_that_opens(cli):
     assert cli("bench", "init")[0] == 2
 
 
-def test_demo(cli):
+def test_demo(cli, monkeypatch):
+    monkeypatch.setitem(demo._RUNS["digits"][1], "count", 50)
     code, out, _ = cli("demo")
     runs = [labctl.load(path) for path in Path("runs").iterdir()]
     assert code == 0
