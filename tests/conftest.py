@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 import time
 from contextlib import ExitStack
@@ -6,6 +7,7 @@ from importlib.resources import files
 from random import Random
 from unittest.mock import Mock
 
+import psutil
 import pytest
 import tomlkit
 from hypothesis import settings
@@ -16,6 +18,9 @@ from labctl.bench.rack import Rack
 from labctl.physics.constants import ROOM_TEMPERATURE
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+if windows := os.environ.get("WINDIR"):
+    # Off screen, Qt would find no font there, and lay the window out for wide boxes.
+    os.environ.setdefault("QT_QPA_FONTDIR", rf"{windows}\Fonts")
 # The processes of the tests already fill the cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # Otherwise each of some 200 workers would compile labctl's sources again.
@@ -89,6 +94,18 @@ def bench(shared_bench, events):
     if abs(shared.read()["temperature"] - ROOM_TEMPERATURE) > 0.05:
         shared.wait(300, setup="beam")
         shared.outputs_off().result()
+
+
+@pytest.fixture(scope="session")
+def real_process():
+    """On Windows a virtual environment's python.exe starts the real one, and a console's host."""
+
+    def find(pid):
+        process = psutil.Process(pid)
+        children = process.children() if sys.platform == "win32" else ()
+        return next((each for each in children if each.name().startswith("python")), process)
+
+    return find
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from typing import ClassVar
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 
 import labctl
@@ -37,12 +36,6 @@ class Tones(Experiment):
     def analyse(self, recording):
         for unit in recording:
             yield Count(units_seen=unit.number + 1)
-
-
-def kill(pid):
-    # On Windows a virtual environment's python.exe starts the real one as its child.
-    for process in [*psutil.Process(pid).children(), psutil.Process(pid)]:
-        process.kill()
 
 
 def no_run_was_made():
@@ -233,12 +226,12 @@ def test_a_failing_listener_does_not_end_the_run():
         assert bench.run(Tones).status == "finished"
 
 
-def test_a_killed_worker_is_replaced_and_its_file_repaired(listener, eventually):
+def test_a_killed_worker_is_replaced_and_its_file_repaired(listener, eventually, real_process):
     with labctl.Bench(listener=listener) as bench:
         job = bench.start(Tones, count=1, seconds=500, realtime=True, out="run.h5")
         listener.wait_for(Block)
         eventually(lambda: labctl.load("run.h5").streams["envelope"].rows)
-        kill(bench.worker_pid)
+        real_process(bench.worker_pid).kill()
         with pytest.raises(labctl.LabctlError, match="worker process ended"):
             job.wait()
         assert "was lost" in listener.wait_for(Notice, lambda n: n.warning).text

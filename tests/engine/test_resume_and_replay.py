@@ -5,7 +5,6 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 
 import labctl
@@ -15,13 +14,11 @@ from labctl.core.events import Block, Live, Progress
 UPPER_BRANCH = {"start": 189.2e3, "stop": 190.4e3, "points": 121, "vac": 1, "direction": "up"}
 
 
-def broken_off(experiment, after, kill=False, bench=None, **settings):
+def broken_off(experiment, after, killing=None, bench=None, **settings):
     def listen(event):
         if isinstance(event, Progress) and event.done == after:
-            if kill:
-                worker = psutil.Process(opened.worker_pid)
-                for process in [*worker.children(), worker]:
-                    process.kill()
+            if killing:
+                killing(opened.worker_pid).kill()
             else:
                 job.abort()
 
@@ -38,9 +35,9 @@ def command(*arguments):
     return done.returncode, json.loads(done.stdout)
 
 
-def test_digits_resumed_after_a_kill_scores_as_an_unbroken_run(bench):
+def test_digits_resumed_after_a_kill_scores_as_an_unbroken_run(bench, real_process):
     whole = bench.run("digits", count=100, seed=3)
-    broken = broken_off("digits", 40, kill=True, count=100, seed=3, sample="A1")
+    broken = broken_off("digits", 40, killing=real_process, count=100, seed=3, sample="A1")
     assert broken.status == "interrupted"
     assert 0 < broken.streams["units"].rows < 100
     run = bench.start_resume("run.h5").wait()

@@ -4,7 +4,6 @@ from typing import ClassVar
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -128,7 +127,7 @@ def test_a_bad_scan_is_refused_before_it_has_a_file(bench, experiment, settings,
     assert not list(Path().rglob("*.h5"))
 
 
-def test_a_scan_survives_its_workers_death_and_replays(bench, listener):
+def test_a_scan_survives_its_workers_death_and_replays(bench, listener, real_process):
     settings = {"scan": {"vac": [0.02, 0.04], "pressure": [100, 200]}, "count": 3, "seed": 1}
     whole = bench.run(Tap, **settings).read("scan")
 
@@ -136,9 +135,7 @@ def test_a_scan_survives_its_workers_death_and_replays(bench, listener):
         if isinstance(event, Progress) and event.done == 2:
             while labctl.load("run.h5").streams["scan"].rows < 2:
                 pass
-            worker = psutil.Process(doomed.worker_pid)
-            for process in [*worker.children(), worker]:
-                process.kill()
+            real_process(doomed.worker_pid).kill()
 
     with labctl.Bench(listener=kill) as doomed:
         doomed.start(Tap, **settings, out="run.h5").join()

@@ -7,7 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import h5py
-import psutil
 import pytest
 
 import labctl
@@ -95,14 +94,3 @@ def true_status():
         return status
 
     return read
-
-
-@pytest.fixture(scope="session")
-def real_process():
-    """On Windows a virtual environment's python.exe starts the real one as its child."""
-
-    def find(pid):
-        process = psutil.Process(pid)
-        return process.children()[0] if sys.platform == "win32" and process.children() else process
-
-    return find

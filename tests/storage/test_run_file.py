@@ -8,7 +8,6 @@ from unittest.mock import Mock
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 
 import labctl
@@ -67,14 +66,13 @@ def test_it_finishes_while_another_process_reads_it():
 
 
 @pytest.mark.parametrize("rows", [1, 300_000])
-def test_a_killed_writer_leaves_all_it_committed(rows, eventually):
+def test_a_killed_writer_leaves_all_it_committed(rows, eventually, real_process):
     with subprocess.Popen([sys.executable, "-c", ENDLESS_WRITER], stdout=subprocess.PIPE) as writer:
         try:
             writer.stdout.readline()
             seen = eventually(lambda: (r := labctl.load(PATH)).streams["rows"].rows >= rows and r)
         finally:
-            for process in [*psutil.Process(writer.pid).children(), writer]:
-                process.kill()
+            real_process(writer.pid).kill()
     assert seen.status == "running"
     run = eventually(lambda: (r := labctl.load(PATH)).status != "running" and r)
     assert run.status == "interrupted"

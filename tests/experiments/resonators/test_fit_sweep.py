@@ -16,7 +16,14 @@ Z = 0.01 / (1 + 2j * Q * (HERTZ / F0 - 1)) + NOISE
 
 
 def write(header, *columns):
-    np.savetxt("sweep.csv", np.transpose(columns), delimiter=",", header=header, comments="")
+    np.savetxt(
+        "sweep.csv",
+        np.transpose(columns),
+        delimiter=",",
+        header=header,
+        comments="",
+        encoding="utf-8",
+    )
     return "sweep.csv"
 
 
