@@ -98,12 +98,12 @@ def bench(shared_bench, events):
 
 @pytest.fixture(scope="session")
 def real_process():
-    """On Windows a virtual environment's python.exe starts the real one, and a console's host."""
+    """On Windows a virtual environment's python.exe starts a console's host, then the real one."""
 
     def find(pid):
         process = psutil.Process(pid)
-        children = process.children() if sys.platform == "win32" else ()
-        return next((each for each in children if each.name().startswith("python")), process)
+        is_launcher = sys.platform == "win32" and sys.prefix != sys.base_prefix
+        return max(process.children(), key=psutil.Process.create_time) if is_launcher else process
 
     return find
 

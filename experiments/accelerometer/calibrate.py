@@ -34,6 +34,7 @@ from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import SHORT
 from labctl.physics import TARGET_UNITS, Tolerances
 from labctl.readers import Table, naming_column, read_table, without_summaries
+from labctl.readers.headings import plain
 from labctl.uq.bench_fit import REACH, fit_bench
 from labctl.uq.extractor import WORST_MISFIT
 
@@ -106,9 +107,8 @@ class CalibrateReadout(Experiment):
         yield from self._release.steps(self._count)
 
     def analyse(self, recording: Recording) -> Iterator[Result]:
-
         setup, release = self.setup_as(AccelerometerSetup), self._release
-        listed, errors = self._listed()
+        listed = self._listed()
         units = iter(recording)
         short = (
             next(units).signal.values.reshape(-1, release.test.samples)[_SETTLING:].astype(float)
@@ -118,7 +118,7 @@ class CalibrateReadout(Experiment):
         if not 0.01 < noise / setup.readout_noise < 100:
             raise LabctlError(f"the shorted input has {noise:.2g} V of noise: check the wiring")
         tested = [self._reference(unit, listed) for unit in units]
-        transients, known = map(np.array, zip(*tested, strict=True))
+        transients, known, errors = map(np.array, zip(*tested, strict=True))
         # A simulated bench states none, and is given those of a real one.
         stated = release.in_model_units(setup.tolerances)
         stated = np.where(stated > 0, stated, release.in_model_units(Tolerances()))
@@ -149,7 +149,7 @@ class CalibrateReadout(Experiment):
             (fit.errors - release.known_errors) * to_volts,
             fit.deviations * to_volts,
         )
-        stated, told = stated * to_volts, list(self._table.notes if self._table else ())
+        stated, told = stated * to_volts, self._table_notes()
         fields: dict[str, Any] = {}
         for name, value, deviation, bound in zip(_NAMES, found, deviations, stated, strict=True):
             tolerance = np.hypot(2 * deviation, self.drift * bound)
@@ -166,37 +166,42 @@ class CalibrateReadout(Experiment):
             **fields, noise=noise, hum=hum, warnings=told, surprises=fit.surprises
         )
 
-    def _reference(self, unit: RecordedUnit, listed: Floats | None) -> tuple[Floats, Floats]:
+    def _reference(
+        self, unit: RecordedUnit, listed: Floats | None
+    ) -> tuple[Floats, Floats, Floats]:
+        """Its transient, its known values and their errors."""
         assert unit.part is not None
         if unit.clipped:
             raise LabctlError(f"reference part {unit.number} clipped the input")
         known = np.array([unit.part.reference.get(name, np.nan) for name in TARGET_UNITS])
+        errors = self._usual_errors
         if listed is not None and self._table:
             names = identifiers(self._table.columns, len(listed)).tolist()
             given = unit.part.identifier
             if given and naming_column(self._table.columns) and given not in names:
                 raise LabctlError(f"the table of references has no part {given}")
-            known = listed[names.index(given) if given in names else unit.number - 1]
+            known, errors = listed[names.index(given) if given in names else unit.number - 1]
         if np.isnan(known).all():
             raise LabctlError(
                 f"no value of part {unit.number} is known: give a table as references"
             )
-        return self._release.transients(unit.signal.values)[0], known
+        return self._release.transients(unit.signal.values)[0], known, errors
 
-    def _listed(self) -> tuple[Floats | None, Floats]:
-        """The table's values, and the standard error of each target."""
-        lot = self.setup_as(AccelerometerSetup).model.draw(2000, np.random.default_rng(0))
-        errors = self.reference_error * lot.targets().std(axis=0)
+    def _listed(self) -> Floats | None:
+        """For each row of the table, its values and their standard errors."""
         if (table := self._table) is None:
-            return None, errors
+            return None
+        # An error without a unit is in that of its value.
+        units = {f"{plain(each.name)}_error": each.unit for each in table.columns}
+        columns = [replace(c, unit=c.unit or units.get(plain(c.name), "")) for c in table.columns]
         values, own = (
-            known_values(table.columns, {n + end: u for n, u in TARGET_UNITS.items()}, table.rows)
+            known_values(columns, {n + end: u for n, u in TARGET_UNITS.items()}, table.rows)
             for end in ("", "_error")
         )
         if np.isnan(values).all(axis=1).any():
             reason = f"each row needs a value for one or more of {', '.join(TARGET_UNITS)}"
             raise InputError(fields={"references": reason})
-        away = np.abs(values - lot.targets().mean(axis=0)) / lot.targets().std(axis=0)
+        away = np.abs(values - self._lot.mean(axis=0)) / self._lot.std(axis=0)
         if (odd := np.flatnonzero((away > 10).any(axis=0))).size:
             name, unit = list(TARGET_UNITS.items())[odd[0]]
             reason = (
@@ -204,8 +209,30 @@ class CalibrateReadout(Experiment):
                 f"{unit or 'ratios'}"
             )
             raise InputError(fields={"references": reason})
-        stated = np.fmax.reduce(own, axis=0)
-        return values, np.where(stated > 0, stated, errors)
+        return np.stack([values, np.where(own > 0, own, self._usual_errors)], axis=1)
+
+    def _table_notes(self) -> list[str]:
+        if (table := self._table) is None:
+            return []
+        named = naming_column(table.columns)
+        unused = [
+            each.name
+            for each in table.columns
+            if each is not named and plain(each.name).removesuffix("_error") not in TARGET_UNITS
+        ]
+        note = f"Not used: {', '.join(unused)}. The targets are {', '.join(TARGET_UNITS)}."
+        return table.notes + [note] * bool(unused)
+
+    @cached_property
+    def _lot(self) -> Floats:
+        """The targets of parts as the model makes them."""
+        return (
+            self.setup_as(AccelerometerSetup).model.draw(2000, np.random.default_rng(0)).targets()
+        )
+
+    @property
+    def _usual_errors(self) -> Floats:
+        return np.asarray(self.reference_error * self._lot.std(axis=0))
 
     @cached_property
     def _table(self) -> Table | None:

@@ -11,7 +11,7 @@ from labctl.uq.metrics import nrmse, scores
 
 from .saved import Saved
 
-_LEAST_R2 = 0.5
+_LEAST_R2, _CLEARLY = 0.5, 1.2
 _LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_POINTS, _MOST_PLOTS = 300, 6
 
@@ -39,7 +39,7 @@ class HeldOutReport(Result):
     coverage: Fraction
     target_nrmse: dict[str, float]
     undetermined: list[str]
-    """Targets of whose variance the transients explain less than half."""
+    """Targets of whose variance it explains less than half."""
     warnings: list[str]
 
     targets: Any
@@ -48,23 +48,26 @@ class HeldOutReport(Result):
 
     @classmethod
     def of(cls, saved: Saved, trained: Trained, told: list[str]) -> Self:
-
         transients, truth = trained.held_out
         found = scores(trained.prediction.mean, trained.deviation, truth)
         vague = [
             name for name, r2 in zip(saved.targets, found["r2"], strict=True) if not r2 > _LEAST_R2
         ]
-        if vague:
-            told = [
-                *told,
-                f"The transients do not determine {', '.join(vague)}: expect intervals "
-                "nearly as wide as the lot.",
-            ]
+        method = saved.extractor.options.method
+        linear = nrmse(saved.extractor.baseline(transients), truth).mean()
+        told = told + [
+            f"From these transients, {method} does not determine {', '.join(vague)}: expect "
+            "intervals nearly as wide as the lot."
+        ] * bool(vague)
+        if found["nrmse"].mean() > _CLEARLY * linear:
+            told.append(
+                f"{method} does worse than a linear fit. Try the default method, or more parts."
+            )
         return cls(
-            method=saved.extractor.options.method,
+            method=method,
             held_out=len(truth),
             nrmse=found["nrmse"].mean(),
-            nrmse_linear=nrmse(saved.extractor.baseline(transients), truth).mean(),
+            nrmse_linear=linear,
             coverage=found["cicp"].mean(),
             target_nrmse=dict(zip(saved.targets, found["nrmse"], strict=True)),
             undetermined=vague,

@@ -54,7 +54,7 @@ class TrainExtractor(OnTransients):
     tables = (Score, Attempt, Array, Value)
 
     method: Method = "polynomial"
-    """The default measures best. The others are networks."""
+    """The default measures best. labctl's others are networks."""
     parts: int | None = Field(None, ge=_FEWEST_PARTS, le=500_000)
     """Parts to draw from the model: 20,000 by default. With a file, take only its first so many."""
     file: Path | None = None
@@ -168,9 +168,8 @@ class TrainExtractor(OnTransients):
         trained = train(
             parts.rows(slice(self.parts)), replace(options, segments=segments), recording.say, tune
         )
-        is_simulated = any("is simulated" in note for note in data.notes)
         return (
-            Saved(trained.extractor, targets, data.protocol, is_simulated),
+            Saved(trained.extractor, targets, data.protocol, self.studies_simulated_data()),
             trained,
             data.notes + told,
         )

@@ -17,6 +17,7 @@ from labctl.physics import TARGET_UNITS
 from labctl.readers import Column, Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
 from labctl.readers.files import is_hdf5
+from labctl.readers.marks import SIMULATED_NOTE
 from labctl.storage.units import recorded_units
 
 from .layouts import Transients, in_table, split
@@ -102,6 +103,6 @@ def _recorded(run: Run) -> Transients:
         for name, known in references.items()
         if known is not None and np.isfinite(known).any()
     ]
-    notes = ["The data in this file is simulated."] * run.simulated
+    notes = [SIMULATED_NOTE] * run.simulated
     protocol = Protocol.of(release)
     return Transients(np.array(values), protocol, others, np.array(clipped), release, notes)

@@ -6,11 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
+import numpy as np
 from pydantic import Field, InstanceOf
 
 from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, Run, load
 from labctl.core.entries import Listed
-from labctl.core.recorded import Schema
+from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, Schema
 from labctl.core.threads import one_thread
 from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
@@ -94,7 +95,8 @@ class Study(Experiment):
 
     def write_csv(self, columns: Headed) -> None:
         if self.csv:
-            write_csv(self.csv, columns)
+            mark = [(SIMULATED_HEADING, [SIMULATED_CELL] * np.size(columns[0][1]))]
+            write_csv(self.csv, [*columns, *mark * self.studies_simulated_data()])
 
     def _check_csv(self) -> None:
         """Before the work, and not after it."""

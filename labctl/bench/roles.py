@@ -37,7 +37,7 @@ class Instrument(Protocol):
         """A snapshot for the run file."""
 
     def reach(self) -> dict[str, tuple[float, float]]:
-        """The lowest and highest that it can do, for any of the quantities in `Demands`."""
+        """The range of its drive, amplitude, frequency, bias, pressure, temperature or angle."""
 
     def live_output(self) -> str:
         """What is switched on, in a few words. Empty if nothing is known to be."""

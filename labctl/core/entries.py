@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -24,13 +24,17 @@ def _as_text(value: object) -> object:
     def name(text: object) -> str:
         return f'"{text}"' if re.search("[,;=<>]", str(text)) else str(text)
 
-    def side(item: object) -> str:
-        if isinstance(item, list | tuple):
-            return "..".join("" if end in (None, -math.inf, math.inf) else str(end) for end in item)
-        return str(item)
+    def entry(key: object, item: object) -> str:
+        if isinstance(item, str) or not isinstance(item, Iterable):
+            return f"{name(key)}{'' if str(item).lstrip()[:1] in ('<', '>') else '='}{item}"
+        ends = ["" if end in (None, -math.inf, math.inf) else str(end or 0) for end in item]
+        # Unlike a typed range, a pair has ends that stand alone.
+        if len({bool(unit_after(end)) for end in ends if end not in ("", "0")}) > 1:
+            raise ValueError(f"give both ends of {key} their unit, or neither")
+        return f"{name(key)}={'..'.join(ends)}"
 
     if isinstance(value, Mapping):
-        return ", ".join(f"{name(key)}={side(item)}" for key, item in value.items())
+        return ", ".join(entry(*each) for each in value.items())
     if isinstance(value, list | tuple):
         return ", ".join(str(x) if re.search("[=<>]", str(x)) else name(x) for x in value)
     return str(value) if type(value) is int else value

@@ -4,20 +4,39 @@ import importlib.util
 import sys
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from labctl.core.errors import InputError, explain
 from labctl.core.plugins import plugins
 
 from .experiment import Experiment
 
+_SOURCES = WeakKeyDictionary[type[Experiment], str]()
+
 
 def experiment_names() -> list[str]:
     return sorted(plugins("experiments"))
 
 
+def is_file_name(name: str) -> bool:
+    return name.lower().endswith(".py")
+
+
 def find_experiment(name: str) -> type[Experiment]:
-    if name.lower().endswith(".py"):
-        return _from_file(Path(name))
+    experiment = _from_file(Path(name)) if is_file_name(name) else _installed(name)
+    _SOURCES[experiment] = str(Path(name).absolute()) if is_file_name(name) else name
+    return experiment
+
+
+def source_of(kind: type[Experiment]) -> str:
+    """What finds it again, which need not be its class's name. Empty for a script's own class."""
+    with suppress(InputError):
+        if kind not in _SOURCES:
+            find_experiment(kind.command_name())
+    return _SOURCES.get(kind, "")
+
+
+def _installed(name: str) -> type[Experiment]:
     if name not in plugins("experiments"):
         raise InputError(f"there is no experiment {name!r}; try {', '.join(experiment_names())}")
     try:
@@ -25,15 +44,6 @@ def find_experiment(name: str) -> type[Experiment]:
     except Exception as error:
         raise InputError(f"the experiment {name} cannot be loaded: {explain(error)}") from error
     return experiment
-
-
-def installed_as(command_name: str) -> type[Experiment] | None:
-    """The experiment that gives its runs this name, which its entry point need not have."""
-    for name in sorted(experiment_names(), key=lambda name: name != command_name):
-        with suppress(InputError):
-            if (found := find_experiment(name)).command_name() == command_name:
-                return found
-    return None
 
 
 def _from_file(path: Path) -> type[Experiment]:

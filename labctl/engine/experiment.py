@@ -16,8 +16,8 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
+from labctl.readers.marks import has_mark
 from labctl.storage import Run, load
-from labctl.storage.export import is_marked_simulated
 
 from .recording import Recording
 from .tables import Lines, schemas_of
@@ -88,7 +88,7 @@ class Experiment(Declared):
         if not isinstance(file := getattr(self, "file", None), Path):
             return self.needs_setup()
         if file.suffix.lower() not in (".h5", ".hdf5"):
-            return is_marked_simulated(file)
+            return has_mark(file)
         with suppress(InputError):
             return load(file).simulated
         return False

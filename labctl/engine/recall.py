@@ -14,7 +14,7 @@ from labctl.core.errors import InputError
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX, UNITS
 
-from .catalogue import find_experiment, installed_as
+from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
 from .field_limits import check_limits
 from .given_files import parameters_again
@@ -90,11 +90,11 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
 
 
 def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
-    """A run names no file of code, since opening one must never run any."""
+    """Never from a file that only the run names, since opening one must not run any code."""
     name = run.experiment.removeprefix(SCAN_PREFIX)
-    found = find_experiment(kind) if isinstance(kind, str) else kind or installed_as(name)
-    if found is None:
-        raise InputError(f"{name} is not installed: give its file with --experiment")
+    if kind is None and run.source not in experiment_names():
+        raise InputError(f"{run.source or name} is not installed: give its file with --experiment")
+    found = kind if isinstance(kind, type) else find_experiment(kind or run.source)
     if found.command_name() != name:
         raise InputError(
             f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"

@@ -8,7 +8,7 @@ from typing import Any, Self
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX
 
-from .catalogue import installed_as
+from .catalogue import experiment_names, find_experiment
 from .plain import plain
 from .quoting import USUAL_SHELL, Shell, join
 from .scan_design import ScanOptions, as_text
@@ -32,14 +32,14 @@ class Recipe:
             before = load(run.replay_of).parameters if Path(run.replay_of).is_file() else {}
             changes = {k: v for k, v in run.parameters.items() if v != before.get(k)}
             return cls(run.experiment, changes, replay_of=run.replay_of)
-        kind = installed_as(name := run.experiment.removeprefix(SCAN_PREFIX))
+        kind = find_experiment(run.source) if run.source in experiment_names() else None
         defaults = {
             s.name: s.default for s in (*(kind.specs() if kind else ()), *ScanOptions.specs())
         }
         settings = {k: v for k, v in run.parameters.items() if v not in (None, defaults.get(k))}
         settings |= run.options | {k: v for k in ("sample", "note") if (v := getattr(run, k))}
-        # A run does not name its code. This is what the file would usually be called.
-        name = name if kind else f"{name.replace('-', '_')}.py"
+        # A script's own class has no source. This is what its file would usually be called.
+        name = run.source or f"{run.experiment.removeprefix(SCAN_PREFIX).replace('-', '_')}.py"
         return cls(name, settings | {"seed": run.seed}, run.bench_path)
 
     def command(self, shell: Shell = USUAL_SHELL) -> str:

@@ -11,7 +11,7 @@ from labctl.core.recorded import Schema, streams_for
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
 
-from .catalogue import find_experiment
+from .catalogue import find_experiment, source_of
 from .experiment import Experiment
 from .field_limits import check_limits
 from .given_files import given_files
@@ -84,6 +84,9 @@ class Request:
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
+            source=source_of(
+                experiment.scanned if isinstance(experiment, Scan) else type(experiment)
+            ),
             options=self._options_that_matter(),
             files=given_files(experiment) if records else {},
             sample=options.sample,

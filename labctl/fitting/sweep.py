@@ -12,7 +12,15 @@ from labctl.core.arrays import Complexes, Flags, Floats
 
 from .least_squares import median
 from .resonance import A1, CENTRE, DELAY, Points, Resonance
-from .sweep_search import SLIGHT_BEND, WORST_Q_ERROR, Candidate, next_order, refit, search
+from .sweep_search import (
+    SLIGHT_BEND,
+    WORST_Q_ERROR,
+    Candidate,
+    next_order,
+    refit,
+    search,
+    with_true_slopes,
+)
 
 _FEWEST_POINTS = 10
 # Where the curve does not describe all of a sweep, it is fitted to the middle or to the foot.
@@ -179,6 +187,8 @@ def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
 
 
 def _judged(found: Candidate, electrodes: bool) -> SweepFit:
+    if lacks_phase := found.curve.bistable and not found.points.has_phase:
+        found = with_true_slopes(found)
     points, curve, solution = found.points, found.curve, found.solution
     height = np.abs(curve.peak * curve.motion(points))[found.kept]
     noise = math.sqrt(solution.power / len(solution.residuals))
@@ -205,11 +215,17 @@ def _judged(found: Candidate, electrodes: bool) -> SweepFit:
         return np.array([other.f0 - curve.f0, other.q, other.duffing])
 
     errors = solution.error_of(reported)
-    if electrodes:
+    # Without a phase, a force that grows with the travel passes for a narrower line.
+    if electrodes or (lacks_phase and not found.is_white):
         errors = np.hypot(errors, reported(next_order(found)) - reported(solution.values))
     elif not found.is_white and abs(curve.values[A1]) < SLIGHT_BEND:
         # So slight a bend may be the flaw itself.
         errors = np.hypot(errors, [curve.duffing * abs(curve.peak) ** 2, 0, curve.duffing])
+    if lacks_phase and not errors[1] < WORST_Q_ERROR * curve.q:
+        return _refused(
+            "a magnitude alone does not fix the width of a peak this bent; use x and y, or "
+            "lower the drive"
+        )
     if not (found.is_determined and errors[0] < curve.f0 / curve.q):
         return _refused(_LOOSE)
     remarks = []

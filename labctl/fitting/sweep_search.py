@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product
 
@@ -12,7 +12,7 @@ import numpy as np
 from labctl.core.arrays import Flags, Floats
 
 from . import resonance as terms
-from .least_squares import WHITE, Solution, median, solve
+from .least_squares import WHITE, Solution, differences, median, solve
 from .resonance import Points, Resonance
 from .sweep_starts import Start, mirrored, starts
 
@@ -90,6 +90,20 @@ def next_order(candidate: Candidate) -> Floats:
             _slopes(candidate, solution.values, more)
         )[1]
     return values
+
+
+def with_true_slopes(candidate: Candidate) -> Candidate:
+    """By differences: past a turning point, the model's own would seem to fix every parameter."""
+    points, old = candidate.points.where(candidate.kept), candidate.solution
+    ahead, behind = (
+        differences(lambda values: -_compare(points, values, ())[0], old.residuals, step)(
+            old.values, old.free
+        )[1]
+        for step in (1e-6, -1e-6)
+    )
+    # On one side, a point may change its branch.
+    slopes = np.where(np.abs(ahead) < np.abs(behind), ahead, behind)
+    return replace(candidate, solution=replace(old, slopes=slopes, normal=slopes @ slopes.T))
 
 
 def _misfit_at(points: Points, start: Start) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from labctl.core.errors import InputError
 
 from .headings import normal_unit, split_heading
+from .marks import SIMULATED_NOTE
 from .table import Column, Table, check_size, choose_part, number_columns
 
 _MOST_ARRAYS = 100_000
@@ -60,7 +61,7 @@ def read_hdf5(path: Path, part: str | None) -> Table:
         }
         own = next(iter(json.loads(file.attrs["tables"])), "envelope")
         table = _choose(order, part or own, "labctl run")
-        simulated = ["The data in this file is simulated."] * int(file.attrs["simulated"])
+        simulated = [SIMULATED_NOTE] * int(file.attrs["simulated"])
         return replace(table, notes=table.notes + simulated)
 
 

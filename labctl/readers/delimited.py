@@ -82,7 +82,10 @@ def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
 
 def _is_serial(name: str, cells: list[list[str]]) -> bool:
     """Identifiers such as 0007 or 12E1, which would not survive as numbers."""
-    return means(name, "serial") and not all(map(_COUNT.fullmatch, map("".join, cells)))
+    texts = list(map("".join, cells))
+    if means(name, "serial"):
+        return not all(map(_COUNT.fullmatch, texts))
+    return means(name, "part") and any(re.fullmatch(r"0\d+", text) for text in texts)
 
 
 def _parse(

@@ -1,15 +1,14 @@
 """Chooses the reader for a file."""
 
 import re
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from labctl.core.errors import InputError
-from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 
 from . import arrays, lab_formats
 from .cells import Decimal
+from .marks import without_mark
 from .table import Table, choose_part
 from .text_formats import read_text
 
@@ -25,7 +24,7 @@ def read_table(
     try:
         if not path.is_file():
             raise InputError("it is not a file" if path.exists() else "it does not exist")
-        table = _read(path, part, decimal)
+        table = without_mark(_read(path, part, decimal))
         if not table.rows or not any(column.is_numeric for column in table.columns):
             raise InputError("it holds no numbers")
         if part and not table.part:
@@ -61,16 +60,7 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
         return lab_formats.read_touchstone(decoded(path), path.name)
-    return _without_mark(read_text(decoded(path), part, decimal))
-
-
-def _without_mark(table: Table) -> Table:
-    """labctl's own CSV says in its last column that it is simulated."""
-    for last in table.columns[-1:]:
-        if last.name == SIMULATED_HEADING and set(last.values[:1]) == {SIMULATED_CELL}:
-            notes = [*table.notes, "The data in this file is simulated."]
-            return replace(table, columns=table.columns[:-1], notes=notes)
-    return table
+    return read_text(decoded(path), part, decimal)
 
 
 def is_hdf5(path: Path) -> bool:

@@ -43,6 +43,7 @@ _MEANINGS = {
     "part": rf"({_PART}|sample|probe)_?{_TAG}?|(unit_?)?{_TAG}|sn|(bar_?)?code",
     "identifier": rf"{_SERIAL}|(.*_)?(index|no|nr|timestamp|date)",
     "group": r"(wafer|lot|batch|dut|site|tester|bin)(_?no)?|.*_id",
+    "remark": r"(.*_)?(comment|note|remark|description|status|kommentar|bemerkung)s?",
     "time": r"(.*_)?(time|timestamp|date)",
 }
 

@@ -18,7 +18,9 @@ def naming_column(columns: Iterable[Column]) -> Column | None:
         return names if is_named or 2 * names > len(column.values) else 0, is_named
 
     merits = {
-        each: merit(each) for each in columns if means(each.name, "part") or not each.is_numeric
+        each: merit(each)
+        for each in columns
+        if means(each.name, "part") or not (each.is_numeric or means(each.name, "remark"))
     }
     best = max(merits, key=merits.__getitem__, default=None)
     return best if best and merits[best][0] else None

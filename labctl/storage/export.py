@@ -16,7 +16,6 @@ from .naming import new_text_file
 from .run import Run
 
 _CHUNK_ROWS = 100_000
-_LONGEST_LINE = 1 << 20
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -43,16 +42,6 @@ def export_csv(
             poll()
             writer.writerows(zip(*map(cells, columns.values()), *marks, strict=False))
     return stream
-
-
-def is_marked_simulated(path: Path) -> bool:
-    """Whether this is such a CSV, of simulated data."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            head, row = (file.readline(_LONGEST_LINE).rstrip() for _ in range(2))
-    except OSError:
-        return False
-    return head.endswith(f",{SIMULATED_HEADING}") and row.endswith(f",{SIMULATED_CELL}")
 
 
 def heading(name: str, unit: str) -> str:

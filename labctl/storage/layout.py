@@ -26,6 +26,7 @@ class Header:
     parameters: dict[str, Any]
     parameter_units: dict[str, str]
     seed: int
+    source: str = ""
     options: dict[str, Any] = field(default_factory=dict)
     files: dict[str, dict[str, str]] = field(default_factory=dict)
     sample: str = ""

@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 _TRIES = 5
 _TEXTS = (
     "experiment",
+    "source",
     "status",
     "error",
     "sample",
@@ -84,6 +85,7 @@ class Run:
     options: dict[str, Any] = field(repr=False)
     files: dict[str, dict[str, str]] = field(repr=False)
     seed: int = field(repr=False)
+    source: str = field(repr=False)
     error: str = field(repr=False)
     sample: str = field(repr=False)
     note: str = field(repr=False)

@@ -44,11 +44,19 @@ def test_run_show_and_export(cli):
     assert cli("export", "a b/é.h5", "--out", "points.csv")[0] == 0
     lines = Path("points.csv").read_text().splitlines()
     assert (lines[0][:19], len(lines)) == ("unit,frequency (Hz)", 83)
-    assert set(pd.read_csv("points.csv")["data"]) == {"simulated"}
+    assert set(pd.read_csv("points.csv")["labctl_origin"]) == {"simulated"}
     fitted = json.loads(cli("run", "fit-sweep", "--file", "points.csv", "--json")[1])
     assert fitted["simulated"]
     assert fitted["results"]["f0"] == pytest.approx(189_146, abs=3)
     assert "The data in this file is simulated." in fitted["results"]["warnings"]
+    table = pd.read_csv("points.csv")
+    table.to_excel("points.xlsx", index=False)
+    table.to_csv("saved.csv", sep=";", encoding="utf-16", index=False)
+    table.drop(columns="labctl_origin").to_csv("real.csv", index=False)
+    marked = [
+        labctl.run("fit-sweep", file=f).simulated for f in ("points.xlsx", "saved.csv", "real.csv")
+    ]
+    assert marked == [True, True, False]
     assert cli("export", "a b/é.h5", "--stream", "nodes")[0] == 0
     assert Path("a b/é.nodes.csv").exists()
 

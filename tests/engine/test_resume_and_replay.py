@@ -131,3 +131,20 @@ def test_a_run_of_ones_own_experiment_needs_that_same_code(bench):
     volts[0] = 0.2
     with pytest.raises(labctl.InputError, match="its code has changed"):
         labctl.replay("run.h5", Own)
+
+
+def test_a_run_is_never_taken_for_the_installed_experiment_of_its_name(bench):
+    Path("mine.py").write_text(
+        "import labctl\n"
+        "class Sweep(labctl.Experiment):\n"
+        "    def plan(self):\n"
+        "        yield labctl.Play(labctl.tone(189e3, 0.1, 0.01))\n"
+    )
+    run = bench.run("mine.py")
+    assert (run.experiment, labctl.Recipe.of(run).experiment) == (
+        "sweep",
+        str(Path("mine.py").absolute()),
+    )
+    with pytest.raises(labctl.InputError, match=r"mine\.py is not installed"):
+        labctl.replay(run.path)
+    assert labctl.replay(run.path, "mine.py").status == "finished"

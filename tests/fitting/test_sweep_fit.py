@@ -7,9 +7,9 @@ F0, Q = 50_000.0, 800.0
 HALF_WIDTH = F0 / (2 * Q)
 
 
-def sweep(shift, rng, noise=2e-3):
+def sweep(shift, rng, noise=2e-3, highest=12):
     """Up and down along the roots of the textbook cubic. `shift` is in half widths at the peak."""
-    up = F0 + HALF_WIDTH * np.linspace(-12, 12, 241)
+    up = F0 + HALF_WIDTH * np.linspace(-12, highest, 241)
     frequency, response, power = np.concatenate([up, up[::-1]]), [], 0.0
     for f in frequency:
         detuning, loss = Q * ((f / F0) ** 2 - 1), f / F0
@@ -175,3 +175,13 @@ def test_one_flank_is_refused_with_the_side_of_its_peak():
     frequency = F0 + HALF_WIDTH * np.linspace(3, 22, 401)
     noise = 5e-4 * np.random.default_rng(14).normal(size=(401, 2)) @ [1, 1j]
     assert "lies below" in fit_sweep(frequency, line(frequency) + 0.5j + noise).problem
+
+
+def test_a_magnitude_too_bent_to_show_its_width_gets_no_confident_q():
+    rng = np.random.default_rng(12)
+    frequency, clean = sweep(20, rng, noise=0, highest=28)
+    noisy = clean - (0.03 - 0.02j) + 0.014 * rng.normal(size=(6, len(clean), 2)) @ [1, 1j]
+    fits = [fit_sweep(frequency, abs(each)) for each in noisy]
+    assert all(fit.problem or abs(fit.q - Q) < 4 * fit.q_error for fit in fits)
+    assert any("use x and y" in fit.problem for fit in fits)
+    assert fit_sweep(frequency, noisy[0]).q == pytest.approx(Q, rel=0.02)

@@ -96,8 +96,8 @@ def test_leave_to_pull_in_lasts_for_one_run(user):
     assert "allow_pull_in" not in user.launcher.settings()
 
 
-def test_a_python_file_runs_once_it_is_chosen_and_as_it_stands(user):
-    (path := Path("multiply.py").absolute()).write_text(OWN_EXPERIMENT)
+def test_a_python_file_runs_once_it_is_chosen_and_as_its_form_shows(user):
+    (path := Path("mine.py").absolute()).write_text(OWN_EXPERIMENT)
     user.drop(user.window, path)
     user.until(lambda: "never runs code" in user.error())
     assert not Path("loaded").exists()
@@ -108,14 +108,21 @@ def test_a_python_file_runs_once_it_is_chosen_and_as_it_stands(user):
     user.enter(factor=3)
     assert user.finish(user.start()).results["product"] == 6
     path.write_text(OWN_EXPERIMENT.replace("2 *", "20 *"))
+    user.click(user.launcher.start)
+    user.until(lambda: user.launcher.kind)
+    assert len(list(Path().rglob("*.h5"))) == 1
     assert user.finish(user.start()).results["product"] == 60
     user.choose("sweep")
     user.window.runs.load_asked.emit(labctl.Recipe.of(user.window.experiment.next_steps.run))
     user.settle()
     assert user.launcher.recipe().experiment == str(path)
     assert user.launcher.form.values() == {"factor": "3"}
+    Path("other.py").write_text("open('other loaded', 'w').close()")
+    user.window.runs.load_asked.emit(labctl.Recipe("other.py"))
+    user.until(lambda: "other.py first" in user.error())
+    assert not Path("other loaded").exists()
     path.write_text("import labctl")
-    user.choose("multiply.py")
+    user.choose(str(Path(path.parent.name, "mine.py")))
     assert user.launcher.kind is None
 
 

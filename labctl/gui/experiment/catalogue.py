@@ -7,6 +7,7 @@ from qtpy.QtGui import QKeyEvent, QShowEvent
 from qtpy.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QWidget
 
 from labctl.engine import experiment_names
+from labctl.engine.catalogue import is_file_name
 
 from ..background import Lane
 from ..entries import Entry, entries
@@ -80,7 +81,8 @@ class Catalogue(QWidget):
                 heading.setFont(font)
                 heading.setTextAlignment(Qt.AlignmentFlag.AlignBottom)
                 heading.setSizeHint(QSize(0, 26))
-            item = QListWidgetItem(Path(entry.name).name, self.list)
+            # A file with its folder, since two may share a name.
+            item = QListWidgetItem(str(Path(*Path(entry.name).parts[-2:])), self.list)
             item.setData(Qt.ItemDataRole.UserRole, entry.name)
             item.setData(Qt.ItemDataRole.StatusTipRole, entry.summary)
             item.setToolTip(tip(entry.summary))
@@ -96,9 +98,9 @@ class Catalogue(QWidget):
         if item and item.flags() & Qt.ItemFlag.ItemIsEnabled:
             self.chosen.emit(item.data(Qt.ItemDataRole.UserRole))
 
-    def full_name(self, name: str) -> str:
-        """A run knows its Python file only by name, and the list may know where that is."""
-        return next((path for path in self._files() if Path(path).name == name), name)
+    def is_known(self, name: str) -> bool:
+        """A run or a plan may name any Python file, but only the user's choice runs one."""
+        return not is_file_name(name) or name in self._files()
 
     def _files(self) -> list[str]:
         """Only their names: no file's code runs until the user chooses it."""

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QWidget
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
+from labctl.engine.catalogue import is_file_name
 
 from ..background import Lane
 from ..copying import add_copy_actions
@@ -27,6 +28,10 @@ _FIRST_SHOWN = "identify"
 _HELP = "Values take units, such as 189.5 kHz or 5\u00a0mbar. Point at a field for help."
 
 
+def _saved_at(name: str) -> int:
+    return Path(name).stat().st_mtime_ns if is_file_name(name) and Path(name).is_file() else 0
+
+
 class Launcher(Panel):
     queue_asked = Signal(object)
 
@@ -39,6 +44,7 @@ class Launcher(Panel):
         self._session, self._memory = session, memory
         self.name = ""
         self.kind: type[Experiment] | None = None
+        self._saved_at = 0
         self._started: Recipe | None = None
         self.form, self.scan = Form([]), ScanForm(Experiment)
         self.options = Options(session.bench.file)
@@ -75,7 +81,8 @@ class Launcher(Panel):
     def choose(self, name: str, then: Callable[[], object] = lambda: None) -> None:
         """Its module may take seconds to import, so the form comes later, and `then` after it."""
 
-        def loaded(kind: type[Experiment]) -> None:
+        def loaded(found: tuple[int, type[Experiment]]) -> None:
+            self._saved_at, kind = found
             self._show_form(kind)
             then()
 
@@ -88,7 +95,7 @@ class Launcher(Panel):
         self.tabs.setCurrentIndex(0)
         self.outlook.cancel()
         say(self._summary, "Loading…", "quiet")
-        self.loading.run(lambda: find_experiment(name), loaded)
+        self.loading.run(lambda: (_saved_at(name), find_experiment(name)), loaded)
 
     def load(
         self,
@@ -104,7 +111,12 @@ class Launcher(Panel):
             self.options.take(settings, afresh)
             then()
 
-        self.choose(self.catalogue.full_name(name), fill)
+        if self.catalogue.is_known(name):
+            self.choose(name, fill)
+        else:
+            self._session.failed.emit(
+                InputError(f"choose {name} first, with Ctrl+K and From a Python file")
+            )
 
     def toggle_catalogue(self) -> None:
         self._sides.setCurrentIndex(1 - self._sides.currentIndex())
@@ -121,10 +133,9 @@ class Launcher(Panel):
         return Recipe(self.name, self.settings(), self._session.bench.file.path)
 
     def run(self, **overrides: str) -> None:
-        if kind := self.kind:
-            # By its name, so that a Python file runs as it stands now, as it would in the queue.
-            name, settings = self.name, self.settings() | overrides
-            self._session.launch(lambda bench: bench.start(name, **settings), kind.drives_bench())
+        if (kind := self.kind) and self._is_as_shown():
+            settings = self.settings() | overrides
+            self._session.launch(lambda bench: bench.start(kind, **settings), kind.drives_bench())
             self.options.restore_guard()
             self._started = self.recipe()
 
@@ -178,8 +189,15 @@ class Launcher(Panel):
             self.scan.fill(settings)
         self.form.fill(settings)
 
+    def _is_as_shown(self) -> bool:
+        """A Python file that has changed may have other defaults than its form shows."""
+        if is_changed := _saved_at(self.name) != self._saved_at:
+            text = "The file has changed. Check its values, and start again."
+            self.choose(self.name, lambda: say(self._summary, text, "danger"))
+        return not is_changed
+
     def _enqueue(self) -> None:
-        if self.kind:
+        if self.kind and self._is_as_shown():
             self.queue_asked.emit(self.recipe())
             self.options.restore_guard()
 

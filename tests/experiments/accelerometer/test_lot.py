@@ -60,6 +60,15 @@ def test_a_lot_file_names_and_places_the_parts(bench, text, x):
     np.testing.assert_array_equal(table["x"], x)
 
 
+@pytest.mark.parametrize(
+    ("heading", "names"), [("comment", ["P0001", "P0002"]), ("sample", ["007", "008"])]
+)
+def test_a_comment_names_no_part_and_a_name_keeps_its_zeros(bench, heading, names):
+    cells = names if heading == "sample" else ["dust", "scratch"]
+    Path("lot.csv").write_text(f"x,y,{heading}\n1,1,{cells[0]}\n1,2,{cells[1]}\n")
+    assert bench.run("accelerometer-test", lot="lot.csv").read("parts")["part"].tolist() == names
+
+
 def test_a_lot_file_that_has_changed_renames_no_part_unasked(bench):
     Path("lot.csv").write_text("part,x,y\nA,1,2\nB,3,4\n")
     run = bench.run("accelerometer-test", lot="lot.csv")
@@ -118,11 +127,19 @@ def test_limits_are_read_as_written(low, span, between):
         "f0>4900Hz; f0<5.4 kHz; Damping<=2.5",
         ["f0=4900..5400", "damping<2.5"],
         {"f0": ("4.9 kHz", "5.4 kHz"), "damping": (None, 2.5)},
+        {"f0": np.array([4900, 5400]), "damping": "<2.5"},
     ],
 )
 def test_limits_may_be_written_as_for_a_study(limits):
     found = parse_limits(AccelerometerTest(limits=limits).limits, {"f0": "Hz", "damping": ""})
     assert found.tolist() == [[4900, -np.inf], [5400, 2.5]]
+
+
+def test_a_number_in_a_pair_borrows_no_unit():
+    with pytest.raises(labctl.InputError, match="both ends of offset"):
+        AccelerometerTest(limits={"offset": (-5e-9, "5 nm")})
+    limits = AccelerometerTest(limits={"offset": ("-5 nm", 0.0)}).limits
+    assert parse_limits(limits, {"offset": "m"}).tolist() == [[-5e-9], [0]]
 
 
 def test_open_and_stuck_parts_never_pass_and_leaky_ones_are_refitted(bench_file):
@@ -172,11 +189,16 @@ def test_a_calibration_measures_hum_and_the_intervals_allow_for_it(bench_file):
 def test_a_table_of_references_is_used_and_checked(bench):
     table = bench.run("accelerometer-test", parts=6, seed=3).read("parts")
 
-    def calibrate(thickness, heading="Thickness (um),F0"):
-        rows = np.column_stack([thickness * 1e6, table["f0_reference"]])
+    def calibrate(thickness, heading="Thickness (um),F0", *more):
+        rows = np.column_stack([thickness * 1e6, table["f0_reference"], *more])
         np.savetxt("known.csv", rows, delimiter=",", header=heading, comments="")
         return bench.run("calibrate-readout", references="known.csv", seed=3).results
 
+    # One poor reference spoils only itself, and a bare error is in its value's unit.
+    heading, errors = "thickness (um),f0,thickness_error,Q", [0.02] * 5 + [2]
+    found = calibrate(table["thickness_reference"], heading, errors, np.ones(6))
+    assert found["gain_error"] < 0.003
+    assert found["warnings"][0].startswith("Not used: Q.")
     # Thicker than they are, the parts seem to be read too low.
     assert calibrate(1.02 * table["thickness_reference"])["gain"] < -0.005
     with pytest.raises(labctl.LabctlError, match="disagrees"):

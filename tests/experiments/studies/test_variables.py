@@ -48,6 +48,26 @@ def test_a_summary_is_known_by_its_sums(last):
     assert table.rows == 8
 
 
+@pytest.mark.parametrize(
+    ("last", "left_out"),
+    [
+        ("I,20,30\nMean value,9,9\nStandard deviation,1,2", 2),
+        ("Altogether,36,204", 1),
+        (",4.5,25.5\n,1,2", 2),
+        ("Centre,4.5,25.5", 0),
+        ("Centre,4.5,", 0),
+        ("Min,1,1", 0),
+    ],
+)
+def test_a_named_row_stays_unless_it_is_plainly_a_summary(last, left_out):
+    rows = "".join(f"P{n},{n},{n * n}\n" for n in range(1, 9)) + last
+    assert sheet("part,a,b\n" + rows).rows == len(rows.splitlines()) - left_out
+
+
+def test_no_die_of_a_small_grid_passes_for_a_total():
+    assert sheet("part,x,y\n" + "".join(f"D{n},{n % 2},{n // 2}\n" for n in range(8))).rows == 8
+
+
 @pytest.mark.parametrize("head", ['coating,"gap\n(um)",n\n', "coating,gap,n\n-,um,-\n"])
 def test_headings_may_take_two_lines_and_none_is_a_category(head):
     coating, gap = sheet(head + "None,1.5,3\nAu,2.5,4\n,2,1\n").named(["coating", "gap"], "")
