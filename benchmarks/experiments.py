@@ -38,7 +38,15 @@ def from_python(bench, name, settings):
     return time.perf_counter() - start, run.results.get("bench_time")
 
 
-def against_a_script(name, settings, ours, seconds, first):
+def as_text(done, seconds):
+    return f"{done.seconds:5.1f} s, {done.megabytes:5.0f} MB; Python {seconds:6.2f} s"
+
+
+def against_a_script(bench, name, settings, ours, seconds, first):
+    if alike := scripts.ALIKE.get(name):
+        ours = from_command_line(name, settings | alike)
+        seconds, _ = from_python(bench, name, settings | alike)
+        report("  with only the script's model", as_text(ours, seconds))
     libraries, script = scripts.SCRIPTS[name]
     done = watch([sys.executable, "-P", scripts.__file__, name, json.dumps(settings)])
     assert done.status == 0, done.told
@@ -48,7 +56,7 @@ def against_a_script(name, settings, ours, seconds, first):
     script(**settings)
     warm = time.perf_counter() - start
     ratios = done.seconds / ours.seconds, warm / seconds
-    measured = f"{done.seconds:5.1f} s, {done.megabytes:5.0f} MB; Python {warm:6.2f} s"
+    measured = as_text(done, warm)
     report(
         f"  a script with {libraries}",
         measured,
@@ -67,7 +75,7 @@ def one_experiment(bench, name):
             from_command_line(name, settings),
             from_python(bench, name, settings),
         )
-        measured = f"{done.seconds:5.1f} s, {done.megabytes:5.0f} MB; Python {seconds:6.2f} s"
+        measured = as_text(done, seconds)
         pace = f", {played / seconds:.1f}x real time" if played else ""
         costs.append((seconds, done.megabytes))
         growth = (
@@ -81,7 +89,7 @@ def one_experiment(bench, name):
             *((f"grows {growth:.1f}x", growth < 12) if growth else ()),
         )
         if name in scripts.SCRIPTS:
-            against_a_script(name, settings, done, seconds, first=size < 1)
+            against_a_script(bench, name, settings, done, seconds, first=size < 1)
         if name in COMPILING and size < 1:
             with tempfile.TemporaryDirectory() as empty:
                 cold = from_command_line(

@@ -120,6 +120,9 @@ SCRIPTS = {
     "optimize-design": ("scikit-learn", optimize_design),
     "process-window": ("scikit-learn, shap", process_window),
 }
+# By default labctl also trains the papers' networks. With these settings it does as the script
+# does.
+ALIKE = {name: {"model": "gaussian-process"} for name in ("optimize-design", "process-window")}
 
 if __name__ == "__main__":
     SCRIPTS[sys.argv[1]][1](**json.loads(sys.argv[2]))

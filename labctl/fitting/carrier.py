@@ -49,7 +49,10 @@ def _carrier(signal: Floats) -> float | None:
     ramp = np.linspace(-1, 1, len(stretch))
     level = stretch - stretch.mean()
     level -= ramp * (ramp @ level) / (ramp @ ramp)
-    spectrum = np.abs(fft.rfft(level, length := fft.next_fast_len(2 * len(level), real=True))) ** 2
+    # Single precision halves the time, and its range is enough once the level is near 1.
+    single = (level / (np.ptp(level) or 1.0)).astype(np.float32)
+    length = fft.next_fast_len(2 * len(level), real=True)
+    spectrum = np.abs(fft.rfft(single, length)).astype(float) ** 2
     top = int(spectrum.argmax())
     around = spectrum[top - top // 4 : top + top // 4 + 1]
     is_line = top >= 2 * _FEWEST_CYCLES and spectrum[top] > 30 * np.median(spectrum)

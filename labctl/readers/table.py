@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -53,10 +54,10 @@ class Column:
         most = min(MOST_LEVELS, len(self.values) / 2)
         return means(self.name, "group") and 0 < len(np.unique(self._whole_numbers)) <= most
 
-    @property
+    @cached_property
     def filled(self) -> int:
         """How many of its cells hold a number."""
-        return int(np.isfinite(self.values).sum()) if self.is_numeric else 0
+        return int(np.count_nonzero(np.isfinite(self.values))) if self.is_numeric else 0
 
     def texts(self) -> NDArray[np.str_]:
         if not self.is_numeric:
