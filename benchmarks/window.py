@@ -99,7 +99,7 @@ def streaming(window, folder):
     with labctl.Bench(listener=lambda _: None) as bench:
         for name, (parameter, sizes) in STREAMED.items():
             for turn, size in enumerate((sizes[0], *sizes)):
-                settings = {parameter: size, "out": folder, "seed": 1}
+                settings = {parameter: size, "out": folder, "seed": 1, "realtime": False}
                 start = time.perf_counter()
                 bench.run(name, **settings).path.unlink()
                 alone = time.perf_counter() - start
