@@ -23,8 +23,11 @@ def is_file_name(name: str) -> bool:
 
 
 def find_experiment(name: str) -> type[Experiment]:
-    experiment = _from_file(Path(name)) if is_file_name(name) else _installed(name)
-    _SOURCES[experiment] = str(Path(name).absolute()) if is_file_name(name) else name
+    if is_file_name(name):
+        experiment, source = _from_file(Path(name)), str(Path(name).absolute())
+    else:
+        experiment, source = _installed(name), name
+    _SOURCES[experiment] = source
     return experiment
 
 

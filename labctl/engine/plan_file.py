@@ -15,7 +15,7 @@ from labctl.core.events import Status
 from labctl.core.toml_files import blaming, read_toml_text
 from labctl.storage.naming import new_text_file
 
-from .catalogue import find_experiment
+from .catalogue import find_experiment, is_file_name
 from .options import RunOptions
 from .plain import plain
 from .scan_design import ScanOptions
@@ -57,7 +57,7 @@ def queued(experiment: str, settings: Mapping[str, Any], carry: bool, folder: Pa
         # Unlike a Path, this keeps the last slash, which says that a folder is meant.
         return os.path.join(folder, value) if value and isinstance(value, str) else value  # noqa: PTH118
 
-    name = anchored(experiment) if experiment.lower().endswith(".py") else experiment
+    name = anchored(experiment) if is_file_name(experiment) else experiment
     specs = (*find_experiment(name).specs(), *RunOptions.specs(), *ScanOptions.specs())
     paths, given = {spec.name for spec in specs if spec.kind is Path}, plain(settings)
     given = {key.replace("-", "_"): value for key, value in given.items()}

@@ -129,9 +129,8 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
         (constant, shift, pole, bend, tilt), misfit = _reweighted(terms, x * z, weight)
         shift += tilt * pole
         background, slope = background + shift, slope + tilt
-        if abs((now := np.array([pole, bend * power.max()])) - last).max() < _SETTLED * abs(
-            pole.imag
-        ):
+        now = np.array([pole, bend * power.max()])
+        if abs(now - last).max() < _SETTLED * abs(pole.imag):
             break
         last = now
         weight = _muted(drive / (np.abs(x - pole - bend.real * power) + abs(pole.imag)), misfit)
