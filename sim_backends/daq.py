@@ -44,6 +44,9 @@ class SimulatedDaq(Simulated):
     def scaling(self) -> Sequence[Sequence[float]]:
         return [(0.0, self._input_range / _FULL_SCALE)] * len(self._inputs)
 
+    def rails(self) -> tuple[int, int]:
+        return -_FULL_SCALE, _FULL_SCALE - 1
+
     def write(self, samples: Floats) -> None:
         if not -_RANGE <= samples.min() <= samples.max() <= _RANGE:
             raise InstrumentError(f"the DAQ's outputs reach only {_RANGE:g} V")
@@ -62,7 +65,7 @@ class SimulatedDaq(Simulated):
             time.sleep(max(0.0, count / self._rate - self.world.lag()))
         counts = self._play(count)
         counts *= _FULL_SCALE / self._input_range
-        return np.rint(counts.clip(-32768, 32767, out=counts)).astype(np.int16)
+        return np.rint(counts.clip(*self.rails(), out=counts)).astype(np.int16)
 
     def make_safe(self) -> None:
         # Whatever the wall clock has reached has been played, whether or not it was read.

@@ -101,6 +101,10 @@ class Backend:
     def set_ceiling(self, highest: float) -> None:
         pass
 
+    def rails(self) -> tuple[int, int]:
+        """Only a DAQ is asked. One whose converter has fewer than 16 bits overrides this."""
+        return -(2**15), 2**15 - 1
+
     def close(self) -> None:
         pass
 

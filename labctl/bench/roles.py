@@ -66,6 +66,9 @@ class Daq(Instrument, Protocol):
     def scaling(self) -> Sequence[Sequence[float]]:
         """For each input, volts as a polynomial in the raw count, constant term first."""
 
+    def rails(self) -> tuple[int, int]:
+        """The lowest and highest raw count, at which an input clips. Valid after `configure`."""
+
     def write(self, samples: Floats) -> None:
         """Queue volts, a row for each output."""
 
