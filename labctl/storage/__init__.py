@@ -3,7 +3,6 @@
 from .export import export_csv
 from .index import Listed, list_runs, matching
 from .layout import Header
-from .naming import reserve_path
 from .run import Run, load, repair_abandoned
 from .run_log import RunLog
 from .writer import create_run
@@ -19,5 +18,4 @@ __all__ = [
     "load",
     "matching",
     "repair_abandoned",
-    "reserve_path",
 ]

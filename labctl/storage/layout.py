@@ -39,6 +39,8 @@ class Header:
     replay_of: str = ""
     instruments: dict[str, Any] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)
+    code: str = ""
+    """The SHA-256 of a user's own experiment's source. Empty for a built-in experiment."""
 
 
 def as_attribute(value: object) -> object:

@@ -1,14 +1,14 @@
-"""Chooses where files go. A run never goes on top of another file."""
+"""Makes every file that labctl writes. It is written as a hidden draft, and named once whole."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from io import TextIOWrapper
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import BinaryIO, TextIO
 
 from labctl.core.errors import InputError
@@ -16,36 +16,84 @@ from labctl.core.errors import InputError
 DEFAULT_FOLDER = Path("runs")
 
 
+def draft_name(folder: Path) -> Path:
+    """On Windows, `tempfile` would try names for hours in a folder that cannot be written."""
+    return folder / f".labctl-{secrets.token_hex(8)}.part"
+
+
+@contextmanager
+def draft_in(folder: Path, purpose: Path) -> Iterator[Path]:
+    """An empty file, which is removed unless it has been given a name. Errors name `purpose`."""
+    draft = draft_name(folder)
+    try:
+        draft.touch(exist_ok=False)
+        yield draft
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"cannot write {purpose}: {cause}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def publish(draft: Path, names: Iterable[Path]) -> Path:
+    """Give a draft the first of these names that is free."""
+    for name in names:
+        try:
+            # Unlike a rename, this cannot go on top of a file that has just appeared.
+            name.hardlink_to(draft)
+        except OSError:
+            if os.path.lexists(name):
+                continue
+            # Memory sticks and some network shares have no links.
+            draft.rename(name)
+        return name.absolute()
+    raise _taken(name)
+
+
+def numbered(path: Path) -> Iterator[Path]:
+    """As in run.h5, run-2.h5, run-3.h5."""
+    return chain([path], (path.with_stem(f"{path.stem}-{n}") for n in count(2)))
+
+
 def refuse_if_taken(out: Path | None) -> None:
     if out and out.exists() and not out.is_dir():
-        raise InputError(f"{out} already exists, and is never overwritten")
+        raise _taken(out)
 
 
 def writable_folder(out: Path | None) -> Path:
     """Make the folder for a run at `out`, which is a new file or an existing folder."""
-    folder = DEFAULT_FOLDER if out is None else out if out.is_dir() else out.parent
     try:
+        folder = DEFAULT_FOLDER if out is None else out if out.is_dir() else out.parent
         refuse_if_taken(out)
         folder.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=folder).close()
+        (trial := draft_name(folder)).touch(exist_ok=False)
+        trial.unlink()
     except OSError as error:
         raise InputError(f"cannot write to {out or DEFAULT_FOLDER}: {error.strerror}") from None
     return folder
 
 
-def reserve_path(out: Path | None, experiment: str, sample: str) -> Path:
-    """Create an empty file: `out` itself, or a dated name in it if it is a folder."""
-    folder = writable_folder(out)
-    try:
-        if out is not None and out != folder:
-            if not _create(out):
-                raise InputError(f"{out} already exists, and is never overwritten")
-            return out.absolute()
-        words = re.findall(r"\w+", f"{datetime.now():%Y%m%d-%H%M%S} {experiment} {sample[:40]}")
-        names = ("-".join(words) + (f"-{n}" if n > 1 else "") + ".h5" for n in count(1))
-        return next(folder / name for name in names if _create(folder / name)).absolute()
-    except OSError as error:
-        raise InputError(f"cannot write to {out or DEFAULT_FOLDER}: {error.strerror}") from None
+def run_names(out: Path | None, experiment: str, sample: str) -> Iterable[Path]:
+    """`out` itself, or dated names in it if it is a folder."""
+    if out is not None and not out.is_dir():
+        return [out]
+    words = re.findall(r"\w+", f"{datetime.now():%Y%m%d-%H%M%S} {experiment} {sample[:40]}")
+    return numbered((out or DEFAULT_FOLDER) / f"{'-'.join(words)}.h5")
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[BinaryIO]:
+    """No file is overwritten."""
+    if os.path.lexists(path):
+        raise _taken(path)
+    with draft_in(path.parent, path) as draft:
+        with draft.open("wb") as file:
+            yield file
+        # A power cut must not leave the name without the contents.
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        publish(draft, [path])
 
 
 @contextmanager
@@ -54,30 +102,12 @@ def new_text_file(path: Path) -> Iterator[TextIO]:
         yield text
 
 
-@contextmanager
-def new_file(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with path.open("xb") as file:
-            yield file
-    except FileExistsError:
-        raise InputError(f"{path} already exists, and is never overwritten") from None
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-
-
 def replace_text_file(path: Path, text: str) -> None:
-    """Whoever waits for the file finds it whole."""
-    partial = path.with_name(f"{path.name}.{os.getpid()}.part")
-    try:
-        partial.write_text(text, encoding="utf-8", newline="")
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    """Whoever reads the file finds either the old text or the new."""
+    with draft_in(path.parent, path) as draft:
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(path)
 
 
-def _create(path: Path) -> bool:
-    try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
+def _taken(path: Path) -> InputError:
+    return InputError(f"{path} already exists, and is never overwritten")

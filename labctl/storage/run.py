@@ -86,6 +86,7 @@ class Run:
     files: dict[str, dict[str, str]] = field(repr=False)
     seed: int = field(repr=False)
     source: str = field(repr=False)
+    code: str = field(repr=False)
     error: str = field(repr=False)
     sample: str = field(repr=False)
     note: str = field(repr=False)
@@ -232,6 +233,7 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
         if abandoned:
             attributes = ChainMap(ending_in_journal(file), attributes)
         fields = {name: str(attributes[name]) for name in _TEXTS}
+        fields["code"] = str(attributes["code"]) if "code" in attributes else ""
         fields |= {name: json.loads(attributes[name]) for name in _JSON}
         streams = {
             name: Stream(

@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,9 @@ from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
 from labctl.core.recorded import Schema, concatenate
 
+from . import open_runs
 from .layout import JOURNAL
+from .live_file import LiveFile
 from .writer import RunWriter
 
 RESERVE = 32_000_000
@@ -28,9 +31,9 @@ _MOST_PENDING_BYTES = 256_000_000
 
 class RunLog:
     def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
-        self._path = path
         try:
             self._writer = RunWriter(path, keep)
+            self._file = LiveFile(path)
         except OSError as error:
             raise LabctlError(f"cannot write {path}: {error}") from None
         self._nearly_full = False
@@ -44,6 +47,11 @@ class RunLog:
             target=self._commit_until_closed, name="run log", daemon=True
         )
         self._thread.start()
+
+    @property
+    def path(self) -> Path:
+        """Where the file was last seen. It may have been renamed since the run began."""
+        return self._file.path
 
     def append(self, stream: str, columns: Columns) -> None:
         """Queue rows. This never waits."""
@@ -74,11 +82,11 @@ class RunLog:
             )
         self._raise_failure()
         if self._nearly_full:
-            raise LabctlError(f"the disk of {self._path} is full. Make room, and resume the run.")
+            raise LabctlError(f"the disk of {self.path} is full. Make room, and resume the run.")
         return bool(room)
 
-    def close(self, attributes: Mapping[str, object]) -> None:
-        """Commit what is left, set the final attributes and close the file."""
+    def close(self, attributes: Mapping[str, object]) -> Path:
+        """Commit what is left, set the final attributes and close the file. Returns its path."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -86,15 +94,21 @@ class RunLog:
         try:
             # After a failure, new attributes could point past the file's end and spoil it all.
             self._writer.close({} if self._failure else attributes)
+            self._file.settle()
         except (OSError, RuntimeError) as error:
             self._failure = self._failure or error
+        finally:
+            self._file.release()
         self._raise_failure()
+        if attributes:
+            open_runs.remove(self.path)
+        return self.path
 
     def _raise_failure(self) -> None:
         if self._failure:
             number = getattr(self._failure, "errno", None)
             cause = os.strerror(number) if number else self._failure
-            raise LabctlError(f"cannot write {self._path}: {cause}")
+            raise LabctlError(f"cannot write {self.path}: {cause}")
 
     def _commit_until_closed(self) -> None:
         closing = False
@@ -111,7 +125,10 @@ class RunLog:
                     self._writer.give_columns(stream, self._late[stream])
                 if batch:
                     self._writer.commit({name: _joined(rows) for name, rows in batch.items()})
-                    self._nearly_full |= shutil.disk_usage(self._path.parent).free < RESERVE
+                    self._file.follow()
+                    # Its folder may have been deleted.
+                    with suppress(FileNotFoundError):
+                        self._nearly_full |= shutil.disk_usage(self.path.parent).free < RESERVE
             except Exception as error:
                 self._failure = error
 

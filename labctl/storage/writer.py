@@ -16,7 +16,7 @@ from labctl.core.recorded import STREAMS, Schema
 from . import open_runs
 from .appending import append
 from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
-from .naming import reserve_path, writable_folder
+from .naming import draft_in, publish, run_names, writable_folder
 from .overview import OverviewWriter, declare_overview, summarised
 from .recovery import is_left_open
 
@@ -28,7 +28,6 @@ _LOG_CHUNK_BYTES = 1 << 14
 def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) -> Path:
     """Make a file with its streams empty. It appears whole."""
     folder = writable_folder(out)
-    draft = folder / f".labctl-{os.getpid()}-{id(header)}.part"
     attributes = vars(header) | {
         "format_version": FORMAT_VERSION,
         "software": f"labctl {version('mems-labctl')}",
@@ -39,7 +38,7 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
         "results": {},
         "result_units": {},
     }
-    try:
+    with draft_in(folder, out or folder) as draft:
         with h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
             file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
             file.create_group("data")
@@ -50,23 +49,18 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
                 declare_overview(file, stream)
             for stream in (*LOGS, *schemas):
                 file.create_dataset(f"committed/{stream}", data=[0], dtype="i8")
-        path = reserve_path(out, header.experiment, header.sample)
-        draft.replace(path)
-        open_runs.add(path)
-        return path
-    finally:
-        draft.unlink(missing_ok=True)
+        path = publish(draft, run_names(out, header.experiment, header.sample))
+    open_runs.add(path)
+    return path
 
 
 class RunWriter:
     """Appends to a run file. `keep` cuts some of its streams back to so many rows first."""
 
     def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
-        self._path = path
         if is_left_open(path):
             raise OSError("another program is writing it, or its disk has no room for its repair")
         self._file = file = _open_for_appending(path)
-        open_runs.add(path)
         self._columns = {log: {"bytes": file[log]} for log in LOGS}
         self._columns |= {stream: dict(group.items()) for stream, group in file["data"].items()}
         self._committed = {stream: file[f"committed/{stream}"] for stream in self._columns}
@@ -111,8 +105,6 @@ class RunWriter:
         """Finish through the open handle: a reader's lock would keep us from reopening."""
         with self._file:
             self._set(attributes)
-        if attributes:
-            open_runs.remove(self._path)
 
     def _set(self, attributes: Mapping[str, object]) -> None:
         for name, value in attributes.items():

@@ -12,7 +12,7 @@ import pytest
 
 import labctl
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog, create_run, export_csv, reserve_path
+from labctl.storage import Header, RunLog, create_run, export_csv
 from labctl.storage.writer import RunWriter
 
 SCHEMAS = {"parts": {"name": Column("S64"), "volts": Column("f4", "V")}}
@@ -154,6 +154,7 @@ def test_other_files_are_refused():
 
 
 def test_a_sample_name_cannot_steer_the_file_name(tmp_path):
-    paths = {reserve_path(None, "sweep", "../../a:b/c") for _ in range(3)}
+    header = Header("sweep", {}, {}, 0, sample="../../a:b/c")
+    paths = {create_run(None, header, {}) for _ in range(3)}
     assert len(paths) == 3
     assert all(path.parent == tmp_path / "runs" and "sweep-a-b-c" in path.name for path in paths)
