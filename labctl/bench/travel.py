@@ -1,33 +1,35 @@
 """The pull-in guard: the device model's largest travel over a plan, before any of it plays."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from labctl.core.drives import Carrier, Drive, Levels, tone
+from labctl.core.drives import Carrier, Drive, tone
 from labctl.core.errors import LimitError
 from labctl.core.steps import Action, LoadPart, Measure, Play, Set, Wait
 from labctl.core.units import format_quantity
 from labctl.physics import Accelerometer
 from labctl.physics.constants import ROOM_TEMPERATURE
 
+from .roles import Role
 from .setups import AccelerometerSetup, BeamSetup, Setup
 
 if TYPE_CHECKING:
-    from labctl.physics.beam_envelope import BeamEnvelope
+    from labctl.physics.beam_envelope import OperatingPoint
 
 # Pull-in is a cliff, so the model is driven this much harder than the plan asks.
 MARGIN = 1.05
-# The averaged equation holds this close to the resonance. Beyond three times it, nothing moves.
-_NEAR, _FAR = 0.1, 3.0
-_DECAY_TIMES_TO_SETTLE = 30
-_SAMPLES_PER_CYCLE = 12
-_PIECE = 1 << 18
 _BISECTIONS = 11
+# In decay times. After a silence as long as this, the phase of what is left does not matter.
+_LONG_SILENCE = 8
+_UNTIL_SETTLED = 1e6
+_PRESSURE_ROLES: set[Role] = {"pressure_gauge", "pressure_controller"}
+
+Plan = Callable[[], Iterable[Action | None]]
 
 
 class PullIn(LimitError):
@@ -38,32 +40,94 @@ class PullIn(LimitError):
         self.quantity = quantity
 
 
-def check_travel(plan: Callable[[], Iterable[Action | None]], setup: Setup) -> float:
-    """The largest travel, in gaps. Beyond the limit, raises with the largest safe value.
+class Travel(NamedTuple):
+    """In gaps."""
 
-    None in the plan marks where a pause or a slow step may let the device come to rest.
+    peak: float
+    """The largest travel. A plan that is stopped on the way may leave this much ringing."""
+    ringing: float
+    """The largest amplitude that the plan may leave behind at its end."""
+
+
+def check_travel(
+    plan: Plan, setup: Setup, ringing: float = 0.0, roles: Collection[Role] | None = None
+) -> Travel:
+    """The travel over a plan. Beyond the limit, raises with the largest safe value.
+
+    The device may start with any amplitude up to `ringing`, at any phase. The `Set` steps before
+    the first drive say how the bench is, and take no time. None in the plan marks where a pause
+    may let the device come to rest. `roles` are the bench's instruments: see `_unread_chamber`.
     """
-    limit = setup.travel_limit
-    if (travel := _predict(plan, setup, MARGIN, 1.0)) <= limit:
+    limit, chamber = setup.travel_limit, _unread_chamber(setup, roles)
+
+    def predict(drive_scale: float, bias_scale: float, start: float) -> Travel:
+        if isinstance(setup, BeamSetup):
+            return _BeamTravel(setup, chamber, drive_scale, bias_scale, start).over(plan())
+        assert isinstance(setup, AccelerometerSetup)
+        travels = _accelerometer_travels(plan(), setup.model, drive_scale, bias_scale)
+        return Travel(max(travels, default=0.0), 0.0)
+
+    if (travel := predict(MARGIN, 1.0, ringing)).peak <= limit:
         return travel
-    by_bias = _predict(plan, setup, 0.0, 1.0) > limit
+    by_bias = predict(0.0, 1.0, ringing).peak > limit
     safe, unsafe = 0.0, 1.0
     for _ in range(_BISECTIONS):
         share = (safe + unsafe) / 2
         scales = (0.0, MARGIN * share) if by_bias else (MARGIN * share, 1.0)
-        if _predict(plan, setup, *scales) <= limit:
+        if predict(*scales, ringing).peak <= limit:
             safe = share
         else:
             unsafe = share
     quantity = "bias" if by_bias else "drive"
     asked = max(_levels(plan(), quantity))
-    outcome = "pull the device in" if travel >= 1 else "move the device too far"
+    outcome = "pull the device in" if travel.peak >= 1 else "move the device too far"
+    advice = ""
+    if ringing and predict(MARGIN, 1.0, 0.0).peak <= limit:
+        advice = (
+            f"Earlier drives may have left it ringing at {100 * ringing:.2g}% of the gap, and "
+            "this is safe after a wait. "
+        )
     raise PullIn(
         quantity,
         f"by its model, {format_quantity(asked, 'V', 4)} could {outcome}, and its limit is "
-        f"{limit:.0%} of the gap. The largest safe {quantity} here is "
+        f"{limit:.0%} of the gap. {advice}The largest safe {quantity} here is "
         f"{format_quantity(_rounded_down(safe * asked), 'V', 3)}",
     )
+
+
+def ringing_after(ringing: float, seconds: float, setup: Setup, conditions: Set) -> float:
+    """What is left of an amplitude after a time without drive."""
+    if not (ringing and isinstance(setup, BeamSetup)):
+        return 0.0
+    from labctl.physics.beam_ensemble import decayed
+
+    known = replace(_unread_chamber(setup, None), **conditions.targets())
+    return decayed(ringing, max(seconds, 0.0), _operating_point(setup, known))
+
+
+def _unread_chamber(setup: Setup, roles: Collection[Role] | None) -> Set:
+    """A chamber may be anywhere that an earlier run left it, and the lowest pressure is the worst.
+
+    A bench without a pressure instrument has no chamber that a run could have changed. Where the
+    instruments are not given, a set-up that states a pressure is taken to have them.
+    """
+    has_chamber = setup.pressure if roles is None else _PRESSURE_ROLES.intersection(roles)
+    return Set(pressure=setup.limits.pressure[0] if has_chamber else setup.pressure)
+
+
+def _operating_point(setup: BeamSetup, conditions: Set) -> "OperatingPoint":
+    """Of the nominal Q and the model's, the higher counts."""
+    beam, q = setup.model, setup.q
+    if conditions.pressure is not None:
+        # A gauge can read below zero at the end of its range.
+        modelled = beam.q(max(conditions.pressure, 0))
+        if setup.pressure:
+            q = modelled * max(1, setup.q / beam.q(setup.pressure))
+        else:
+            # Nothing says at which pressure the nominal Q holds, so it may be this one.
+            q = max(modelled, setup.q)
+    w = beam.angular_frequency(conditions.temperature or ROOM_TEMPERATURE)
+    return w, float(q), beam.gamma, float(beam.beta), float(conditions.bias or 0)
 
 
 def _levels(actions: Iterable[Action | None], quantity: str) -> Iterator[float]:
@@ -82,27 +146,9 @@ def _rounded_down(value: float) -> float:
 
 def _drive_of(action: Action | None) -> Drive | None:
     if isinstance(action, Measure):
-        return tone(action.frequency, action.amplitude, action.dwell)
+        # The generator stays on until the lock-in has been read, however long that takes.
+        return tone(action.frequency, action.amplitude, _UNTIL_SETTLED)
     return action.drive if isinstance(action, Play) else None
-
-
-def _predict(
-    plan: Callable[[], Iterable[Action | None]], setup: Setup, drive_scale: float, bias_scale: float
-) -> float:
-    """It stops at the first travel beyond the limit."""
-    travels: Iterator[float]
-    if isinstance(setup, BeamSetup):
-        scales = setup, drive_scale, bias_scale
-        unbroken = (action for action in plan() if action is not None)
-        travels = chain(_BeamTravel(*scales).over(unbroken), _BeamTravel(*scales).over(plan()))
-    else:
-        assert isinstance(setup, AccelerometerSetup)
-        travels = _accelerometer_travels(plan(), setup.model, drive_scale, bias_scale)
-    highest = 0.0
-    for travel in travels:
-        if (highest := max(highest, travel)) > setup.travel_limit:
-            break
-    return highest
 
 
 def _accelerometer_travels(
@@ -120,82 +166,75 @@ _worst_travel = lru_cache(maxsize=256)(Accelerometer.worst_travel)
 
 
 class _BeamTravel:
-    def __init__(self, setup: BeamSetup, drive_scale: float, bias_scale: float) -> None:
-        self._beam, self._drive_scale, self._bias_scale = setup.model, drive_scale, bias_scale
-        self._bias, self._temperature = 0.0, ROOM_TEMPERATURE
-        # A nominal Q above the model's raises it at every pressure.
-        self._q_scale = max(1, setup.q / setup.model.q(setup.pressure)) if setup.pressure else 1
-        # Until the plan sets it, the chamber may be anywhere that an earlier run left it.
-        lowest = self._q_scale * setup.model.q(setup.limits.pressure[0])
-        self._q = lowest if setup.pressure else setup.q
-        self._envelope = self._at_rest()
+    def __init__(
+        self, setup: BeamSetup, chamber: Set, drive_scale: float, bias_scale: float, ringing: float
+    ) -> None:
+        from labctl.physics.beam_ensemble import BeamEnsemble
 
-    def over(self, actions: Iterable[Action | None]) -> Iterator[float]:
+        self._setup, self._drive_scale, self._bias_scale = setup, drive_scale, bias_scale
+        self._conditions, self._point = chamber, _operating_point(setup, chamber)
+        self._beam, self._has_played = BeamEnsemble(ringing), False
+
+    def over(self, actions: Iterable[Action | None]) -> Travel:
+        """It stops at the first travel beyond the limit."""
+        beam, limit, path = self._beam, self._setup.travel_limit, None
         for action in actions:
             if action is None:
-                self._envelope.state = 0j
+                if path:
+                    beam.may_rest()
+                continue
+            # Only drives that follow each other on one signal path keep their phase.
+            drive = _drive_of(action)
+            before, path = path, drive and (type(action), getattr(action, "loopback", False))
+            if before and path != before:
+                beam.lose_phase(beam.ringing)
+            if drive:
+                self._play(drive)
             elif isinstance(action, Set):
                 self._set(action)
             elif isinstance(action, Wait):
-                self._envelope.state *= math.exp(-action.seconds / self._decay_time)
+                self._rest(action.seconds, self._point)
             elif isinstance(action, LoadPart):
-                self._envelope = self._at_rest()
-            elif (drive := _drive_of(action)) and self._drive_scale:
-                self._play(drive)
-            yield self._envelope.peak if self._beam.softening(self._bias) > 0 else 1.0
+                beam.lose_phase(0.0)
+            if beam.peak > limit:
+                break
+        return Travel(beam.peak, beam.ringing)
 
-    @property
-    def _decay_time(self) -> float:
-        return max(self._q, 1) / (math.pi * self._beam.natural_frequency)
+    def _rest(self, seconds: float, point: "OperatingPoint") -> None:
+        from labctl.physics.beam_ensemble import decayed
 
-    def _at_rest(self) -> "BeamEnvelope":
-        from labctl.physics.beam_envelope import BeamEnvelope
-
-        return BeamEnvelope(self._beam)
+        self._beam.lose_phase(decayed(self._beam.ringing, seconds, point))
 
     def _set(self, step: Set) -> None:
         if step.bias is not None:
-            self._bias = step.bias * self._bias_scale
-        if step.pressure is not None:
-            self._q = self._q_scale * self._beam.q(step.pressure)
-        self._temperature = step.temperature or self._temperature
+            step = replace(step, bias=step.bias * self._bias_scale)
+        model, before = self._setup.model, self._conditions.bias or 0.0
+        self._conditions = replace(self._conditions, **step.targets())
+        self._point = _operating_point(self._setup, self._conditions)
+        after = self._conditions.bias or 0.0
+        if model.softening(after) <= 0:
+            self._beam.peak = 1.0
+        elif self._has_played and after != before:
+            # The bias ramps last, and a swing widens as the bias softens the beam.
+            self._rest(abs(after - before) / self._setup.limits.bias_slew, self._point)
+            widening = max(1, model.softening(before) / model.softening(after)) ** 0.25
+            self._beam.lose_phase(self._beam.ringing * widening)
 
     def _play(self, drive: Drive) -> None:
-        volts = drive.volts.reshape(-1, len(drive.ends))[0] * self._drive_scale
-        durations = np.minimum(
-            np.diff(drive.ends, prepend=0), _DECAY_TIMES_TO_SETTLE * self._decay_time
-        )
-        frequency = drive.frequency if isinstance(drive, Carrier) else 0.0
-        ratio = frequency / (
-            self._beam.natural_frequency * math.sqrt(self._beam.softening(self._bias))
-        )
+        from labctl.physics.beam_ensemble import decay_time
+
+        self._has_played = True
+        is_carrier = isinstance(drive, Carrier)
+        volts = (drive.volts if is_carrier else drive.volts[0]) * self._drive_scale
+        is_long = drive.duration > _LONG_SILENCE * decay_time(self._point)
+        if not self._drive_scale or ((is_long or not self._beam.ringing) and not volts.any()):
+            self._rest(drive.duration, self._point)
+            return
         offsets = getattr(drive, "offsets", None)
-        if abs(ratio - 1) < _NEAR:
-            conditions = self._bias, self._q, self._temperature
-            self._envelope.advance(frequency, volts, durations, *conditions, offsets)
-        elif ratio < _FAR:
-            self._play_in_full(
-                Carrier(frequency, volts, durations, offsets)
-                if frequency
-                else Levels(volts, durations)
-            )
-
-    def _play_in_full(self, drive: Drive) -> None:
-        """Half and twice the resonance excite it too, which the averaged equation cannot see."""
-        from labctl.dsp import Timeline
-        from labctl.physics.beam_motion import BeamMotion
-
-        envelope = self._envelope
-        motion = BeamMotion(self._beam, travel=abs(envelope.state))
-        rate = _SAMPLES_PER_CYCLE * max(
-            self._beam.natural_frequency, getattr(drive, "frequency", 0)
+        self._beam.play(
+            getattr(drive, "frequency", 0.0),
+            volts,
+            drive.ends.copy(),
+            np.zeros(len(volts)) if offsets is None else offsets.copy(),
+            self._point,
         )
-        segment = Timeline(rate).append(drive)
-        for first in range(0, segment.stop, _PIECE):
-            samples = np.zeros((1, min(_PIECE, segment.stop - first)))
-            segment.render(first, samples)
-            travel = np.abs(
-                motion.advance(samples[0], rate, self._bias, self._q, self._temperature)
-            )
-            envelope.peak = max(envelope.peak, float(travel.max()))
-            envelope.state = complex(travel[-4 * _SAMPLES_PER_CYCLE :].max())

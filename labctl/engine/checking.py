@@ -95,7 +95,7 @@ def check_guard(request: Request, file: BenchFile, stage: Stage, say: Callable[[
                 yield task.action
 
     try:
-        travel = max(check_travel(actions, model) for model in models)
+        travel = max(check_travel(actions, model, roles=file.instruments).peak for model in models)
     except PullIn as error:
         raise _by_name(error, request.experiment) from None
     beyond = _BEYOND_TWIN * (travel > setup.known_travel)

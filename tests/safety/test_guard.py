@@ -50,7 +50,7 @@ def true_travel(drives, bias):
 def test_what_the_guard_passes_does_not_pull_in(harmonic, frequency, amplitudes, bias):
     drive = Carrier(harmonic * frequency, amplitudes, 4e-3)
     try:
-        predicted = check_travel(lambda: [Set(bias=bias), Play(drive)], BEAM)
+        predicted = check_travel(lambda: [Set(bias=bias), Play(drive)], BEAM).peak
     except PullIn as refusal:
         safe = float(re.search(r"here is ([\d.]+) V", str(refusal))[1])
         drive = Carrier(drive.frequency, drive.volts * safe / drive.peak, 4e-3)
