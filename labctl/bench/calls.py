@@ -17,7 +17,7 @@ STOP: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 _QUIET = ContextVar("quiet", default=False)
 # Samples are logged as streams, and these queries as the run's header.
-_UNLOGGED = {"write", "read", "scaling", "identity", "settings", "reach"}
+_UNLOGGED = {"write", "read", "scaling", "rails", "identity", "settings", "reach"}
 
 
 @contextmanager

@@ -3,10 +3,9 @@
 import getpass
 import hashlib
 import json
-import os
 import time
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -16,11 +15,10 @@ from filelock import FileLock, Timeout
 from labctl.core.errors import BenchInUse
 from labctl.core.folders import state_folder
 
-from .backend import SIMULATED
+from .addresses import instrument_names
 from .bench_file import BenchFile
 
-# For a worker that has outlived its program, and is still ramping down.
-_WAIT_FOR_ORPHAN = 60.0
+_WAIT_FOR_RAMP, _WAIT_FOR_OWN = 60.0, 3.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Holder:
     program: str
     user: str = field(default_factory=getpass.getuser)
     since: str = field(default_factory=lambda: time.strftime("%Y-%m-%d %H:%M"))
+    is_leaving: bool = False
 
     @classmethod
     def this_program(cls) -> Self:
@@ -44,46 +43,59 @@ class Holder:
         return False
 
 
-def claim(file: BenchFile, holder: Holder) -> ExitStack:
-    """Lock each instrument by its address, so that a copy of the bench file is no way round."""
-    with ExitStack() as held:
-        for address in sorted(_addresses(file)):
-            name = hashlib.sha256(address.encode()).hexdigest()[:16]
-            path = state_folder() / "instruments" / f"{name}.lock"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            lock, note = FileLock(path, thread_local=False), path.with_suffix(".json")
-            _acquire(lock, note, address)
-            held.callback(lock.release)
-            note.write_text(json.dumps(asdict(holder)), encoding="utf-8")
-        return held.pop_all()
+class Claim(ExitStack):
+    """Locks each instrument by its address, so that a copy of the bench file is no way round."""
+
+    def __init__(self, file: BenchFile, holder: Holder) -> None:
+        super().__init__()
+        self._holder, self._names = holder, sorted(instrument_names(file))
+        with ExitStack() as held:
+            for name in self._names:
+                lock = FileLock(state_file(name, ".lock"), thread_local=False)
+                _acquire(lock, name, holder)
+                held.callback(lock.release)
+                _write_note(name, holder)
+            self.push(held.pop_all())
+
+    def announce_leaving(self) -> None:
+        """Whoever wants the instruments next then waits while the outputs ramp down."""
+        for name in self._names:
+            with suppress(OSError):
+                _write_note(name, replace(self._holder, is_leaving=True))
 
 
-def _addresses(file: BenchFile) -> set[str]:
-    found = set()
-    for role, binding in file.instruments.items():
-        if binding.backend not in (SIMULATED, "manual"):
-            options = binding.options(role).model_dump()
-            place = next(
-                (options[key] for key in ("address", "port", "device") if key in options), None
-            )
-            emulated = f" on the emulators at {file.emulator}" if file.emulator else ""
-            found.add(f"{str(place or binding.backend).upper()}{emulated}")
-    return found
+def state_file(instrument: str, suffix: str) -> Path:
+    folder = state_folder() / "instruments"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / (hashlib.sha256(instrument.encode()).hexdigest()[:16] + suffix)
 
 
-def _acquire(lock: FileLock, note: Path, address: str) -> None:
-    with suppress(Timeout):
-        lock.acquire(timeout=0.2)
-        return
-    who = "another program"
-    with suppress(OSError, ValueError, TypeError, Timeout):
-        holder = Holder(**json.loads(note.read_text(encoding="utf-8")))
-        who = f"{holder.user} since {holder.since}, in `{holder.program}` (process {holder.pid})"
-        # Windows may be late in freeing the locks of this program's own dead worker.
-        if (ours := holder.pid == os.getpid()) or not holder.is_alive():
-            lock.acquire(timeout=3 if ours else _WAIT_FOR_ORPHAN)
+def _write_note(name: str, holder: Holder) -> None:
+    state_file(name, ".json").write_text(json.dumps(asdict(holder)), encoding="utf-8")
+
+
+def _acquire(lock: FileLock, name: str, asker: Holder) -> None:
+    start, holder, patience = time.monotonic(), None, 0.2
+    while time.monotonic() - start < patience:
+        with suppress(Timeout):
+            lock.acquire(timeout=0.2)
             return
+        with suppress(OSError, ValueError, TypeError):
+            holder = Holder(**json.loads(state_file(name, ".json").read_text(encoding="utf-8")))
+            if holder.is_leaving or not holder.is_alive():
+                patience = _WAIT_FOR_RAMP
+            else:
+                # Windows may be late in freeing the locks of this program's own dead worker.
+                patience = _WAIT_FOR_OWN if holder.pid == asker.pid else 0
+    if holder and holder.pid == asker.pid:
+        raise BenchInUse(
+            f"the bench is in use: {name} is held by another Bench in this program. Use that one, "
+            "or close it. `outputs_off` on either makes the outputs safe."
+        )
+    who = "another program"
+    if holder:
+        who = f"{holder.user} since {holder.since}, in `{holder.program}` (process {holder.pid})"
     raise BenchInUse(
-        f"the bench is in use: {address} is held by {who}. Use that program, or end it, which "
+        f"the bench is in use: {name} is held by {who}. Use that program, or end it, which "
         "makes its outputs safe."
     )

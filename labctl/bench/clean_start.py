@@ -19,6 +19,8 @@ def report_live_outputs(rack: Rack) -> None:
     for role, instrument in rack.instruments.items():
         with suppress(InstrumentError):
             if live := instrument.live_output():
+                if role == "temperature_controller":
+                    rack.cooling.set()
                 rack.operator.warn(
                     f"The {role} is ON: {live}. Outputs off, or `labctl bench safe`, ends that."
                 )

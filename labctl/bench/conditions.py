@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 
 from labctl.core.errors import InstrumentError, LimitError, Stopped, Tripped
@@ -17,6 +18,8 @@ from .setups import Setup
 
 _RAMP_INTERVAL = 0.02
 _LONGEST_SETTLING = 3600.0
+# The temperature is steady once a minute's readings lie within the set-up's tolerance.
+_STEADY_INTERVAL, _STEADY_READINGS, _LONGEST_COOLING = 5.0, 13, 4 * 3600.0
 # Gauges are good to tens of percent, and Torr taken for mbar is off by a third.
 _GAUGE_AGREEMENT = 1.25
 _ANGLE_TOLERANCE = math.radians(0.05)
@@ -62,6 +65,7 @@ class Conditions:
         """The bias goes last, so that a run does not switch it on while the chamber settles."""
         rack, setup = self._rack, self._setup
         if step.temperature is not None:
+            rack.cooling.set()
             rack.heater.set_temperature(step.temperature)
         if step.pressure is not None:
             rack.valve.set_pressure(step.pressure)
@@ -80,6 +84,34 @@ class Conditions:
             self.ramp(step.bias)
             if fault := rack.bias.fault():
                 raise Tripped(fault)
+
+    def await_steady_temperature(self) -> None:
+        """A run that leaves the temperature alone must not measure while the device cools."""
+        rack, why = self._rack, "The heater was on earlier, and the device may still be cooling."
+        if rack.heater.by_hand:
+            rack.operator.ask(f"{why} Wait until the temperature is steady.")
+        else:
+            self._emit(Notice(f"{why} Waiting until the temperature is steady for a minute."))
+            self._await_steady_readings()
+        # A heater that is on now is switched off when this run ends.
+        if not rack.heater.live_output():
+            rack.cooling.clear()
+
+    def _await_steady_readings(self) -> None:
+        recent = deque[float](maxlen=_STEADY_READINGS)
+        deadline = self._rack.clock.now() + _LONGEST_COOLING
+        while True:
+            recent.append(self._rack.heater.temperature())
+            self._emit(Readings({"temperature": recent[-1]}))
+            change = max(recent) - min(recent)
+            if len(recent) == _STEADY_READINGS and change <= self._setup.temperature_tolerance:
+                return
+            if self._rack.clock.now() > deadline:
+                raise InstrumentError(
+                    f"after four hours the temperature still changes by {change:.2g} K a minute. "
+                    "Set a temperature for the run, or raise temperature_tolerance"
+                )
+            self.wait(_STEADY_INTERVAL)
 
     def ramp(self, bias: float) -> None:
         for level in ramp_bias(self._rack, bias):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection
-from numbers import Real
 
 import numpy as np
 
@@ -69,8 +68,6 @@ def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
     match action:
         case Set():
             for quantity, value in action.targets().items():
-                if not isinstance(value, Real):
-                    raise InputError(f"steps take numbers in SI units, not {quantity}={value!r}")
                 check_limit(quantity, value, setup)
         case Wait(seconds):
             _check_range("a wait", seconds, 0, LONGEST_WAIT, "s")

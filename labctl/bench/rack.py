@@ -16,6 +16,7 @@ from .backend import SIMULATED, Operator, Simulator, Station, find_backend
 from .bench_file import BenchFile
 from .calls import Calls, Log
 from .clock import Clock, WallClock
+from .cooling import CoolingMark
 from .errands import Errand
 
 HUNG = "its driver hangs"
@@ -39,6 +40,7 @@ class Rack:
         self.missing: dict[roles.Role, str] = dict.fromkeys(file.instruments, "")
         self._calls = {role: Calls(role, log, self._patience(role)) for role in file.instruments}
         self._changing = threading.Lock()
+        self.cooling = CoolingMark(file)
         # Until a run names its set-up, the bias is read and ramped as the most delicate one needs.
         self.setup = file.wired or ""
         possible = [file.setups[file.wired]] if file.wired else file.setups.values()

@@ -7,7 +7,7 @@ from labctl.core.events import Event, Instruction, Notice
 
 from .backend import Unattended
 from .bench_file import BenchFile
-from .claim import Holder, claim
+from .claim import Claim, Holder
 from .rack import Rack
 from .roles import SOURCES
 from .safe_state import make_safe
@@ -20,7 +20,7 @@ def rescue(
 ) -> list[str]:
     """Returns a sentence for each output that may still be on. Raises only BenchInUse."""
     try:
-        with claim(file, Holder.this_program()):
+        with Claim(file, Holder.this_program()):
             rack = Rack(file, Unattended(emit), lambda kind, text: None, connect=False)
             try:
                 if setup:

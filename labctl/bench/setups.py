@@ -142,6 +142,8 @@ class BeamSetup(Setup):
     """The response to a travel of one gap, once that has been calibrated."""
     feedthrough: Fraction = Field(0, ge=0)
     """The share of the drive that reaches the readout directly, and that a trip allows for."""
+    offset: Volts = 0
+    """The readout's steady level while the device rests, from which a trip measures."""
     twin: str | None = None
     """A run of `identify`, from which the model and the nominal values follow."""
     twin_travel: Fraction | None = Field(None, gt=0)

@@ -50,7 +50,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     """Report each instrument's identity and state. No output moves."""
     from labctl.bench import read_bench_file
     from labctl.bench.backend import Unattended
-    from labctl.bench.claim import Holder, claim
+    from labctl.bench.claim import Claim, Holder
     from labctl.bench.rack import Rack
     from labctl.bench.survey import survey
 
@@ -58,7 +58,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
 
     file = read_bench_file(bench or given)
     with (
-        claim(file, Holder.this_program()),
+        Claim(file, Holder.this_program()),
         closing(Rack(file, Unattended(print_event), lambda kind, text: None)) as rack,
     ):
         findings = survey(rack)

@@ -51,13 +51,13 @@ class Carrier(_Symbols):
 
     def __init__(
         self,
-        frequency: float,
+        frequency: Quantity,
         amplitudes: ArrayLike,
         durations: ArrayLike,
         offsets: ArrayLike | None = None,
     ) -> None:
         super().__init__(np.array(amplitudes, dtype=float).ravel(), durations)
-        object.__setattr__(self, "frequency", float(frequency))
+        object.__setattr__(self, "frequency", float(in_si(frequency, "Hz")))
         if offsets is not None:
             offsets = np.array(offsets, dtype=float)
             if (
@@ -67,6 +67,7 @@ class Carrier(_Symbols):
                 raise InputError(
                     "a carrier takes an offset for each symbol, within half its frequency"
                 )
+            offsets.flags.writeable = False
         object.__setattr__(self, "offsets", offsets)
 
 

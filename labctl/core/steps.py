@@ -1,8 +1,20 @@
 """The steps of a plan. They are plain data: only the engine touches instruments."""
 
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from .drives import Drive
+from .errors import InputError
+from .units import in_si
+
+
+def _read_quantities(step: object, **units: str) -> None:
+    """A step takes text with a unit wherever it takes a number."""
+    for name, unit in units.items():
+        value = in_si(getattr(step, name), unit)
+        if not isinstance(value, Real) and not (value is None and isinstance(step, Set)):
+            raise InputError(f"{type(step).__name__} takes a number, not {name}={value!r:.60}")
+        object.__setattr__(step, name, value)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +26,9 @@ class Set:
     temperature: float | None = None
     angle: float | None = None
 
+    def __post_init__(self) -> None:
+        _read_quantities(self, bias="V", pressure="Pa", temperature="K", angle="rad")
+
     def targets(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if value is not None}
 
@@ -23,6 +38,9 @@ class Wait:
     """Let time pass on the bench's clock."""
 
     seconds: float
+
+    def __post_init__(self) -> None:
+        _read_quantities(self, seconds="s")
 
 
 @dataclass(frozen=True)
@@ -37,6 +55,10 @@ class LoadPart:
     """Have the handler put this part of the lot, counted from 0, in the socket."""
 
     index: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.index, Integral):
+            raise InputError(f"LoadPart takes a whole number, not {self.index!r:.60}")
 
 
 SHORT = -1
@@ -67,6 +89,9 @@ class Measure:
     amplitude: float
     dwell: float
     continues: bool = False
+
+    def __post_init__(self) -> None:
+        _read_quantities(self, frequency="Hz", amplitude="V", dwell="s")
 
 
 Action = Set | Wait | Ask | LoadPart | Play | Measure

@@ -1,20 +1,21 @@
 """The front's half of playing a plan: steps out, and blocks back, gathered into units."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
 from functools import partial
-from itertools import repeat
 from queue import SimpleQueue
 
 from labctl.bench.errands import Errand
 from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
-from labctl.core.events import Block
+from labctl.core.events import Block, Readings
 from labctl.core.recorded import RecordedUnit, concatenate
+from labctl.core.steps import Wait
 
 from .feeder import Feeder
 from .link import Link, WorkerLost
-from .messages import PlanEnded, Stop, UnitDone
+from .messages import Chamber, PlanEnded, Read, StageDone, Stop, UnitDone
 from .tasks import Task
 
 
@@ -23,12 +24,35 @@ class Acquisition:
         self._link = link
         self._feeder = Feeder(link.send)
         self._blocks: dict[int, dict[str, list[Columns]]] = {}
-        self._units: SimpleQueue[RecordedUnit | None] = SimpleQueue()
+        self._units: SimpleQueue[RecordedUnit | StageDone | None] = SimpleQueue()
         self.over = threading.Event()
         """Set once the outputs have been seen to."""
         self.error: LabctlError | None = None
         self.bench_time = 0.0
         self._ran_out = False
+        self.readings: dict[str, float] = {}
+        """The newest reading of each condition."""
+        self.is_cooling = False
+        """Whether the temperature may still be drifting from earlier use."""
+
+    @property
+    def is_open(self) -> bool:
+        return self._link.opened.done()
+
+    def read_chamber(self, poll: Callable[[], None]) -> None:
+        """Read the conditions before the run begins. `poll` may raise, to cancel."""
+        reply = self._link.request(Read())
+        while not wait([reply], 0.05).done:
+            poll()
+        self._link.opened.result()
+        chamber: Chamber = reply.result()
+        self.readings, self.is_cooling = chamber.readings, chamber.is_cooling
+
+    def await_steady_chamber(self) -> None:
+        task = Task(Wait(0), opens=False, ends_stage=True, awaits_steady_chamber=True)
+        for _ in self.units(iter([[task]]), rate=0, is_last=False):
+            pass
+        self.is_cooling = False
 
     def receive(self, message: object) -> None:
         """Called by the link's thread, so it never waits."""
@@ -40,25 +64,31 @@ class Acquisition:
                 blocks = self._blocks.pop(number, {})
                 streams = {name: concatenate(rows) for name, rows in blocks.items()}
                 self._units.put(RecordedUnit(number, streams, part))
+            case StageDone():
+                self._units.put(message)
+            case Readings(values):
+                self.readings = self.readings | values
             case PlanEnded() | WorkerLost() if not self.over.is_set():
                 self.error = message.error if isinstance(message, PlanEnded) else message
                 self.over.set()
                 self._units.put(None)
 
     def units(
-        self, steps: Iterator[list[Task]], rate: float, count: int, is_last: bool
+        self, steps: Iterator[list[Task]], rate: float, is_last: bool
     ) -> Iterator[RecordedUnit]:
-        """Play a stage of so many units, and raise whatever cut it short."""
+        """Play a stage to its end, and raise whatever cut it short."""
         feeding = Errand("plan", partial(self._feeder.feed, steps, rate, is_last))
-        for _ in repeat(None) if is_last else range(count):
-            if self._ran_out or (unit := self._units.get()) is None:
-                self._ran_out = True
-                break
-            self._feeder.unit_analysed()
-            self.bench_time += unit.duration
-            yield unit
-        else:
-            feeding.wait(self.over.is_set)
+        while not self._ran_out:
+            match self._units.get():
+                case RecordedUnit() as unit:
+                    self._feeder.unit_analysed()
+                    self.bench_time += unit.duration
+                    yield unit
+                case StageDone():
+                    feeding.wait(self.over.is_set)
+                    break
+                case None:
+                    self._ran_out = True
         if failure := self._feeder.error or (self.error if self._ran_out else None):
             raise failure
 

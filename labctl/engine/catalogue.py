@@ -51,12 +51,13 @@ def _installed(name: str) -> type[Experiment]:
 
 def _from_file(path: Path) -> type[Experiment]:
     spec = importlib.util.spec_from_file_location(f"labctl_file_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
+    if not path.is_file() or spec is None:
         raise InputError(f"{path} is not a file")
     # Registered, so that pydantic finds the source and with it each field's help.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     try:
-        spec.loader.exec_module(module)
+        # Cached bytecode would hide an edit that keeps the file's size and second.
+        exec(compile(path.read_bytes(), path.absolute(), "exec", dont_inherit=True), vars(module))
     except Exception as error:
         raise InputError(f"{path} cannot be loaded: {explain(error)}") from error
     found = {

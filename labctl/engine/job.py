@@ -58,7 +58,7 @@ class Job:
         self.experiment, self.seed = request.experiment, request.seed
         self.plays = request.plays
         self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.schemas(), request.rows_kept())
+        self._tables = Tables(self.experiment.schemas(), request.stored_tables())
         self._batches = RowBatches(self._write)
         self._acquisition = Acquisition(link) if link else None
         self._findings = Findings()
@@ -300,8 +300,6 @@ class Job:
     def _begin(self) -> None:
         if self.path is not None:
             return
-        if self._link:
-            self._link.opened.result()
         assert self._course is not None
         begin = self._request.begin(self._file, self._course.outlook, self._tables.schemas)
         with self._controls:
@@ -355,7 +353,8 @@ class Job:
             found, status, error = Interim({}, {}), "failed", unstorable
         finish = Finish(status, explain(error) if error else "", found.results, found.units, plots)
         try:
-            self._scribe.request(finish).result()
+            # The file may have been renamed meanwhile.
+            self.path = self._scribe.request(finish).result() or self.path
         except LabctlError as failure:
             error = error if isinstance(failure, WorkerLost) and error else failure
             if not isinstance(failure, WorkerLost):

@@ -1,14 +1,15 @@
 """The front's end of one worker process."""
 
-import math
+import logging
 import os
-import subprocess
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO, Any
 from weakref import WeakSet
 
@@ -19,6 +20,7 @@ from labctl.core.steps import Set
 
 from .heartbeat import Beat, Heartbeat
 from .messages import Begin, Energised, Hold, Open, OutputsOff, Pipe, Reply
+from .worker_process import WorkerProcess
 
 # Seconds of silence after which a process counts as hung. A front that hangs leaves the worker
 # in charge, with its limits, so it is given longer.
@@ -54,36 +56,24 @@ class Link:
     """Passes all but replies to `deliver`, and last of all a WorkerLost if the worker dies.
 
     If outputs may then be on, `rescue` first gets the set-up's name, and returns its failures.
+    `deliver` has a thread of its own, so a listener that blocks cannot delay a rescue.
     """
 
     def __init__(
         self,
         file: BenchFile,
         deliver: Callable[[object], None],
-        rescue: Callable[[str], list[str]],
+        rescue: Callable[[str, Callable[[object], None]], list[str]],
         is_responsive: Callable[[], bool],
     ) -> None:
-        # In a group of its own, Ctrl-C reaches the front alone, which stops the run in good order.
-        if sys.platform == "win32":
-            flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
-        else:
-            flags = 0
-        # -P keeps files in the user's folder from standing in for libraries.
-        self.process = process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "labctl.engine.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-            creationflags=flags,
-        )
-        assert process.stdin is not None
-        assert process.stdout is not None
-        _PIPE_ENDS.update((process.stdin, process.stdout))
-        self._pipe = Pipe(process.stdout, process.stdin)
+        self.process = process = WorkerProcess()
+        _PIPE_ENDS.update((process.input, process.output))
+        self._pipe = Pipe(process.output, process.input)
         self._deliver, self._rescue = deliver, rescue
         self._ordering = threading.Lock()
         self._awaited: deque[tuple[object, Future[Any]]] = deque()
-        self._closing = self._hung = self._delivering = False
+        self.is_open = self._closing = self._hung = False
+        self._inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._energised: str | None = None
         self._held = Set()
         self.lost: WorkerLost | None = None
@@ -91,8 +81,9 @@ class Link:
         self._heartbeat = Heartbeat(
             lambda: self.send(Beat()) if is_responsive() else None, self._patience, self._end_hung
         )
-        self._receiver = threading.Thread(target=self._receive, name="link", daemon=True)
-        self._receiver.start()
+        threading.Thread(target=self._receive, name="link", daemon=True).start()
+        self._deliverer = threading.Thread(target=self._deliver_all, name="events", daemon=True)
+        self._deliverer.start()
 
     def send(self, message: object) -> None:
         self._pipe.send(message)
@@ -122,18 +113,15 @@ class Link:
     def join(self) -> None:
         """Wait until the worker has gone."""
         # A wait without a timeout cannot be interrupted on Windows.
-        while self._receiver.is_alive():
-            self._receiver.join(0.05)
+        while self._deliverer.is_alive():
+            self._deliverer.join(0.05)
 
     def _patience(self) -> float:
-        if self._delivering:
-            # The user's listener is what keeps us from hearing.
-            return math.inf
         return _IDLE_PATIENCE if self._at_stake() is None else WORKER_PATIENCE
 
     def _at_stake(self) -> str | None:
         """The set-up whose outputs may be on: empty if unknown, and None if none may be."""
-        if self._energised is not None or not self.opened.done() or self.opened.exception():
+        if self._energised is not None or not self.is_open:
             return self._energised
         # What the worker said last may not have reached us.
         asked = (message for message, _ in self._awaited.copy())
@@ -147,10 +135,8 @@ class Link:
     def _receive(self) -> None:
         try:
             for message in self._pipe:
-                self._delivering = True
-                self._take(message)
                 self._heartbeat.hear()
-                self._delivering = False
+                self._take(message)
         except BaseException:
             # A worker that nobody listens to must not keep its outputs.
             self.process.kill()
@@ -158,29 +144,45 @@ class Link:
         finally:
             self._see_off()
 
+    def _deliver_all(self) -> None:
+        while call := self._inbox.get():
+            try:
+                call()
+            except BaseException:
+                self.process.kill()
+                logging.getLogger("labctl").exception("A message from the worker was lost.")
+
+    def _post(self, message: object) -> None:
+        self._inbox.put(partial(self._deliver, message))
+
     def _see_off(self) -> None:
         code = self.process.wait()
         self._heartbeat.end()
         self._pipe.hang_up()
         cause = "the worker process " + ("hung" if self._hung else f"ended (exit code {code})")
         setup = self._at_stake()
-        failures = [] if setup is None else self._rescue(setup)
+        failures = [] if setup is None else self._rescue(setup, self._post)
+        self._inbox.put(partial(self._declare_lost, WorkerLost(cause, setup is not None, failures)))
+        self._inbox.put(None)
+
+    def _declare_lost(self, lost: WorkerLost) -> None:
         with self._ordering:
-            self.lost = WorkerLost(cause, setup is not None, failures)
-        if not self._closing or self.lost.rescued:
-            self._deliver(self.lost)
+            self.lost = lost
+        if not self._closing or lost.rescued:
+            self._deliver(lost)
         while self._awaited:
-            self._awaited.popleft()[1].set_exception(self.lost)
+            self._awaited.popleft()[1].set_exception(lost)
 
     def _take(self, message: object) -> None:
         match message:
             case Reply(value, None):
-                self._awaited.popleft()[1].set_result(value)
+                self.is_open = True
+                self._inbox.put(partial(self._awaited.popleft()[1].set_result, value))
             case Reply(_, error):
-                self._awaited.popleft()[1].set_exception(error)
+                self._inbox.put(partial(self._awaited.popleft()[1].set_exception, error))
             case Energised(setup, held):
                 self._energised, self._held = setup, held
             case Beat():
                 pass
             case _:
-                self._deliver(message)
+                self._post(message)

@@ -69,7 +69,15 @@ class Hold:
 
 @dataclass(frozen=True)
 class Read:
-    """The reply is a fresh reading of each condition."""
+    """The reply is a Chamber."""
+
+
+@dataclass(frozen=True)
+class Chamber:
+    """A fresh reading of each condition, and whether the device may be cooling from earlier use."""
+
+    readings: dict[str, float]
+    is_cooling: bool
 
 
 @dataclass(frozen=True)
@@ -142,6 +150,11 @@ class UnitDone:
 
     number: int
     part: Part | None
+
+
+@dataclass(frozen=True)
+class StageDone:
+    """Every step that has been sent so far has been carried out."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,8 @@ from .messages import Resume
 from .restoring import Restorer
 from .tasks import Stage, Tally, Task
 
+_WHY = "its code has changed, or a setting on which its stages depend"
+
 
 class Past:
     def __init__(self, run: Run) -> None:
@@ -27,7 +29,7 @@ class Past:
         """Of the units read so far."""
         self.before_unit: Callable[[RecordedUnit], None] = lambda unit: None
         self._plays, self._units = self.run.read("plays"), recorded_units(self.run)
-        self._fingerprints = {e["number"]: e["fingerprint"] for e in run.journal("stage")}
+        self._stages = {entry["number"]: entry for entry in run.journal("stage")}
         self.answers: Iterator[str] = (entry["text"] for entry in run.journal("told"))
         self._read = self._skipped = 0
         self._restorer, self._restored = Restorer(), False
@@ -35,8 +37,21 @@ class Past:
     def warnings(self) -> list[str]:
         return [entry["text"] for entry in self.run.journal("warning", "instruction")]
 
-    def check(self, stage: Stage) -> None:
-        """Raise unless the stage's steps are those that were played."""
+    def check(self, stage: Stage, tally: Tally) -> None:
+        """Raise unless the stage has the steps that it had in the recorded run."""
+        self._check_drives(stage)
+        then, name = self._stages.get(stage.number, {}), self.run.experiment
+        if tally.fingerprint and then.get("fingerprint", tally.fingerprint) != tally.fingerprint:
+            raise InputError(
+                f"{name} now sets another bias, pressure, temperature or angle than when "
+                f"{self.run.path.name} began"
+            )
+        if then.get("steps", tally.digest) != tally.digest:
+            raise InputError(
+                f"{name} now plans other steps than when {self.run.path.name} began: {_WHY}"
+            )
+
+    def _check_drives(self, stage: Stage) -> None:
         planned = np.array(
             [
                 (task.unit, task.drive_time, *_frequency_and_peak(task.action))
@@ -54,14 +69,7 @@ class Past:
         if planned.shape != played.shape or not np.allclose(planned, played, 1e-6, 0):
             raise InputError(
                 f"{self.run.experiment} now plans other drives than {self.run.path.name} recorded: "
-                "its code has changed, or a setting on which its stages depend"
-            )
-
-    def check_conditions(self, stage: Tally) -> None:
-        if self._fingerprints.get(stage.number, stage.fingerprint) != stage.fingerprint:
-            raise InputError(
-                f"{self.run.experiment} now sets another bias, pressure, temperature or angle than "
-                f"when {self.run.path.name} began"
+                f"{_WHY}"
             )
 
     def units_before(self, end: int, emit: Callable[[Event], None]) -> Iterator[RecordedUnit]:

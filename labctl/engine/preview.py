@@ -1,14 +1,16 @@
 """What a run would take and do, found without an instrument or a file."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from labctl.bench import BenchFile
 from labctl.core.units import format_duration, format_quantity
 from labctl.storage.naming import refuse_if_taken
 
-from .checking import check_disk, check_guard, expected_stage
+from .checking import check_disk, with_outlook
+from .fixed_plan import FixedPlan
 from .request import Request
+from .run_guard import RunGuard
 from .tasks import check_plan
 
 # Its attributes, its plots, and the first chunk of each column.
@@ -51,13 +53,18 @@ class Preview:
         }
 
 
-def preview(request: Request, file: BenchFile, poll: Callable[[], None] = lambda: None) -> Preview:
+def preview(
+    request: Request,
+    file: BenchFile,
+    poll: Callable[[], None] = lambda: None,
+    readings: Mapping[str, float] = {},
+) -> Preview:
     """Raises what starting would, short of asking the instruments. `poll` may raise, to cancel."""
     refuse_if_taken(request.options.out)
     if not request.plays:
         return Preview()
     experiment = request.experiment
-    stage = expected_stage(experiment)
+    stage = with_outlook(FixedPlan(experiment.plan), experiment)
     tally = check_plan(stage, experiment.setup, file.instruments, poll)
     check_disk(request, size := tally.size(request.options.raw))
     return Preview(
@@ -67,7 +74,7 @@ def preview(request: Request, file: BenchFile, poll: Callable[[], None] = lambda
         peak_drive=max(tally.peak_drive, experiment.largest_staged_drive()),
         peak_bias=tally.peak_bias,
         units=tally.units,
-        guard=check_guard(request, file, stage, lambda text: poll()),
+        guard=RunGuard(request, file, poll).check(stage, readings),
         adaptive=experiment.is_adaptive(),
     )
 

@@ -1,6 +1,7 @@
 """Turns a run file into a request to resume it or to replay it."""
 
 import pickle
+import tomllib
 from collections.abc import Mapping
 from itertools import chain, zip_longest
 from os import PathLike
@@ -11,18 +12,20 @@ from labctl.bench import BenchFile, Setup, read_bench_file
 from labctl.bench.bench_file import parse_bench_text
 from labctl.bench.setups import parse_setup
 from labctl.core.errors import InputError
+from labctl.core.toml_files import blaming
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX, UNITS
 
 from .catalogue import experiment_names, find_experiment
+from .code_digest import code_digest
 from .experiment import Experiment
 from .field_limits import check_limits
 from .given_files import parameters_again
 from .known_device import informed
 from .options import ReplayOptions, ResumeOptions, RunOptions
 from .past import Past
-from .request import Request
-from .scan import Scan, scan_of
+from .request import STORED_OPTIONS, Request
+from .scan import Scan, own_class, scan_of
 from .tasks import walk
 
 RunPath = str | PathLike[str]
@@ -49,8 +52,15 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     if run.status in ("finished", "running"):
         state = "is still running" if run.status == "running" else "has finished"
         raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
-    experiment = experiment_of(run, kind)(**parameters_again(run))
-    options = RunOptions.parse(run.options | chosen.model_dump() | {"out": run.path})
+    found = experiment_of(run, kind)
+    if run.code and run.code != code_digest(own_class(found)):
+        raise InputError(
+            f"the code of {run.experiment} has changed since {run.path.name} began, so old and "
+            "new rows would not match. Undo the change, or start a new run"
+        )
+    experiment = found(**parameters_again(run))
+    stored = {name: value for name, value in run.options.items() if name in STORED_OPTIONS}
+    options = RunOptions.parse(stored | chosen.model_dump() | {"out": run.path})
     if isinstance(experiment, Scan) and not experiment.drives_bench():
         study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
         return Request(study, options, run.setup, run.seed, Past(run))
@@ -112,7 +122,24 @@ def _recorded(path: RunPath, fate: str) -> Run:
 
 
 def _setup_of(run: Run) -> Setup | None:
-    return parse_setup(run.setup_values) if run.setup else None
+    """A default stays a default, since an analysis may ask whether a value was stated."""
+    if not run.setup:
+        return None
+    setup = parse_setup(run.setup_values)
+    with blaming(f"the bench file in {run.path.name}", 'drive = "5 V"'):
+        stated = tomllib.loads(run.bench).get("setups", {}).get(run.setup, {})
+    return parse_setup(
+        _with_keys(setup.model_dump(exclude_defaults=True), stated, run.setup_values)
+    )
+
+
+def _with_keys(table: dict[str, Any], keys: Any, values: dict[str, Any]) -> dict[str, Any]:
+    """`table`, with each key that `keys` has at any depth taken from `values`."""
+    for key in values.keys() & (keys if isinstance(keys, dict) else ()):
+        is_table = isinstance(values[key], dict)
+        inner = table.get(key, {})
+        table[key] = _with_keys(inner, keys[key], values[key]) if is_table else values[key]
+    return table
 
 
 def _check_unchanged(then: Setup, now: Setup) -> None:

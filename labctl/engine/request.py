@@ -10,8 +10,10 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Schema, streams_for
 from labctl.storage import Header
 from labctl.storage.naming import DEFAULT_FOLDER
+from labctl.storage.run import Stream
 
 from .catalogue import find_experiment, source_of
+from .code_digest import code_digest
 from .experiment import Experiment
 from .field_limits import check_limits
 from .given_files import given_files
@@ -19,11 +21,14 @@ from .known_device import informed
 from .messages import Begin
 from .options import DeviceOptions, RunOptions
 from .past import Past
-from .scan import Scan, scan_of
+from .scan import Scan, own_class, scan_of
 from .scan_design import ScanOptions
 from .tasks import Tally
 
 Runnable = str | Experiment | type[Experiment]
+# The only options that a run's file keeps, and that are taken from one. It keeps `setup` only if
+# that was named, because a repeat must not overrule what is `wired` by then.
+STORED_OPTIONS = (*DeviceOptions.model_fields, "raw", "setup")
 _RESERVED = {
     *RunOptions.model_fields,
     *ScanOptions.model_fields,
@@ -45,6 +50,8 @@ class Request:
     past: Past | None = None
     """What is replayed, or else resumed."""
     replays: bool = False
+    code: str = ""
+    """The digest of a user's own experiment, taken before any of it has run."""
 
     @property
     def plays(self) -> bool:
@@ -60,10 +67,10 @@ class Request:
             return self.past.run.simulated
         return file.simulated if self.plays else self.experiment.studies_simulated_data()
 
-    def rows_kept(self) -> dict[str, int]:
-        """Of each table of a resumed run, which its analysis will give once more."""
+    def stored_tables(self) -> dict[str, Stream] | None:
+        """The tables that a resumed run has written already."""
         run = self.resumes.run if self.resumes else None
-        return {name: run.streams[name].rows for name in run.tables} if run else {}
+        return {name: run.streams[name] for name in run.tables} if run else None
 
     def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
         experiment, options, past = self.experiment, self.options, self.past
@@ -84,9 +91,8 @@ class Request:
             parameters=experiment.model_dump(mode="json"),
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
-            source=source_of(
-                experiment.scanned if isinstance(experiment, Scan) else type(experiment)
-            ),
+            source=source_of(own_class(type(experiment))),
+            code=self.code,
             options=self._options_that_matter(),
             files=given_files(experiment) if records else {},
             sample=options.sample,
@@ -107,11 +113,8 @@ class Request:
     def _options_that_matter(self) -> dict[str, Any]:
         """For repeating or resuming the run."""
         twin = self.options.twin
-        chosen = {
-            name: getattr(self.options, name) for name in (*DeviceOptions.model_fields, "raw")
-        }
-        # Only a set-up that was named: a repeat must not overrule what is `wired` by then.
-        chosen |= {"twin": twin and str(twin.absolute()), "setup": self.options.setup}
+        chosen = {name: getattr(self.options, name) for name in STORED_OPTIONS}
+        chosen |= {"twin": twin and str(twin.absolute())}
         return {name: value for name, value in chosen.items() if value}
 
 
@@ -130,10 +133,11 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     scan = {name: parameters.pop(name, None) for name in ScanOptions.model_fields}
     if scan := {name: value for name, value in scan.items() if value is not None}:
         kind, parameters = scan_of(kind), parameters | scan
+    code = code_digest(own_class(kind))
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
     experiment = experiment.bound(informed(file.setups[setup], options) if setup else None, seed)
     if setup:
         check_limits(experiment, experiment.setup)
-    return Request(experiment, options, setup, seed)
+    return Request(experiment, options, setup, seed, code=code)

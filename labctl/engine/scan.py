@@ -200,6 +200,11 @@ def scan_of(kind: type[Experiment]) -> type[Scan]:
     return scan
 
 
+def own_class(kind: type[Experiment]) -> type[Experiment]:
+    """The class that its author wrote, whether or not it is scanned."""
+    return kind.scanned if issubclass(kind, Scan) else kind
+
+
 def _ends(axis: Scanned) -> list[Any]:
     values = axis.values
     return [values.at(0), values.at(1)] if isinstance(values, Span) else [values[0]]

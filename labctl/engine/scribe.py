@@ -64,15 +64,17 @@ class Scribe:
         if log := self.log:
             log.journal(self.run_time(), kind, **details)
 
-    def finish(self, finish: Finish) -> None:
+    def finish(self, finish: Finish) -> Path | None:
+        """Close the file, and return where it is now."""
         self.journal("results", results=finish.results, units=finish.result_units)
         self.journal("ended", status=finish.status, error=finish.error)
         log, self.log = self.log, None
-        if log:
-            attributes = dict(vars(finish))
-            if plots := attributes.pop("plots"):
-                log.add_line(PLOTS, plots)
-            log.close(attributes)
+        if log is None:
+            return None
+        attributes = dict(vars(finish))
+        if plots := attributes.pop("plots"):
+            log.add_line(PLOTS, plots)
+        return log.close(attributes)
 
     def finish_alone(self, error: str, failed: bool = False) -> None:
         """With the last results that the front sent."""
@@ -95,8 +97,7 @@ class LocalScribe:
             if isinstance(message, Begin):
                 reply.set_result(self._scribe.begin(message))
             else:
-                self._scribe.finish(message)
-                reply.set_result(None)
+                reply.set_result(self._scribe.finish(message))
         except LabctlError as error:
             reply.set_exception(error)
         return reply

@@ -1,6 +1,6 @@
 """Turns an experiment's Row classes into streams."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,6 +12,7 @@ from labctl.core.events import Block
 from labctl.core.recorded import STREAMS, TEXT_BYTES, Column, Schema
 from labctl.core.results import Row, Rows
 from labctl.storage.layout import LOGS
+from labctl.storage.run import Stream
 
 _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 
@@ -60,15 +61,30 @@ def _schema(kind: type[Row]) -> Schema:
 
 
 class Tables:
-    def __init__(self, schemas: dict[str, Schema], logged: dict[str, int]) -> None:
-        """`logged` is how many rows of each table the file has already."""
-        self.schemas, self._logged = schemas, logged
+    def __init__(self, schemas: dict[str, Schema], stored: Mapping[str, Stream] | None) -> None:
+        """`stored` holds the tables of a resumed run, whose analysis gives their rows once more."""
+        self.schemas, self._stored = schemas, stored or {}
+        self._logged = {name: stream.rows for name, stream in self._stored.items()}
+        if stored is not None and (changed := schemas.keys() ^ stored.keys()):
+            raise InputError(f"the table {min(changed)} was added or removed since the run began")
+        for name, schema in schemas.items():
+            self._check_unchanged(name, schema)
+
+    def _check_unchanged(self, table: str, schema: Schema) -> None:
+        """A table whose columns follow from the results has none until its first rows."""
+        then = self._stored[table].units if table in self._stored else {}
+        now = {name: column.unit for name, column in schema.items()}
+        if then and now and (changed := then.items() ^ now.items()):
+            raise InputError(
+                f"the column {min(changed)[0]} of the table {table} has changed since the run began"
+            )
 
     def messages(self, lines: Lines) -> Iterator[Declare | Block]:
         """For the file."""
         if (table := lines.table) not in self.schemas:
             raise InputError(f"add the Row of {table} to the experiment's `tables`")
         if not self.schemas[table]:
+            self._check_unchanged(table, lines.schema)
             self.schemas = self.schemas | {table: lines.schema}
             yield Declare(table, lines.schema)
         if lines.columns.keys() != self.schemas[table].keys():

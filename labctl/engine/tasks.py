@@ -32,6 +32,9 @@ class Task:
     closes: bool = False
     starts: "Tally | None" = None
     """The stage that begins with it, for the worker to check and to log."""
+    ends_stage: bool = False
+    """Whether the worker reports that it has come this far."""
+    awaits_steady_chamber: bool = False
     in_full: bool = False
     """Whether every sample of a carrier's response is kept, as `signal`."""
 
@@ -76,6 +79,10 @@ class Tally:
     number: int = 0
     fingerprint: str = ""
     """Of the conditions that it sets on the way, which the streams do not record."""
+    digest: str = ""
+    """Of all its steps. Runs of 0.1.0 have only the fingerprint."""
+    left_alone: frozenset[str] = frozenset()
+    """The conditions that it has not set by the time of its first drive."""
     waiting_time: float = 0.0
     """In waits and the bias's ramps."""
     peak_drive: float = 0.0
@@ -123,6 +130,7 @@ def check_plan(
     waiting = peak_drive = peak_bias = 0.0
     digest = hashlib.sha256()
     previous: Action | None = None
+    left_alone: set[str] | None = None
     for number, tasks in enumerate(stage.tasks()):
         if number >= MOST_STEPS:
             raise InputError(f"a plan may have at most {MOST_STEPS:,} steps")
@@ -136,6 +144,8 @@ def check_plan(
                 raise InputError("a step that `continues` must directly follow one of its kind")
             previous = action
             demands.add(action, setup)
+            if left_alone is None and task.drive_time:
+                left_alone = vars(stage.conditions).keys() - conditions.keys()
             if isinstance(action, Set):
                 conditions |= action.targets()
                 digest.update(
@@ -160,6 +170,7 @@ def check_plan(
         conditions=Set(**conditions),
         number=stage.number,
         fingerprint=digest.hexdigest(),
+        left_alone=frozenset(left_alone or ()),
         waiting_time=waiting + abs(checker.bias) / setup.limits.bias_slew,
         peak_drive=peak_drive,
         peak_bias=peak_bias,

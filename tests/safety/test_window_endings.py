@@ -17,8 +17,8 @@ def window(qtbot, rig, tmp_path, monkeypatch):
 
 def start(window, herald):
     bench = window.session.bench
-    inbox = bench._listener
-    bench._listener = lambda event: (inbox(event), herald(event))
+    inbox = bench._session.listener
+    bench._session.listener = lambda event: (inbox(event), herald(event))
     window.session.launch(herald.start)
 
 

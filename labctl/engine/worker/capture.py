@@ -20,7 +20,6 @@ from ..tasks import Task
 
 UNRECORDED = -1
 """The unit of rows that are only watched, as when drives are repeated after a pause."""
-_RAILS = np.iinfo(np.int16)
 
 
 @dataclass
@@ -56,10 +55,16 @@ class Origin:
 
 class Capture:
     def __init__(
-        self, rate: float, scaling: Floats, delay: float, origin: Origin, extra: Sequence[str] = ()
+        self,
+        rate: float,
+        scaling: Floats,
+        rails: tuple[int, int],
+        delay: float,
+        origin: Origin,
+        extra: Sequence[str] = (),
     ) -> None:
         """`delay` is in samples. `scaling` has a row for the input, and one for each `extra`."""
-        self._extra = list(enumerate(extra, 1))
+        self._extra, self._rails = list(enumerate(extra, 1)), rails
         self._rate, self._scaling, self._origin = rate, scaling, origin
         self._shift = round(delay)
         self._delay_left = delay - self._shift
@@ -111,11 +116,8 @@ class Capture:
     def _record(self, pending: _Pending, start: int, stop: int) -> Iterator[Block]:
         first = self._end - self._counts.shape[1]
         counts = (every := self._counts[:, start - first : stop - first])[0]
-        pending.extra_clipped |= {name for row, name in self._extra if _at_rails(every[row])}
-        if _at_rails(counts):
-            pending.clipped += int(
-                np.count_nonzero((counts == _RAILS.min) | (counts == _RAILS.max))
-            )
+        pending.extra_clipped |= {name for row, name in self._extra if self._clipped(every[row])}
+        pending.clipped += self._clipped(counts)
         segment, demodulator = pending.segment, pending.demodulator
         if demodulator is None or pending.task.in_full:
             volts = [
@@ -149,6 +151,12 @@ class Capture:
             drive = segment.drive.volts[low:high].astype(np.float32)
             yield Block("nodes", self._when(pending, ends) | {"drive": drive} | nodes)
 
+    def _clipped(self, counts: Counts) -> int:
+        low, high = self._rails
+        if low < counts.min() and counts.max() < high:
+            return 0
+        return int(np.count_nonzero((counts <= low) | (counts >= high)))
+
     def _summary(self, pending: _Pending) -> Block:
         segment = pending.segment
         drive = segment.drive
@@ -168,10 +176,6 @@ class Capture:
             "unit": np.full(len(samples), UNRECORDED if unit is None else unit, np.int32),
             "time": self._origin.time + (samples - self._origin.sample) / self._rate,
         }
-
-
-def _at_rails(counts: Counts) -> bool:
-    return bool(counts.min() == _RAILS.min or counts.max() == _RAILS.max)
 
 
 def _quadratures(envelope: Complexes, prefix: str = "") -> Columns:

@@ -38,14 +38,17 @@ class Player:
         setup = self._setup
         configure_daq(daq, setup, loopback)
         extra = () if loopback else setup.extra_inputs
-        scaling = np.array(daq.scaling(), float)
+        self.scaling = scaling = np.array(daq.scaling(), float)
+        self.rails = daq.rails()
         scaling[0] /= setup.loopback_gain if loopback else setup.input_gain
         source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup)
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
         origin = Origin(self._sample, self._now())
         daq.start()
         self.running = True
-        capture = Capture(setup.sample_rate, scaling, setup.delay_samples, origin, extra)
+        capture = Capture(
+            setup.sample_rate, scaling, self.rails, setup.delay_samples, origin, extra
+        )
         peak = 0.0
         while True:
             while source.placed:

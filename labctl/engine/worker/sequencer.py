@@ -18,7 +18,7 @@ from labctl.core.events import Block, Notice, Paused, Readings
 from labctl.core.recorded import STREAMS, Part
 from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
 
-from ..messages import UnitDone
+from ..messages import StageDone, UnitDone
 from ..options import RunOptions
 from ..tasks import Task
 from .capture import UNRECORDED, Played
@@ -81,7 +81,9 @@ class Sequencer:
     def _take(self) -> Task:
         task = self._controls.take()
         if stage := task.starts:
-            self._outlet.journal("stage", number=stage.number, fingerprint=stage.fingerprint)
+            self._outlet.journal(
+                "stage", number=stage.number, fingerprint=stage.fingerprint, steps=stage.digest
+            )
             check_instruments(self._rack, self._setup, stage.demands)
             arm_cut_outs(self._rack, self._setup, stage.demands)
         self._checker.check(action := task.action)
@@ -124,6 +126,8 @@ class Sequencer:
 
     def _do(self, task: Task) -> None:
         self._history.clear()
+        if task.awaits_steady_chamber:
+            self._conditions.await_steady_temperature()
         match task.action:
             case Set() as step:
                 self._conditions.apply(step, self._watch.before_voltage)
@@ -134,6 +138,8 @@ class Sequencer:
             case LoadPart(index):
                 self._part = self._rack.handler.load(index)
         self._done(task)
+        if task.ends_stage:
+            self._emit(StageDone())
 
     def _play(self, loopback: bool) -> None:
         for item in self._player.stream(self._rack.daq, self._take_run(Play), loopback):
@@ -147,7 +153,9 @@ class Sequencer:
                     self._check_disk()
                     # A part of a lot is rejected for that, and the lot goes on.
                     if not self._part:
-                        self._trip.check_overload(columns["counts"])
+                        self._trip.check_overload(columns["counts"], self._player.rails)
+                    if not loopback:
+                        self._trip.check_input(columns["counts"], self._player.scaling[0])
                 case Block(stream, columns):
                     if columns["unit"][0] != UNRECORDED:
                         self._emit(item)

@@ -1,14 +1,13 @@
 """The worker's life: open the bench, serve the front's requests, and leave everything safe."""
 
 import gc
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from queue import SimpleQueue
 
-from labctl.bench.claim import claim
+from labctl.bench.claim import Claim
 from labctl.core.errors import Interrupted, LabctlError, Stopped, portable
 from labctl.core.events import Notice
 from labctl.dsp import warm_up
@@ -31,6 +30,7 @@ from ..messages import (
     Stop,
 )
 from .controls import Controls
+from .last_words import tell_user
 from .outlet import Outlet
 from .steward import Steward
 
@@ -52,6 +52,7 @@ class Server:
         self._unserved: list[Controls] = []
         self._last_words = _FRONT_GONE
         self._front_gone = False
+        self._claim: Claim | None = None
 
     def serve(self) -> bool:
         """Returns whether the outputs were left in good hands."""
@@ -73,10 +74,13 @@ class Server:
     def shut_down(self, why: str = _FRONT_GONE) -> None:
         self._last_words = why
         self._stop_all(Interrupted(why))
+        if self._claim:
+            self._claim.announce_leaving()
         self._requests.put((None, self._controls))
 
     def _open(self, opening: Open) -> None:
-        self._held.enter_context(claim(opening.file, opening.holder))
+        self._claim = self._held.enter_context(Claim(opening.file, opening.holder))
+        self._holder = opening.holder
         self._steward = Steward(opening.file, self._outlet, self._stop_by_itself)
         self._held.callback(self._steward.close)
         for text in repair_abandoned():
@@ -181,6 +185,5 @@ class Server:
         unsafe, was_open = self._steward.failures, self._outlet.log is not None
         with suppress(LabctlError):
             self._outlet.finish_alone(self._last_words, failed=bool(unsafe))
-        for text in [*unsafe, *self._steward.chores * was_open] if self._front_gone else ():
-            with suppress(OSError):
-                print(f"labctl: {text}", file=sys.stderr, flush=True)
+        if self._front_gone:
+            tell_user([*unsafe, *self._steward.chores * was_open], self._holder.is_alive())

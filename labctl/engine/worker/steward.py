@@ -22,7 +22,7 @@ from labctl.core.events import Prompt, Readings
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import Set
 
-from ..messages import Begin, Energised, Hold
+from ..messages import Begin, Chamber, Energised, Hold
 from ..options import RunOptions
 from .controls import Controls
 from .gathering import Gatherer
@@ -145,9 +145,10 @@ class Steward(Unattended):
         self._outlet.emit(Energised(hold.setup, self._held))
         return None if isinstance(action, Set) else gatherer.unit()
 
-    def read(self) -> dict[str, float]:
+    def read(self) -> Chamber:
         self._emit(readings := read_conditions(self._rack, self.warn))
-        return readings.values
+        has_heater = "temperature_controller" in self._rack.instruments
+        return Chamber(readings.values, has_heater and bool(self._rack.cooling))
 
     def release(self, why: LabctlError) -> None:
         """End what `hold` began."""
