@@ -15,7 +15,6 @@ from hypothesis import settings
 import labctl
 from labctl.bench.bench_file import parse_bench_text, template_text
 from labctl.bench.rack import Rack
-from labctl.physics.constants import ROOM_TEMPERATURE
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 if windows := os.environ.get("WINDIR"):
@@ -89,11 +88,7 @@ def events(shared_bench):
 @pytest.fixture
 def bench(shared_bench, events):
     """The simulated bench, open for all tests, since a worker takes a second to start."""
-    yield (shared := shared_bench[0])
-    # A device that is still cooling would drift under the next test's sweep.
-    if abs(shared.read()["temperature"] - ROOM_TEMPERATURE) > 0.05:
-        shared.wait(300, setup="beam")
-        shared.outputs_off().result()
+    return shared_bench[0]
 
 
 @pytest.fixture(scope="session")

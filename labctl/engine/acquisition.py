@@ -7,6 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 
 from labctl.bench.errands import Errand
+from labctl.bench.ringing import Ringing
 from labctl.core.arrays import Columns
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Readings
@@ -20,8 +21,9 @@ from .tasks import Task
 
 
 class Acquisition:
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, ringing: Ringing) -> None:
+        self._link, self.ringing = link, ringing
+        self.bias_at_last_unit = 0.0
         self._feeder = Feeder(link.send)
         self._blocks: dict[int, dict[str, list[Columns]]] = {}
         self._units: SimpleQueue[RecordedUnit | StageDone | None] = SimpleQueue()
@@ -58,6 +60,7 @@ class Acquisition:
         """Called by the link's thread, so it never waits."""
         match message:
             case Block(stream, columns):
+                self.bias_at_last_unit = abs(self.readings.get("bias", 0.0))
                 unit = int(columns["unit"][0])
                 self._blocks.setdefault(unit, {}).setdefault(stream, []).append(columns)
             case UnitDone(number, part):

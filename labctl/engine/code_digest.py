@@ -47,7 +47,8 @@ class _Describer:
                     yield from self.describe(item)
             case set() | frozenset() | list() | dict() | np.ndarray():
                 if id(value) not in _FIRST_SEEN:
-                    _FIRST_SEEN[id(value)] = value, (parts := [])
+                    parts: list[str] = []
+                    _FIRST_SEEN[id(value)] = value, parts
                     parts += self._container(value)
                 yield from _FIRST_SEEN[id(value)][1]
             case CodeType():

@@ -48,7 +48,7 @@ class Course:
             expected = with_outlook(steps, experiment)
             self.outlook = self._walked(expected)
         if acquisition:
-            self._guard = RunGuard(request, file, self._poll)
+            self._guard = RunGuard(request, file, self._poll, acquisition.ringing)
             self._check_whole_run(acquisition, expected)
         else:
             check_disk(request, 0)
@@ -85,6 +85,13 @@ class Course:
                 yield unit
                 self.analysed = unit.number + 1
                 self._emit(self.pace.progress(self.analysed))
+
+    def end(self) -> None:
+        """Call this once the outputs are safe."""
+        if self._acquisition:
+            self._guard.end_stage(is_whole=False)
+            slew = self._request.experiment.setup.limits.bias_slew
+            self._acquisition.ringing.count(self._acquisition.bias_at_last_unit / slew)
 
     @property
     def _end(self) -> int:
@@ -141,17 +148,20 @@ class Course:
         stage, tally, count = self._stage, self._tally, self._end - self.analysed
         if count and acquisition.is_cooling and "temperature" in tally.left_alone:
             acquisition.await_steady_chamber()
+        rest = 0.0
         if count:
             self._guarded(acquisition, stage, tally)
+            rest = self._guard.begin_stage()
         rate = self._request.experiment.setup.sample_rate
-        for unit in acquisition.units(self._tasks(stage, tally), rate, stage.is_last):
+        for unit in acquisition.units(self._tasks(stage, tally, rest), rate, stage.is_last):
             yield unit
             # A pump or an oven may change the chamber under a long run.
             self._guarded(acquisition, stage, tally)
+        self._guard.end_stage(is_whole=True)
 
-    def _tasks(self, stage: Stage, tally: Tally) -> Iterator[list[Task]]:
+    def _tasks(self, stage: Stage, tally: Tally, rest: float) -> Iterator[list[Task]]:
         past = self._request.past
-        yield [Task(Wait(0), opens=False, starts=tally)]
+        yield [Task(Wait(rest), opens=False, starts=tally)]
         yield from (
             past.remainder(stage, stage.first_unit + tally.units) if past else stage.tasks()
         )

@@ -1,13 +1,10 @@
 """Steps taken by hand or by a script, outside a run. They pass the same checks as a plan's."""
 
-import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 
-from labctl.bench import BenchFile
-from labctl.bench.ringing import Ringing
 from labctl.bench.travel import Travel, check_travel
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError, Stopped
@@ -16,8 +13,9 @@ from labctl.core.steps import Action, Set, Wait
 from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
 
 from .field_limits import check_limits
-from .link import Link
 from .messages import Hold
+from .run_guard import chamber_of
+from .session import Session
 from .tasks import Stage, check_plan
 
 _Reply = TypeVar("_Reply")
@@ -33,17 +31,13 @@ class Conditions(Declared):
 
 
 class Direct:
-    """`free_link` is called under `lock`, and raises while a run has the bench."""
-
-    def __init__(
-        self, file: BenchFile, lock: threading.RLock, free_link: Callable[[], Link]
-    ) -> None:
-        self._file, self._lock, self._free_link = file, lock, free_link
+    def __init__(self, session: Session) -> None:
+        self._session, self._file, self.ringing = session, session.file, session.ringing
+        self._lock, self._free_link = session.lock, session.free_link
         self._last_set: Future[None] = Future()
         self._last_set.set_result(None)
         self._setup: str | None = None
         self._realtime = False
-        self.ringing = Ringing(file)
 
     def choose_setup(self, name: str | None) -> str:
         """By default, that of the last `set`."""
@@ -76,19 +70,21 @@ class Direct:
         while True:
             with self._lock:
                 link, last = self._free_link(), self._last_set
+            awaited(link.opened)
             if not last.done():
                 awaited(last)
             name = self.choose_setup(setup)
             held, drives = link.held(name), self.ringing.drives
             hold = self._checked(action, held, name, self._realtime)
-            travel = self._guard(action, held, name, self.ringing.now(name, held))
+            start = Set(**chamber_of(self._session.readings) | held.targets())
+            travel = self._guard(action, start, name, self.ringing.now(name, start))
             with self._lock:
                 if cancelled():
                     raise Stopped("the outputs were switched off")
                 if last is self._last_set and drives == self.ringing.drives:
                     task = replace(hold.task, in_full=for_scope)
                     reply = self._free_link().request(replace(hold, task=task))
-                    drive = self.ringing.begin(name, held, max(travel))
+                    drive = self.ringing.begin(name, start, max(travel))
                     break
         left = max(travel)
         try:

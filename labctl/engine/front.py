@@ -41,7 +41,7 @@ class Bench:
     ) -> None:
         self.file = file if isinstance(file, BenchFile) else read_bench_file(file)
         self._session = session = Session(self.file, listener)
-        self._direct = Direct(self.file, session.lock, session.free_link)
+        self._direct = Direct(session)
         # A notebook cell that runs again drops its old Bench, whose outputs may be on.
         weakref.finalize(self, session.close_when_idle).atexit = False
         if connect:
@@ -62,6 +62,11 @@ class Bench:
         return (self._session.link or self._session.live_link()).process.pid
 
     @property
+    def readings(self) -> dict[str, float]:
+        """The newest reading of each condition. Unlike `read`, this asks no instrument."""
+        return dict(self._session.readings)
+
+    @property
     def job(self) -> Job | None:
         """The run in progress, whoever started it."""
         return self._session.job
@@ -73,7 +78,7 @@ class Bench:
     def preview(self, experiment: Runnable, /, **settings: Any) -> Preview:
         """Check a run as `start` would, and say what it takes. No instrument is touched."""
         request = self.validate(experiment, **settings)
-        return preview(request, self.file, readings=self._session.readings)
+        return preview(request, self.file, readings=self.readings)
 
     def start(self, experiment: Runnable, /, **settings: Any) -> Job:
         """Start a run and return at once. `settings` are parameters and run options."""
@@ -109,7 +114,7 @@ class Bench:
         """Bias, pressure, temperature and angle, after any `set`. In a run, the newest readings."""
         with self._session.lock:
             if self.job:
-                return dict(self._session.readings)
+                return self.readings
             reply: Future[Chamber] = self._session.free_link().request(Read())
         with self._safe_if_interrupted():
             return awaited(reply).readings

@@ -11,6 +11,7 @@ from queue import Empty, SimpleQueue
 from threadpoolctl import threadpool_limits
 
 from labctl.bench import BenchFile
+from labctl.bench.ringing import Ringing
 from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
 from labctl.core.events import (
     Ended,
@@ -51,7 +52,12 @@ class Job:
     """
 
     def __init__(
-        self, request: Request, file: BenchFile, link: Link | None, emit: Callable[[Event], None]
+        self,
+        request: Request,
+        file: BenchFile,
+        link: Link | None,
+        emit: Callable[[Event], None],
+        ringing: Ringing,
     ) -> None:
         self._request, self._file, self._link, self._emit = request, file, link, emit
         self._scribe = link or LocalScribe()
@@ -60,7 +66,7 @@ class Job:
         self.simulated = request.is_simulated(file)
         self._tables = Tables(self.experiment.schemas(), request.stored_tables())
         self._batches = RowBatches(self._write)
-        self._acquisition = Acquisition(link) if link else None
+        self._acquisition = Acquisition(link, ringing) if link else None
         self._findings = Findings()
         self._course: Course | None = None
         self._unread: Iterator[RecordedUnit] = iter(())
@@ -334,6 +340,8 @@ class Job:
     def _close(self, error: BaseException | None) -> Ended:
         if self._acquisition and self.path is not None:
             self._acquisition.end()
+            if self._course:
+                self._course.end()
             # What went wrong on the bench matters more than what the analysis made of it.
             if not isinstance(self._acquisition.error, Stopped | None):
                 error = self._acquisition.error

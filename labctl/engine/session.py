@@ -15,6 +15,7 @@ from contextlib import suppress
 from labctl.bench import BenchFile
 from labctl.bench.addresses import instrument_names
 from labctl.bench.rescue import rescue
+from labctl.bench.ringing import Ringing
 from labctl.core.errors import InstrumentError, LabctlError
 from labctl.core.events import Event, Instruction, Notice, Readings
 from labctl.storage import repair_abandoned
@@ -39,6 +40,7 @@ class Session:
         self.link: Link | None = None
         self.scope: Scope | None = None
         self.readings: dict[str, float] = {}
+        self.ringing = Ringing(file)
         self.pulse: float | None = None
         self.stops = 0
         self._job: Job | None = None
@@ -56,7 +58,7 @@ class Session:
             self.check_free()
             self.stop_scope()
             link = self.live_link() if request.plays else None
-            self._job = Job(request, self.file, link, self.emit)
+            self._job = Job(request, self.file, link, self.emit, self.ringing)
             self._job.start()
             return self._job
 

@@ -28,6 +28,9 @@ class Loopback:
     def scaling(self):
         return [(0.0, VOLTS_PER_COUNT)]
 
+    def rails(self):
+        return -32768, 32767
+
     def write(self, samples):
         self.queue = np.concatenate([self.queue, samples[0]])
 

@@ -14,6 +14,6 @@ def tell_user(lines: list[str], program_is_alive: bool) -> None:
     with suppress(OSError):
         for text in lines:
             print(f"labctl: {text}", file=sys.stderr, flush=True)
-    # On Windows the worker's console is hidden. The box has its own process, as it waits for a click.
+    # On Windows the worker's console is hidden. The box waits for a click, in its own process.
     if lines and sys.platform == "win32" and not program_is_alive:
         subprocess.Popen([sys.executable, "-Ic", _MESSAGE_BOX, "\n".join(lines)])

@@ -7,7 +7,6 @@ from typing import Any
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QGridLayout, QWidget
 
-from labctl.bench import BenchFile
 from labctl.core.errors import InputError, LimitError, Stopped, explain
 from labctl.engine import Bench, Experiment, Preview
 from labctl.engine.preview import preview
@@ -39,7 +38,7 @@ class Outlook(QWidget):
         # Fields are checked at once. Walking the plan may take seconds, and must not hold that up.
         self._fields, self._plan = Lane(self, self._refuse), Lane(self, self._refuse)
         self._outdated = threading.Event()
-        self._next: tuple[Request, BenchFile] | None = None
+        self._next: tuple[Request, Bench] | None = None
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_IN_TYPING_MS)
         self._pause.timeout.connect(self._walk)
         self.cancel()
@@ -52,7 +51,7 @@ class Outlook(QWidget):
         def accepted(request: Request) -> None:
             self._mark({})
             if request.plays:
-                self._next = request, bench.file
+                self._next = request, bench
                 self._pause.start()
                 self._show_figures(dict.fromkeys(self.figures, "…"))
             else:
@@ -83,9 +82,9 @@ class Outlook(QWidget):
                 self.verdict.show()
 
         assert self._next is not None
-        (request, file), outdated = self._next, threading.Event()
+        (request, bench), outdated = self._next, threading.Event()
         self._outdated = outdated
-        self._plan.run(lambda: preview(request, file, poll), found)
+        self._plan.run(lambda: preview(request, bench.file, poll, bench.readings), found)
 
     def _show_figures(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():
