@@ -3,31 +3,20 @@
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 from labctl.bench.travel import Travel, check_travel
-from labctl.core.declared import Declared
 from labctl.core.errors import InputError, Stopped
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import Action, Set, Wait
-from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
 
-from .field_limits import check_limits
+from .field_limits import Conditions, check_limits
 from .messages import Hold
 from .run_guard import chamber_of
 from .session import Session
 from .tasks import Stage, check_plan
 
 _Reply = TypeVar("_Reply")
-
-
-class Conditions(Declared):
-    bias: BiasVolts | None = None
-    pressure: ChamberPascals | None = None
-    temperature: ChamberKelvin | None = None
-    angle: Annotated[float, Unit("rad", limit="angle")] | None = None
-    setup: str | None = None
-    realtime: bool = False
 
 
 class Direct:

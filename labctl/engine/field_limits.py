@@ -1,9 +1,21 @@
 """Checks declared fields against a set-up's limits, so that a refusal can name its field."""
 
+from typing import Annotated
+
 from labctl.bench import Setup
 from labctl.bench.limits import check_limit
 from labctl.core.declared import Declared
 from labctl.core.errors import LimitError
+from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
+
+
+class Conditions(Declared):
+    bias: BiasVolts | None = None
+    pressure: ChamberPascals | None = None
+    temperature: ChamberKelvin | None = None
+    angle: Annotated[float, Unit("rad", limit="angle")] | None = None
+    setup: str | None = None
+    realtime: bool = False
 
 
 def check_limits(values: Declared, setup: Setup) -> None:

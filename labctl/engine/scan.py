@@ -18,9 +18,8 @@ from labctl.core.steps import Set, Step
 from labctl.storage import Run
 from labctl.storage.layout import SCAN_PREFIX
 
-from .direct import Conditions
 from .experiment import Experiment
-from .field_limits import check_limits, only_field_for
+from .field_limits import Conditions, check_limits, only_field_for
 from .progress import Pace
 from .recording import Recording
 from .scan_design import Point, Scanned, ScanOptions, Span, lay_out, read_values

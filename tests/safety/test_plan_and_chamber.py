@@ -84,16 +84,19 @@ def test_the_guard_takes_the_pressure_that_an_earlier_run_left(bench_file):
 
 
 def test_the_guard_takes_the_temperature_at_which_a_device_is_driven_by_hand(bench_file):
-    """This beam's resonance falls by 5% at 353 K, onto a tone that is harmless when it is cold."""
-    path = bench_file(STRONG, add="[setups.beam.model]\ndrift = -900e-6\ncubic = 0.01")
+    """This beam's resonance falls by 5% when hot, onto a tone that is harmless when it is cold."""
+    path = bench_file(add="[setups.beam.model]\ndrift = -900e-6\ncubic = 0.01")
     with labctl.Bench(path) as bench:
-        drive = tone(189_146 * (1 - 900e-6 * 58), 3, 0.02)
-        bench.set(bias=30, pressure=100, setup="beam")
-        bench.play(drive)
         bench.run(fixed(Set(temperature=353)), setup="beam")
+        bench.set(bias=30, setup="beam")
+        warming = bench.read()["temperature"] - 295
+        assert warming > 40
+        drive = tone(189_146 * (1 - 900e-6 * warming), 4, 0.02)
         with pytest.raises(labctl.LimitError, match="largest safe drive"):
-            bench.set(bias=0, setup="beam").result()
-            bench.play(tone(drive.frequency / 2, 10, 0.02)), bench.set(bias=30), bench.play(drive)
+            bench.play(drive)
+        bench.wait(600)
+        bench.read()
+        assert abs(bench.play(drive).envelope.values).max() < 0.5
 
 
 def test_a_run_waits_until_the_heat_of_an_earlier_run_has_gone(listener):
