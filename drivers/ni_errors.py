@@ -26,9 +26,14 @@ _ADVICE = {
     Code.PAL_RESOURCE_RESERVED: "another program is using it. Close that, or NI MAX's test panel.",
     Code.INVALID_DEVICE_ID: "it is not there. Check its cable, and its name in NI MAX.",
     Code.PHYSICAL_CHAN_DOES_NOT_EXIST: "it lacks the set-up's outputs, input or loopback.",
+    Code.SAMP_RATE_TOO_HIGH: "it is too slow with this many channels. Lower the sample_rate.",
 }
 RESERVED = Code.PAL_RESOURCE_RESERVED
-NO_ROUTE = (
+# Cards outside the X Series may not even name the terminal of their clock.
+UNSUPPORTED = (
+    Code.ATTRIBUTE_NOT_SUPPORTED_IN_TASK_CONTEXT,
+    Code.ATTR_NOT_SUPPORTED,
+    Code.INVALID_ATTRIBUTE_VALUE,
     Code.INVALID_ROUTING_SOURCE_TERMINAL_NAME_ROUTING,
     Code.ROUTE_NOT_SUPPORTED_BY_HW_ROUTING,
 )
@@ -43,6 +48,8 @@ def explained(device: str) -> Iterator[None]:
         if code in _GAPS:
             raise GapError(f"{card}: {_GAPS[code]} (error {code})") from None
         text = _ADVICE.get(code) or " ".join(str(error).split())
+        if code in UNSUPPORTED:
+            text = f"it lacks a setting or a route that an X Series card has. NI-DAQmx says: {text}"
         raise InstrumentError(f"{card}: {text} (error {code})") from None
     except errors.DaqNotSupportedError:
         raise InstrumentError(

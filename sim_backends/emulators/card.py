@@ -20,7 +20,7 @@ INPUT_RANGES = (1.0, 2.0, 5.0, 10.0)
 OUTPUT_RANGE = 10.0
 UNDERFLOW, OVERFLOW = -200290, -200279
 # Its converters span 5% more than their range.
-_VOLTS_PER_COUNT = 1.05 / 32768
+_OVER_RANGE = 1.05
 _ZERO_COUNT = -7.0
 _LONGEST_PIECE = 1 << 17
 
@@ -28,21 +28,28 @@ _LONGEST_PIECE = 1 << 17
 class Model(NamedTuple):
     product: str
     input_rate: float
-    output_rate: float
+    output_rates: tuple[float, float]
+    """With one output in use, and with two."""
     is_simultaneous: bool = False
     shares_clock: bool = True
+    names_terminals: bool = True
+    bits: int = 16
 
 
 MODELS = {
-    "6366": Model("USB-6366 (64 MS) (BNC)", 2e6, TIMEBASE / 30, is_simultaneous=True),
-    "6363": Model("USB-6363", 2e6, TIMEBASE / 35),
-    "6212": Model("USB-6212", 400e3, 250e3),
+    "6366": Model("USB-6366 (64 MS) (BNC)", 2e6, (TIMEBASE / 30,) * 2, is_simultaneous=True),
+    "6363": Model("USB-6363", 2e6, (TIMEBASE / 35, 2e6)),
+    "6212": Model("USB-6212", 400e3, (250e3, 250e3), names_terminals=False),
+    "6115": Model(
+        "PCI-6115", 10e6, (4e6, 2.5e6), is_simultaneous=True, names_terminals=False, bits=12
+    ),
 }
 
 
 @dataclass(eq=False)
 class Task:
     session: object
+    bits: int
     kind: str = ""
     channels: list[str] = field(default_factory=list)
     range: float = OUTPUT_RANGE
@@ -50,6 +57,7 @@ class Task:
     """None while untimed."""
     clock: str = ""
     trigger: str = ""
+    awaits_trigger: bool = False
     regenerates: bool = True
     size: int = 0
     buffer: SampleQueue = field(default_factory=SampleQueue)
@@ -61,7 +69,7 @@ class Task:
 
     @property
     def scaling(self) -> list[float]:
-        step = _VOLTS_PER_COUNT * self.range
+        step = _OVER_RANGE * self.range / 2 ** (self.bits - 1)
         return [-_ZERO_COUNT * step, step, 0.0, 0.0]
 
     def actual_rate(self) -> float:
@@ -83,12 +91,13 @@ class Card:
 
     def playing(self) -> Task | None:
         task = self.holder("ao")
-        return task if task and task.running and task.rate and not task.error else None
+        is_clocked = task and task.running and task.rate and not task.awaits_trigger
+        return task if task and is_clocked and not task.error else None
 
     def listening(self) -> Task | None:
-        """The input task, if the output's clock or trigger runs it."""
-        task = self.holder("ai")
-        wired = task and (task.clock or task.trigger)
+        """The input task, if a shared clock or a trigger ties it to the output."""
+        task, output = self.holder("ai"), self.holder("ao")
+        wired = task and (task.clock or (output and output.trigger))
         return task if task and wired and task.running and not task.error else None
 
     def hold(self, levels: dict[str, float]) -> None:
@@ -142,4 +151,5 @@ class Card:
 def _counts(volts: Floats, task: Task) -> NDArray[Any]:
     counts: Floats = volts * np.float32(1 / task.scaling[1])
     counts += _ZERO_COUNT
-    return np.rint(counts.clip(-32768, 32767, out=counts)).astype(np.int16)
+    half = 2 ** (task.bits - 1)
+    return np.rint(counts.clip(-half, half - 1, out=counts)).astype(np.int16)

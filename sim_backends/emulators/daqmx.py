@@ -12,6 +12,16 @@ from .card import INPUT_RANGES, INPUTS, OUTPUT_RANGE, OUTPUTS, OVERFLOW, UNDERFL
 
 _DIFFERENTIAL, _DEFAULT_WIRING, _NO_REGENERATION = 10106, -1, 10158
 _RESERVED, _BAD_VALUE, _BAD_TASK, _BAD_ATTRIBUTE = -50103, -200077, -200088, -200197
+_NOT_FOR_THIS_TASK, _TOO_FAST, _RIGHT_JUSTIFIED = -200452, -200332, 10279
+# Each way to wire an input, with its bit in the list of those that a channel offers.
+_WIRINGS = {10083: 1, 10078: 2, _DIFFERENTIAL: 4}
+_TERMINAL_NAMES = (0x2F1B, 0x2F1E)
+_WITHOUT_TASK = (
+    "GetSystemInfoAttribute",
+    "GetDeviceAttribute",
+    "GetPhysicalChanAttribute",
+    "ResetDevice",
+)
 _START, _STOP, _VERIFY, _COMMIT, _RESERVE = range(5)
 _TEXTS = {
     _RESERVED: "The specified resource is reserved.",
@@ -42,6 +52,7 @@ class Daqmx:
         self._functions: dict[str, Callable[..., Any]] = {
             "GetSystemInfoAttribute": self._system,
             "GetDeviceAttribute": self._device,
+            "GetPhysicalChanAttribute": self._physical_channel,
             "ResetDevice": self._reset,
             "CreateAIVoltageChan": self._add_input,
             "CreateAOVoltageChan": self._add_output,
@@ -100,10 +111,12 @@ class Daqmx:
                 return (0, arguments[1], ""), self._read(*arguments)
             with self._present():
                 if name == "CreateTask":
-                    self._tasks[handle := next(self._handles)] = task = Task(session)
+                    self._tasks[handle := next(self._handles)] = task = Task(
+                        session, self.card.model.bits
+                    )
                     self.card.tasks.append(task)
                     return (0, handle, ""), b""
-                if name not in ("GetSystemInfoAttribute", "GetDeviceAttribute", "ResetDevice"):
+                if name not in _WITHOUT_TASK:
                     arguments = [self._task(arguments[0]), *arguments[1:]]
                 if name == "WriteAnalogF64":
                     return (0, self._write(payload, *arguments), ""), b""
@@ -142,10 +155,22 @@ class Daqmx:
             0x298F: model.is_simultaneous,
             0x2990: [side * span for span in INPUT_RANGES for side in (-1, 1)],
             0x2996: True,
-            0x2997: model.output_rate,
+            0x2997: model.output_rates[0],
             0x299B: [-OUTPUT_RANGE, OUTPUT_RANGE],
         }
         return _attribute(values, attribute)
+
+    def _physical_channel(self, name: str, attribute: int) -> object:
+        if self._local(name) not in INPUTS:
+            raise _Status(-200170)
+        return _attribute({0x2342: sum(_WIRINGS[wiring] for wiring in self._wirings())}, attribute)
+
+    def _wirings(self) -> list[int]:
+        return [_DIFFERENTIAL] if self.card.model.is_simultaneous else list(_WIRINGS)
+
+    def _fastest(self, task: Task) -> float:
+        model = self.card.model
+        return model.output_rates[len(task.channels) - 1] if task.kind == "ao" else model.input_rate
 
     def _local(self, channel: str) -> str:
         device, _, local = channel.strip(" /").lower().partition("/")
@@ -172,7 +197,7 @@ class Daqmx:
     ) -> None:
         self._add(task, "ai", names, (*INPUTS, *(f"_{name}_vs_aognd" for name in OUTPUTS)))
         fitting = [span for span in INPUT_RANGES if span >= max(high, -low)]
-        if wiring not in (_DIFFERENTIAL, _DEFAULT_WIRING) or not fitting:
+        if wiring not in (*self._wirings(), _DEFAULT_WIRING) or not fitting:
             raise _Status(_BAD_VALUE)
         task.range = fitting[0]
 
@@ -199,8 +224,14 @@ class Daqmx:
             task.regenerates = value != _NO_REGENERATION
 
     def _get(self, task: Task, attribute: int) -> object:
+        if attribute in _TERMINAL_NAMES and not self.card.model.names_terminals:
+            raise _Status(_NOT_FOR_THIS_TASK)
         values = {
             0x1276: "task",
+            0x22C8: self._fastest(task),
+            0x1765: float(task.bits),
+            0x22DA: 16 if task.bits <= 16 else 32,
+            0x50: _RIGHT_JUSTIFIED,
             0x1273: ", ".join(f"{self._name}/{channel}" for channel in task.channels),
             0x1344: task.rate and (task.rate if task.clock else task.actual_rate()),
             0x2F1B: f"/{self._name}/{task.kind}/SampleClock",
@@ -222,8 +253,10 @@ class Daqmx:
             return
         self._local(self._name)
         model = self.card.model
-        if (task.rate or 0) > (model.output_rate if task.kind == "ao" else model.input_rate):
-            raise _Status(_BAD_VALUE)
+        if (task.rate or 0) > self._fastest(task):
+            raise _Status(_TOO_FAST)
+        if task.trigger not in ("", f"/{self._name}/ai/StartTrigger"):
+            raise _Status(-89120)
         if task.clock not in ("", f"/{self._name}/ao/SampleClock"):
             raise _Status(-89120)
         if task.clock and not model.shares_clock:
@@ -234,6 +267,11 @@ class Daqmx:
             raise _Status(-200462)
         task.reserved |= action != _VERIFY
         task.running |= action == _START
+        if action == _START:
+            # An output that starts after the input has missed its trigger.
+            task.awaits_trigger = bool(task.trigger)
+            if task.kind == "ai" and (output := self.card.holder("ao")):
+                output.awaits_trigger = False
         self.card.world.keep_pace_from_now()
 
     def _clear(self, task: Task) -> None:

@@ -12,10 +12,12 @@ import pytest
 from nidaqmx._lib import lib_importer
 from nidaqmx.constants import AcquisitionType, TerminalConfiguration
 from nidaqmx.stream_readers import AnalogUnscaledReader
+from numpy.polynomial.polynomial import polyval
 
 from labctl import InputError, InstrumentError
 from labctl.core.errors import GapError
 from labctl_drivers.ni_daq import NiDaq
+from labctl_sim.emulators.card import MODELS
 
 
 def streaming(emulation, volts=1.0):
@@ -85,6 +87,56 @@ def test_without_a_route_for_the_clock_both_start_on_one_trigger(emulate):
     daq = streaming(emulation)
     assert "trigger" in daq.settings()["input_clock"]
     assert daq.read(1000).mean() * daq.scaling()[0][1] == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize("card", ["6212", "6115"])
+def test_a_card_that_names_no_terminals_starts_its_output_from_its_input(emulate, card):
+    daq = (emulation := emulate("daq", card=card)).connect().daq
+    daq.configure(250e3, ["ao0"], ["ai1"], 5)
+    daq.write(np.full((1, 10_000), 1.0))
+    daq.start()
+    assert polyval(daq.read(1000)[0, 10:].mean(), daq.scaling()[0]) == pytest.approx(2, abs=0.01)
+    # Its input has its own clock, so samples still come after an underflow.
+    emulation.card.play(2000)
+    emulation.inject("daq", "underflow")
+    with pytest.raises(GapError, match="ran dry"):
+        daq.read(1000)
+
+
+@pytest.mark.parametrize(("card", "rails"), [("6366", (-32768, 32767)), ("6115", (-2048, 2047))])
+def test_the_rails_are_where_the_input_clips(emulate, card, rails):
+    daq = emulate("daq", card=card).connect().daq
+    daq.configure(2e6, ["ao0"], ["ai1"], 1)
+    daq.write(np.linspace(-2, 2, 2000)[np.newaxis])
+    daq.start()
+    counts = daq.read(1900)
+    assert daq.rails() == (counts.min(), counts.max()) == rails
+
+
+def test_counts_that_do_not_fit_the_run_file_are_refused(emulate):
+    emulation = emulate("daq")
+    emulation.card.model = MODELS["6366"]._replace(bits=18)
+    with pytest.raises(InputError, match="has 18 bits"):
+        emulation.connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+
+
+def test_the_output_rate_falls_with_more_channels(emulate):
+    daq = emulate("daq", card="6115").connect().daq
+    daq.configure(4e6, ["ao0"], ["ai0"], 10)
+    with pytest.raises(InputError, match=r"with 2 outputs.* at most 2\.5 MHz"):
+        daq.configure(4e6, ["ao0", "ao1"], ["ai0"], 10)
+
+
+def test_the_input_mode_is_the_stated_one_or_is_refused(emulate, monkeypatch):
+    with pytest.raises(InputError, match=r"no input_mode rse\. It has differential"):
+        emulate("daq", input_mode="rse").connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+    emulation = emulate("daq", card="6363", input_mode="rse")
+    functions = emulation.daqmx._functions
+    monkeypatch.setitem(
+        functions, "CreateAIVoltageChan", add := Mock(wraps=functions["CreateAIVoltageChan"])
+    )
+    emulation.connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+    assert add.call_args.args[3] == TerminalConfiguration.RSE.value
 
 
 def test_an_unfit_card_or_setting_is_refused(emulate):
