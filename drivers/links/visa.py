@@ -1,6 +1,8 @@
 """Instruments behind pyvisa."""
 
+import re
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Literal
@@ -20,11 +22,14 @@ _PARITIES = {"N": Parity.none, "E": Parity.even, "O": Parity.odd}
 _ENDINGS = {"lf": "\n", "cr": "\r", "crlf": "\r\n", "lfcr": "\n\r"}
 # All drivers share one resource manager for each library, which is never closed.
 _MANAGING = threading.Lock()
+_ALIAS = re.compile(r"[A-Za-z_][\w-]*", re.ASCII)
+_POLL = 0.002
 
 
 class VisaBackend(LinkedBackend):
     class Options(LinkedBackend.Options):
         address: str
+        """A VISA address, or an alias such as COM3."""
         visa: str = ""
         """The VISA library. By default a vendor's if one is installed, else "@py"."""
         terminator: Ending | None = None
@@ -38,13 +43,30 @@ class VisaBackend(LinkedBackend):
         @classmethod
         def _is_an_address(cls, address: str) -> str:
             try:
-                parse_resource_name(address)
+                if not _ALIAS.fullmatch(address):
+                    parse_resource_name(address)
             except ValueError:
                 raise ValueError(
-                    f"{address!r} is not a VISA address, such as GPIB0::24::INSTR, ASRL3::INSTR "
+                    f"{address!r} is not a VISA address or alias, such as GPIB0::24::INSTR, COM3 "
                     "or TCPIP0::HOST::5025::SOCKET"
                 ) from None
             return address
+
+        def resolved_address(self) -> str:
+            """The full VISA address, also for an alias. It opens no instrument."""
+            address = self.address
+            if _ALIAS.fullmatch(address):
+                with suppress(pyvisa.Error):
+                    address = _manager(self.visa).resource_info(address).resource_name or address
+                # A vendor's VISA has these aliases by default, and pyvisa-py has none.
+                address = re.sub(r"(?i)^COM(\d+)$", r"ASRL\1::INSTR", address)
+            try:
+                return str(parse_resource_name(address))
+            except ValueError:
+                raise InstrumentError(
+                    f"the VISA library knows no alias {address!r}. Define it in NI MAX or Keysight "
+                    "Connection Expert, or write the full address in the bench file."
+                ) from None
 
     serial_terminator: Ending = "lf"
     """The factory's, both ways, on RS-232. On every other bus it is LF."""
@@ -60,7 +82,8 @@ class _VisaPort:
 
     def __init__(self, title: str, options: VisaBackend.Options, on_serial: Ending) -> None:
         self.name, self._options = f"the {title} at {options.address}", options
-        parsed = parse_resource_name(options.address)
+        self._address = options.resolved_address()
+        parsed = parse_resource_name(self._address)
         self._is_serial = parsed.interface_type == "ASRL"
         self._has_device_clear = parsed.resource_class == "INSTR" and not self._is_serial
         self.usual_ending = on_serial if self._is_serial else "lf"
@@ -72,9 +95,8 @@ class _VisaPort:
             self._opened().write_raw(text.encode("ascii"))
 
     def read_line(self, seconds: float) -> str:
-        with _as_os_errors():
-            resource = self._opened()
-            resource.timeout = max(1, round(1000 * seconds))
+        limited = _after_first_byte if self._is_serial else _with_timeout
+        with _as_os_errors(), limited(resource := self._opened(), seconds):
             line: bytes = resource.read_bytes(LONGEST_LINE, break_on_termchar=True)
         return line.decode("ascii", "replace")
 
@@ -95,7 +117,7 @@ class _VisaPort:
             manager = _manager(options.visa)
             try:
                 self._resource = manager.open_resource(
-                    options.address, read_termination=self._ending, **settings
+                    self._address, read_termination=self._ending, **settings
                 )
             # pyvisa-py raises a bare Exception for a host that it cannot reach.
             except Exception as error:
@@ -108,6 +130,27 @@ class _VisaPort:
                 with suppress(pyvisa.VisaIOError, NotImplementedError):
                     self._resource.clear()
         return self._resource
+
+
+@contextmanager
+def _after_first_byte(resource: Any, seconds: float) -> Iterator[None]:
+    """Setting the timeout would reconfigure a serial port, and lose bytes that are going out."""
+    deadline = time.perf_counter() + seconds
+    while not resource.bytes_in_buffer:
+        if time.perf_counter() > deadline:
+            raise TimeoutError
+        time.sleep(_POLL)
+    yield
+
+
+@contextmanager
+def _with_timeout(resource: Any, seconds: float) -> Iterator[None]:
+    """The timeout also limits writes, so the next write must not get what a read has left."""
+    usual, resource.timeout = resource.timeout, max(1, round(1000 * seconds))
+    try:
+        yield
+    finally:
+        resource.timeout = usual
 
 
 def _serial_settings(options: VisaBackend.Options) -> dict[str, Any]:
