@@ -29,6 +29,15 @@ Setter = Annotated[_Line, _holds("{value}")]
 Query = Annotated[str, StringConstraints(pattern=r"^[ -:<-~]{1,100}\?[ -:<-~]{0,50}$")]
 
 
+def _meaning(answer: str) -> str | float:
+    """So that 0, +0.0E+00 and OFF are the same answer."""
+    word = answer.strip(" \"'").upper()
+    try:
+        return float({"OFF": "0", "ON": "1"}.get(word, word))
+    except ValueError:
+        return word
+
+
 class _Described(VisaBackend):
     """Each command is a message of its own, since not every model takes chains."""
 
@@ -37,6 +46,8 @@ class _Described(VisaBackend):
         """Text that the answer to *IDN? must hold."""
         setup: tuple[Command, ...] = Field((), max_length=50)
         """Sent while the output is off, each time before it is switched on."""
+        expect: dict[Query, _Line] = Field({}, max_length=50)
+        """Queries, each with the answer that it must give after `setup`."""
         output_on: Command = "OUTP ON"
         output_off: Command = "OUTP OFF"
         get_output: Query = "OUTP?"
@@ -93,6 +104,9 @@ class _Described(VisaBackend):
         if self._is_on():
             self.make_safe()
             raise self.failure("a command in `setup` switches its output on")
+        for query, wanted in self.options.expect.items():
+            if _meaning(answer := self.link.ask(query)) != _meaning(wanted):
+                raise self.failure(f"it answers {query} with {answer!r:.120}, not {wanted!r}")
 
     def _switch_on(self) -> None:
         self._command(self.options.output_on)
@@ -135,6 +149,7 @@ class ScpiBias(_Described):
 
 class ScpiGenerator(_Described):
     class Options(_Described.Options):
+        set_shape: Command | Literal[""] = "FUNC SIN"
         set_load: Command | Literal[""] = "OUTP:LOAD INF"
         """Left at 50 ohm, a generator gives an electrode twice the amplitude."""
         set_unit: Command | Literal[""] = "VOLT:UNIT VPP"
@@ -184,7 +199,7 @@ class ScpiGenerator(_Described):
         options = self.options
         scale = [command for command in (options.set_load, options.set_unit) if command]
         self.make_safe()
-        self._command(*scale)
+        self._command(*filter(None, [options.set_shape]), *scale)
         lowest = 2 * options.amplitude_range[0] * _PER_PEAK_VOLT[options.amplitude_unit]
         self._set("offset", 0, 0)
         self._set("amplitude", lowest, lowest / 2)

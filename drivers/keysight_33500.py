@@ -6,7 +6,7 @@ from pydantic import Field
 
 from .links import ScpiBackend
 
-_MODES = ("AM", "FM", "PM", "FSK", "BPSK", "SUM", "SWE", "BURS")
+_MODES = ("AM", "FM", "PM", "FSK", "BPSK", "PWM", "SUM", "SWE", "BURS")
 
 
 class Keysight33500(ScpiBackend):
@@ -18,7 +18,7 @@ class Keysight33500(ScpiBackend):
     title = "Keysight 33500B"
     # The maker may read Agilent or Keysight.
     model = r",\s*33[56]\d\d[AB]\s*,"
-    _playing = False
+    _playing = _prepared = False
 
     def connect(self) -> None:
         super().connect()
@@ -48,12 +48,12 @@ class Keysight33500(ScpiBackend):
             low, high = self.reach()[name]
             if value and not low <= value <= high:
                 raise self.failure(f"its {name} reaches from {low:g} to {high:g}, not {value:g}")
+        if not self._prepared or (self._playing and not amplitude):
+            self._prepare()
         if not amplitude:
-            self.make_safe()
+            # The lock-in still follows Sync.
             self.exchange(f"{self._source}:FREQ {frequency:.15g}")
             return
-        if not self._playing:
-            self._prepare()
         source = self._source
         hertz, volts = self.exchange(
             f"{source}:FREQ {frequency:.15g};{source}:VOLT {2 * amplitude:.6e}",
@@ -66,30 +66,51 @@ class Keysight33500(ScpiBackend):
         self.confirm("output", self.exchange(*switch_on, f"{self._output}?")[0], 1)
 
     def make_safe(self) -> None:
-        self._playing = False
+        self._switch_off()
+        self.exchange(f"{self._source}:VOLT:OFFS 0;{self._source}:VOLT MIN")
+
+    def _switch_off(self) -> None:
+        self._playing = self._prepared = False
         self.link.send(";".join(f":OUTP{n} 0" for n in self._channels))
         for n in self._channels:
             self.confirm("output", self.link.ask(f":OUTP{n}?"), 0)
-        self.exchange(f"{self._source}:VOLT:OFFS 0;{self._source}:VOLT MIN")
 
     def _prepare(self) -> None:
-        """The load, then the unit, and the amplitude last, since each rescales the next."""
+        """Undo whatever the last user left. The amplitude follows, since the load rescales it."""
         source, output = self._source, self._output
-        (load,) = self.exchange(f"{output} 0;{output}:LOAD?")
+        # Both channels, since either may follow the other.
+        self._switch_off()
+        if len(self._channels) > 1:
+            self.ensure(
+                {f":SOUR{n}:TRAC": "OFF" for n in self._channels} | {f"{source}:COMB:FEED": "NONE"}
+            )
+            self.ensure({f"{source}:FREQ:COUP": 0, f"{source}:VOLT:COUP": 0})
+        self.ensure({f"{source}:{mode}:STAT": 0 for mode in _MODES})
+        # The unit goes before the load, because dBm conflicts with a high impedance.
+        self.ensure(
+            {f"{source}:FREQ:MODE": "CW", f"{source}:FUNC": "SIN", f"{source}:VOLT:UNIT": "VPP"}
+        )
+        (load,) = self.exchange(f"{output}:LOAD?")
         # Voltage limits, which are the lab's own, forbid any setting of the load.
         if not self._is_our_load(load):
             wanted = "INF" if self.options.load == "high-z" else "50"
             (load,) = self.exchange(f"{output}:LOAD {wanted};{output}:LOAD?")
-        unit, offset = self.exchange(
-            *(f"{source}:{mode}:STAT 0" for mode in _MODES),
-            f"{source}:FUNC SIN;{source}:VOLT:UNIT VPP;{source}:VOLT:OFFS 0",
-            f"{source}:VOLT:RANG:AUTO 1;{output}:POL NORM",
-            f":OUTP:SYNC 1;:OUTP:SYNC:SOUR CH{self.options.channel}",
-            f"{source}:VOLT:UNIT?;{source}:VOLT:OFFS?",
+        if not self._is_our_load(load):
+            raise self.failure(f"it keeps the load {load}")
+        self.ensure(
+            {
+                f"{source}:VOLT:OFFS": 0,
+                f"{source}:VOLT:RANG:AUTO": 1,
+                f"{source}:PHAS": 0,
+                f"{output}:MODE": "NORM",
+                f"{output}:POL": "NORM",
+                f"{output}:SYNC:MODE": "NORM",
+                f"{output}:SYNC:POL": "NORM",
+                ":OUTP:SYNC": 1,
+                ":OUTP:SYNC:SOUR": f"CH{self.options.channel}",
+            }
         )
-        if unit.upper() != "VPP" or not self._is_our_load(load):
-            raise self.failure(f"it keeps the unit {unit} and the load {load}")
-        self.confirm("offset", offset, 0)
+        self._prepared = True
 
     def _is_our_load(self, reply: str) -> bool:
         high = reply.upper().startswith("INF") or reply.upper().endswith("E+37")

@@ -34,8 +34,9 @@ class LakeShore(SerialBackend):
     _heating = False
 
     def settings(self) -> dict[str, object]:
-        names = ("SETP", "RANGE", "RAMP", "OUTMODE", "PID")
-        answers = self._exchange(*(f"{name}? {self.options.output}" for name in names))
+        names = dict.fromkeys(("SETP", "RANGE", "RAMP", "OUTMODE", "PID"), self.options.output)
+        names |= dict.fromkeys(("INTYPE", "INCRV", "FILTER"), self.options.input)
+        answers = self._exchange(*(f"{name}? {which}" for name, which in names.items()))
         return dict(zip(map(str.lower, names), answers, strict=True))
 
     def reach(self) -> dict[str, tuple[float, float]]:
@@ -55,6 +56,8 @@ class LakeShore(SerialBackend):
         )
         if status:
             raise self.failure(f"input {sensor} has no valid reading (status {status:g})")
+        if kelvin <= 0:
+            raise self.failure(f"input {sensor} reads 0 K. Choose its sensor's curve on the panel.")
         return kelvin
 
     def set_ceiling(self, highest: float) -> None:
@@ -66,9 +69,15 @@ class LakeShore(SerialBackend):
     def set_temperature(self, kelvin: float) -> None:
         loop, ramp = self.options.output, self.options.ramp
         zero = self._zero_of_set_point()
+        # A loop without a valid reading must not heat.
+        present = self.temperature()
         # A ramp would start at the old set point, so that is first moved to where the sample is.
-        start = self.temperature() - zero if ramp else kelvin - zero
-        (found,) = self._exchange(f"RAMP {loop},0,1", f"SETP {loop},{start:.3f}", f"SETP? {loop}")
+        start = (present if ramp else kelvin) - zero
+        # The manual output is added to that of the loop.
+        manual, found = self._exchange(
+            f"MOUT {loop},0;RAMP {loop},0,1;SETP {loop},{start:.3f}", f"MOUT? {loop};SETP? {loop}"
+        )
+        self.confirm("manual output", manual, 0)
         self.confirm("set point", found, start, 0.011)
         if ramp:
             (found,) = self._exchange(f"RAMP {loop},1,{60 * ramp:.1f}", f"RAMP? {loop}")

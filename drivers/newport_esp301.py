@@ -5,11 +5,15 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from labctl.core.errors import InstrumentError
 from labctl.core.units import Radians, Seconds, Unit, with_its_unit
 
 from .links import SerialBackend
 
 _RADIANS = {7: math.pi / 180, 9: 1.0}
+_USB_BAUD = 921_600
+# Trapezoid and S-curve. In the other modes the axis jogs, or follows another.
+_POINT_TO_POINT = (1, 2)
 _ERROR_QUEUE = 10
 _POLL = 0.05
 _ARRIVAL = math.radians(0.05)
@@ -41,13 +45,15 @@ class Esp301(SerialBackend):
     _homing = False
 
     def connect(self) -> None:
-        super().connect()
+        try:
+            super().connect()
+        except InstrumentError:
+            if self.options.baud or not self._answers_on_usb():
+                raise
         self._axis = self.options.axis
         self._errors()
         self._identity += f", stage {self._ask_text('ID?')}"
-        if (unit := int(self._ask("SN?"))) not in _RADIANS:
-            raise self.failure(f"axis {self._axis} has the unit code {unit}: set it to degrees")
-        self._unit = _RADIANS[unit]
+        self._unit()
 
     def reach(self) -> dict[str, tuple[float, float]]:
         return {"angle": (-self.options.travel, self.options.travel)}
@@ -59,7 +65,7 @@ class Esp301(SerialBackend):
         """A refused or aborted move also counts as done, so its end is checked."""
         with self.link.lock:
             done = self._move is not None and self._ask("MD?")
-            angle = self._ask("TP") * self._unit - self.options.level
+            angle = self._ask("TP") * self._unit() - self.options.level
             if self._move and (done or self.station.clock.now() > self._move[1]):
                 (target, _), self._move = self._move, None
                 errors = self._errors()
@@ -69,14 +75,19 @@ class Esp301(SerialBackend):
         return round(float(angle), 9) + 0.0
 
     def set_angle(self, radians: float) -> None:
+        if (mode := self._ask("TJ?")) not in _POINT_TO_POINT:
+            raise self.failure(
+                f"axis {self._axis} has the trajectory mode {mode:g}, in which it jogs or follows "
+                "another axis: set it to trapezoidal"
+            )
         if self._homing or not self._ask("MO?"):
             self._home()
-        level, travel = self.options.level, self.options.travel
-        low, high, target = ((level + angle) / self._unit for angle in (-travel, travel, radians))
+        level, travel, unit = self.options.level, self.options.travel, self._unit()
+        low, high, target = ((level + angle) / unit for angle in (-travel, travel, radians))
         # Its software limits must hold zero between them.
         self._command(f"SL{min(low, 0):.5f}", f"SR{max(high, 0):.5f}")
         if self.options.speed:
-            self._command(f"VA{self.options.speed / self._unit:.5f}")
+            self._command(f"VA{self.options.speed / unit:.5f}")
         seconds = abs(target - self._ask("TP")) / max(self._ask("VA?"), 1e-6)
         with self.link.lock:
             self._command(f"PA{target:.5f}")
@@ -97,8 +108,32 @@ class Esp301(SerialBackend):
             # A motor that is on passes for a stage that has found its home.
             self._command("MF")
 
+    def _answers_on_usb(self) -> bool:
+        """Its USB port looks like any serial port, but has another rate than its RS-232 port."""
+        self.link.close()
+        self.options = self.options.model_copy(update={"baud": _USB_BAUD})
+        self.link = self.open_link()
+        try:
+            # This ends whatever it made of the question at the wrong rate.
+            self.link.send("")
+            super().connect()
+        except InstrumentError:
+            return False
+        return True
+
+    def _unit(self) -> float:
+        """In radians. It is asked each time, since the panel can change it."""
+        if (code := int(self._ask("SN?"))) not in _RADIANS:
+            raise self.failure(f"axis {self._axis} has the unit code {code}: set it to degrees")
+        return _RADIANS[code]
+
     def _home(self) -> None:
         """After power-up its position means nothing. Homing may turn it far, so it is asked."""
+        if not self._ask("OM?"):
+            raise self.failure(
+                f"axis {self._axis} has the home search mode 0, which takes the position at "
+                "power-up for home: choose a mode that finds the home switch"
+            )
         question = "The stage must find its home, and may turn far. Type yes if it can turn freely."
         if self.station.operator.ask(question, wants_reply=True).strip().lower() != "yes":
             raise self.failure("it cannot move before it has found its home")

@@ -43,6 +43,10 @@ class _Handshake(Link):
 class PfeifferTpg(SerialBackend):
     class Options(SerialBackend.Options):
         channel: int = Field(1, ge=1, le=2)
+        calibration_factor: float = Field(1, ge=0.1, le=10)
+        """With the next two, the corrections that its panel is meant to apply to the channel."""
+        offset_correction: bool = False
+        gas_correction: bool = False
 
     title = "Pfeiffer TPG"
     # Its firmware's number, which no reading can be taken for.
@@ -55,16 +59,19 @@ class PfeifferTpg(SerialBackend):
         time.sleep(_STREAM_STOPS)
         self.link.port.discard()
         super().connect()
+        self._corrections = {"calibration_factor": "CAL", "offset_correction": "OFC"}
         try:
             self._identity = self.link.ask("AYT")
+            self._corrections["gas_correction"] = "GAS"
         except _Refused:
             self._identity = f"TPG 26x, firmware {self._identity}"
 
     def settings(self) -> dict[str, object]:
-        return {"sensors": self.link.ask("TID"), "unit": self.link.ask("UNI")}
+        names = {"sensors": "TID", "unit": "UNI", "full_scale": "FSR", **self._corrections}
+        return {name: self.link.ask(mnemonic) for name, mnemonic in names.items()}
 
     def pressure(self) -> float:
-        """The unit is asked each time, since the front panel can change it."""
+        """The unit and the corrections are asked each time, since the panel can change them."""
         link, channel = self.link, self.options.channel
         with link.lock:
             unit = int(link.ask_number("UNI"))
@@ -75,7 +82,24 @@ class PfeifferTpg(SerialBackend):
             raise self.failure(f"channel {channel} gives no pressure: {why}")
         if not 0 <= unit < len(_PASCALS):
             raise self.failure("it shows volts. Choose a unit of pressure on its panel.")
+        self._check_corrections()
         return value * _PASCALS[unit]
 
     def make_safe(self) -> None:
         pass
+
+    def _check_corrections(self) -> None:
+        """They may be the lab's own calibration, so they are compared and never changed."""
+        link, channel = self.link, self.options.channel
+        for key, mnemonic in self._corrections.items():
+            with link.lock:
+                reply = link.fields(link.ask(mnemonic) + ",", ",", channel + 1)[channel - 1]
+                found = link.number(reply)
+            stated = getattr(self.options, key)
+            is_switch = isinstance(stated, bool)
+            if abs((bool(found) if is_switch else found) - stated) > 5e-4:
+                line = f"{key} = {str(bool(found)).lower() if is_switch else found}"
+                raise self.failure(
+                    f"channel {channel} is set to {line}, unlike the bench file. Change that on "
+                    f"its panel, or write `{line}` in the bench file if it is meant."
+                )

@@ -16,6 +16,7 @@ _UNLOCKED, _OVERLOADED = 1 << 3, 1 << 4
 _REJECTED = 1 << 4 | 1 << 5
 _LOCKING_TIME = 0.05
 _TRIES = 10
+_X, _Y = 0, 1
 # In a time constant, for a ripple at twice the frequency of under 0.1%.
 _FEWEST_CYCLES = 0.45
 
@@ -35,10 +36,12 @@ class SR860(VisaBackend):
         return {"frequency": (1e-3, 500e3 if "SR860" in self.identity() else 4e6)}
 
     def settings(self) -> dict[str, object]:
-        names = ("RSRC", "IRNG", "OFLT", "OFSL", "PHAS", "SLVL", "SOFF")
+        names = ("RSRC", "IGND", "IRNG", "OFLT", "OFSL", "PHAS", "SLVL", "SOFF")
         return {name.lower(): self.link.ask(f"{name}?") for name in names}
 
     def live_output(self) -> str:
+        if self.link.ask_number("SCNENBL?"):
+            return "a scan, which can raise its sine output"
         sine, offset = self.link.ask_number("SLVL?"), self.link.ask_number("SOFF?")
         return f"a sine of {sine:g} Vrms on {offset:g} V" if sine > 1e-8 or offset else ""
 
@@ -51,6 +54,9 @@ class SR860(VisaBackend):
         self._set(
             ISRC=self.options.input == "a-b", IRNG=get_args(Range).index(self.options.input_range)
         )
+        # Offsets, ratios and expansion are for the display, but the first two reach SNAP? too.
+        for output in _X, _Y:
+            self._set(output, COFA=0, CRAT=0, CEXP=0)
         self._set(ADVFILT=0, SYNC=0, OFSL=3, OFLT=fitting - 1)
 
     def response(self, frequency: float) -> complex:
@@ -75,9 +81,9 @@ class SR860(VisaBackend):
         return ""
 
     def make_safe(self) -> None:
-        """Its sine output has no switch."""
+        """Its sine output has no switch, and a scan would raise it again."""
         self._settling_time = 0.0
-        self.link.send("SLVL 0;SOFF 0;IRNG 0")
+        self.link.send("SCNENBL 0;SLVL 0;SOFF 0;IRNG 0")
         if live := self.live_output():
             raise self.failure(f"it still gives {live}")
 
@@ -87,13 +93,15 @@ class SR860(VisaBackend):
             self.station.clock.sleep(seconds / steps)
             self.link.ask("ERRS?")
 
-    def _set(self, **settings: int) -> None:
-        message = ";".join(f"{name} {value:d}" for name, value in settings.items())
+    def _set(self, output: int | None = None, **settings: int) -> None:
+        """`output` is for the settings that X, Y and R each have."""
+        before, which = ("", "") if output is None else (f"{output},", f" {output}")
+        message = ";".join(f"{name} {before}{value:d}" for name, value in settings.items())
         with self.link.lock:
             if int(self.link.ask_number(f"*CLS;{message};*ESR?")) & _REJECTED:
                 raise self.failure(f"it rejected {message}")
             for name, value in settings.items():
-                self.confirm(name, self.link.ask(f"{name}?"), value)
+                self.confirm(name, self.link.ask(f"{name}?{which}"), value)
 
 
 def _trouble(status: float) -> int:

@@ -21,6 +21,7 @@ class Described(Emulator):
         if message in (options["output_on"], options["output_off"]):
             self._on = message == options["output_on"]
         replies = {"*IDN?": f"EMULATED,{options['model']}", options["get_error"]: '0,"No error"'}
+        replies |= options["expect"]
         replies[options["get_output"]] = str(int(self._on))
         for name in self._values:
             pattern = re.escape(options[f"set_{name}"]).replace(r"\{value\}", r"([-+.\de]+)")

@@ -1,13 +1,14 @@
 """Keysight 33522B. One channel is wired to the device, and its Sync to the lock-in."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from .scpi import ScpiEmulator, ScpiError, choice, flag, number
 
 _SOURCE_OHMS = 50
 _INFINITE = 9.9e37
-_MODES = ("AM", "FM", "PM", "FSKey", "BPSK", "SUM", "SWEep", "BURSt")
+_MODES = ("AM", "FM", "PM", "FSKey", "BPSK", "PWM", "SUM", "SWEep", "BURSt")
 _PER_VPP = {"VPP": 1.0, "VRMS": 1 / math.sqrt(8)}
 
 
@@ -25,6 +26,13 @@ class _Channel:
     autorange: bool = True
     polarity: str = "NORM"
     mode: str = ""
+    frequency_mode: str = "CW"
+    phase: float = 0.0
+    gating: str = "NORM"
+    sync_mode: str = "NORM"
+    sync_polarity: str = "NORM"
+    tracking: str = "OFF"
+    feed: str = "NONE"
 
     @property
     def share(self) -> float:
@@ -35,7 +43,7 @@ class Keysight33500(ScpiEmulator):
     identity = "Agilent Technologies,33522B,EMULATED,4.00-1.19-2.00-58-00"
     no_error = '+0,"No error"'
     queue_depth = 20
-    troubles = ("already_on",)
+    troubles = ("already_on", "misconfigured")
 
     def power_up(self) -> None:
         super().power_up()
@@ -45,7 +53,14 @@ class Keysight33500(ScpiEmulator):
         for pattern, name, read in (
             (":OUTPut#[:STATe]", "output", flag),
             (":OUTPut#:LOAD", "load", _load),
-            (":OUTPut#:POLarity", "polarity", lambda text: choice(text, "NORMal", "INVerted")),
+            (":OUTPut#:POLarity", "polarity", _one_of("NORMal", "INVerted")),
+            (":OUTPut#:MODE", "gating", _one_of("NORMal", "GATed")),
+            (":OUTPut#:SYNC:MODE", "sync_mode", _one_of("NORMal", "CARRier", "MARKer")),
+            (":OUTPut#:SYNC:POLarity", "sync_polarity", _one_of("NORMal", "INVerted")),
+            ("[:SOURce#]:FREQuency:MODE", "frequency_mode", _one_of("CW", "LIST", "SWEep")),
+            ("[:SOURce#]:PHASe", "phase", number),
+            ("[:SOURce#]:TRACk", "tracking", _one_of("OFF", "ON", "INVerted")),
+            ("[:SOURce#]:COMBine:FEED", "feed", _one_of("NONE", "CH1", "CH2")),
             ("[:SOURce#]:FUNCtion", "function", _shape),
             ("[:SOURce#]:FREQuency", "frequency", self._frequency),
             ("[:SOURce#]:VOLTage:UNIT", "unit", lambda text: choice(text, *_PER_VPP)),
@@ -54,6 +69,8 @@ class Keysight33500(ScpiEmulator):
             self.stores(pattern, self._channel, name, read)
         self.stores(":OUTPut:SYNC", lambda _: self, "sync", flag)
         self.stores(":OUTPut:SYNC:SOURce", lambda _: self, "sync_source", _sync_source)
+        self.stores("[:SOURce#]:FREQuency:COUPle[:STATe]", lambda _: self, "same_frequency", flag)
+        self.stores("[:SOURce#]:VOLTage:COUPle[:STATe]", lambda _: self, "same_amplitude", flag)
         self.on("[:SOURce#]:VOLTage", self._set_amplitude, self._amplitude)
         self.on("[:SOURce#]:VOLTage:OFFSet", self._set_offset, self._offset)
         self.on("[:SOURce#]:APPLy:SINusoid", self._apply)
@@ -63,6 +80,12 @@ class Keysight33500(ScpiEmulator):
     def reset(self) -> None:
         self.channels = {1: _Channel(), 2: _Channel()}
         self.sync, self.sync_source = True, "CH1"
+        self.same_frequency = self.same_amplitude = False
+
+    def misconfigured(self) -> None:
+        n = self._wired
+        self.answer(f":OUTP{n}:MODE GAT;SYNC:POL INV;:SOUR{n}:PHAS 40;FREQ:MODE LIST;COUP 1")
+        self.answer(f":SOUR{n}:COMB:FEED CH{3 - n};:SOUR{3 - n}:VOLT 3;TRAC ON;VOLT:COUP 1")
 
     def already_on(self) -> None:
         self.answer(f":SOUR{self._wired}:APPL:SIN 150e3,0.4,0")
@@ -72,8 +95,14 @@ class Keysight33500(ScpiEmulator):
 
     def changed(self) -> None:
         channel, sine = self.channels[self._wired], self.world.sine
-        peak = self._real_share * channel.open_vpp / 2 * (1 if channel.polarity == "NORM" else -1)
-        plain = channel.function == "SIN" and not channel.mode
+        other = self.channels[3 - self._wired]
+        vpp = (channel if other.tracking == "OFF" else other).open_vpp
+        vpp += other.open_vpp * (channel.feed != "NONE")
+        # The phase is that against Sync, which is all that the lock-in can tell.
+        peak = self._real_share * vpp / 2 * (1 if channel.polarity == channel.sync_polarity else -1)
+        plain = (channel.function, channel.mode, channel.frequency_mode) == ("SIN", "", "CW")
+        # Nothing is wired to the gate's input.
+        plain &= channel.gating == "NORM"
         sine.amplitude = peak * plain if channel.output else None
         sine.frequency = channel.frequency
         sine.synchronised = self.sync and self.sync_source == f"CH{self._wired}"
@@ -139,6 +168,10 @@ class Keysight33500(ScpiEmulator):
         if offset:
             self._set_offset(offset, n)
         channel.function, channel.mode, channel.autorange, channel.output = "SIN", "", True, True
+
+
+def _one_of(*keywords: str) -> Callable[[str], str]:
+    return lambda text: choice(text, *keywords)
 
 
 def _load(text: str) -> float:

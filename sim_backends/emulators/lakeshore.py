@@ -9,11 +9,13 @@ from .emulator import Emulator
 _INPUTS = "ABCD"
 _EXECUTION_ERROR, _COMMAND_ERROR, _POWER_ON = 16, 32, 128
 _ZEROS = {1: 0.0, 2: 273.15, 3: 0.0}
+# How far a manual output pushes a loop that has no integral term.
+_KELVIN_PER_PERCENT = 0.2
 
 
 class LakeShore336(Emulator):
     reply_ending = "\r\n"
-    troubles = ("already_on", "no_sensor", "open_heater", "runaway")
+    troubles = ("already_on", "no_sensor", "open_heater", "runaway", "misconfigured")
 
     def power_up(self) -> None:
         self._input = self.options["input"]
@@ -28,6 +30,9 @@ class LakeShore336(Emulator):
             "OUTMODE": {n: [1, 1 + _INPUTS.index(self._input), 0] for n in "1234"},
             "PID": {n: [50.0, 20.0, 0.0] for n in "1234"},
             "HTRST": {n: [0] for n in "1234"},
+            "MOUT": {n: [0.0] for n in "1234"},
+            "INCRV": {name: [2] for name in _INPUTS},
+            "FILTER": {name: [0, 8, 10] for name in _INPUTS},
             "TLIMIT": {name: [0.0] for name in _INPUTS},
             "INTYPE": {name: [1, 0, 0, 0, 1] for name in _INPUTS},
         }
@@ -35,6 +40,10 @@ class LakeShore336(Emulator):
 
     def already_on(self) -> None:
         self.answer(f"SETP {self._output},300;RANGE {self._output},1")
+
+    def misconfigured(self) -> None:
+        self.answer(f"MOUT {self._output},60;INTYPE {self._input},1,0,0,0,2")
+        self.answer(f"SETP {self._output},200;RAMP {self._output},1,0.1")
 
     def no_sensor(self) -> None:
         self._sensor_status = 128
@@ -55,6 +64,7 @@ class LakeShore336(Emulator):
         if 0 < self.settings["TLIMIT"][self._input][0] < self.world.around.temperature:
             self._execute("RANGE", [self._output, "0"])
         kelvin = self._moving_set_point + _ZEROS[int(self.settings["INTYPE"][self._input][4])]
+        kelvin += _KELVIN_PER_PERCENT * mine["MOUT"][0]
         heats = self.settings["RANGE"][self._output][0] and not mine["HTRST"][0]
         # The chuck can also be cooled, down to freezing.
         target = max(kelvin, 273.15) if heats and mine["OUTMODE"][0] == 1 else ROOM_TEMPERATURE
@@ -85,7 +95,8 @@ class LakeShore336(Emulator):
                 events, self._events = self._events, 0
                 return f"{events:03}"
             case "KRDG?":
-                return f"{0 if status else self.world.around.temperature:+08.3f}"
+                is_valid = not status and self.settings["INCRV"][which][0]
+                return f"{self.world.around.temperature if is_valid else 0:+08.3f}"
             case "RDGST?":
                 return f"{status:03}"
             case "SETP?" if which == self._output:

@@ -31,13 +31,14 @@ class _Refused(Exception):
 
 class Esp301(Emulator):
     reply_ending = "\r\n"
-    troubles = ("power_cycle", "jam")
+    troubles = ("power_cycle", "jam", "misconfigured")
 
     def power_up(self) -> None:
         self._axis = int(self.options["axis"])
         self._level = math.degrees(self.options["level"])
         self._errors: deque[int] = deque()
         self.settings = {"SN": 7.0, "VA": 80.0, "AC": 320.0, "AG": 320.0, "SL": -360.0, "SR": 360.0}
+        self.settings |= {"TJ": 1.0, "OM": 1.0}
         self._motor, self._jammed = True, False
         # What the counter shows at home.
         self._origin = 0.0
@@ -46,6 +47,10 @@ class Esp301(Emulator):
         self._stop()
         self._motor = False
         self._origin -= self._position() - 30
+
+    def misconfigured(self) -> None:
+        """The axis follows another, and takes its count of zero for home."""
+        self.settings |= {"TJ": 4.0, "OM": 0.0}
 
     def jam(self) -> None:
         self._jammed = True
@@ -96,7 +101,8 @@ class Esp301(Emulator):
         elif name == "OR":
             if not self._motor:
                 raise _Refused(axis + 20)
-            self._origin = 0.0
+            if self.settings["OM"]:
+                self._origin = 0.0
             self._go(0.0)
         elif name in ("PA", "PR"):
             target = float(text) + (self._position() if name == "PR" else 0)

@@ -13,7 +13,7 @@ class PfeifferTpg(Emulator):
     reply_ending = "\r\n"
     # ENQ and ETX need no terminator, and ETX drops what came before it.
     message = re.compile(r"[^\r\x03\x05]*[\r\x03\x05]")
-    troubles = ("no_sensor",)
+    troubles = ("no_sensor", "misconfigured")
 
     def power_up(self) -> None:
         self.is_36x = False
@@ -21,6 +21,10 @@ class PfeifferTpg(Emulator):
         self._sensor = int(self.options["channel"])
         self._streaming = True
         self._request, self._error = "", "0000"
+        self.factor, self.offset, self.gas = 1.0, 0.0, 0
+
+    def misconfigured(self) -> None:
+        self.factor = 2.5
 
     def no_sensor(self) -> None:
         self._sensor = 0
@@ -35,8 +39,8 @@ class PfeifferTpg(Emulator):
         if message.endswith("\x05"):
             return self._value(self._request or "ERR")
         name, *parameters = message.replace(" ", "").upper().split(",")
-        known = {"PR1", "PR2", "PRX", "UNI", "PNR", "TID", "BAU", "ERR", "COM"}
-        if name not in known | ({"AYT"} if self.is_36x else set()):
+        known = {"PR1", "PR2", "PRX", "UNI", "PNR", "TID", "BAU", "ERR", "COM", "CAL", "OFC", "FSR"}
+        if name not in known | ({"AYT", "GAS"} if self.is_36x else set()):
             return self._refuse("0001")
         if name == "UNI" and parameters:
             if parameters[0] not in map(str, range(6 if self.is_36x else 3)):
@@ -54,7 +58,8 @@ class PfeifferTpg(Emulator):
             error, self._error = self._error, "0000"
             return error
         # A logarithmic gauge fills only two decimals.
-        pressure = float(f"{self.world.around.pressure / _PASCALS[self.unit]:.2E}")
+        pascals = self.factor * self.world.around.pressure - self.offset
+        pressure = float(f"{pascals / _PASCALS[self.unit]:.2E}")
         good = f"0,{pressure:+.4E}" if self.is_36x else f"0,{pressure:.4E}"
         first, second = (good if n == self._sensor else _NO_SENSOR for n in (1, 2))
         return {
@@ -65,4 +70,11 @@ class PfeifferTpg(Emulator):
             "AYT": "TPG362,PTG28290,EMULATED,010100,010100",
             "TID": ",".join("PKR" if n == self._sensor else "noSEn" for n in (1, 2)),
             "BAU": "0",
+            "FSR": "5,5",
+            "CAL": self._of_each_channel(f"{self.factor:.3f}", "1.000"),
+            "OFC": self._of_each_channel(str(int(bool(self.offset))), "0"),
+            "GAS": self._of_each_channel(str(self.gas), "0"),
         }.get(name, f"{first},{second}")
+
+    def _of_each_channel(self, ours: str, default: str) -> str:
+        return ",".join(ours if n == self._sensor else default for n in (1, 2))

@@ -22,7 +22,14 @@ _INDICES = {
     "OFSL": (3, 0),
     "ADVFILT": (1, 1),
     "SYNC": (1, 0),
+    "IGND": (1, 0),
+    "SCNENBL": (1, 0),
 }
+# X, Y and R each have these: the offset's switch and its percent, the ratio, and the expansion.
+_OF_EACH_OUTPUT = ("COFA", "COFP", "CRAT", "CEXP")
+# A ratio divides by an auxiliary input, in volts.
+_AUXILIARY_INPUT = 0.5
+_SCANNED_SINE = 0.5
 _LEVELS = {"FREQ": (1e-3, 4e6), "SLVL": (0, 2), "SOFF": (-5, 5), "PHAS": (-360_000, 360_000)}
 _RANGES = (1, 0.3, 0.1, 0.03, 0.01)
 _UNLOCKED, _OVERLOADED = 1 << 3, 1 << 4
@@ -33,18 +40,26 @@ _COMMAND = re.compile(r"(\*?[A-Z]+)\s*(\??)\s*(.*)")
 
 
 class SR865A(Emulator):
-    troubles = ("already_on", "greet", "overload", "unlock")
+    troubles = ("already_on", "greet", "overload", "unlock", "misconfigured", "scanning")
     _identity = "Stanford_Research_Systems,SR865A,EMULATED,v1.34"
 
     def power_up(self) -> None:
         self.settings: dict[str, float] = {name: value for name, (_, value) in _INDICES.items()}
         self.settings |= {"FREQ": 1e5, "SLVL": 0.0, "SOFF": 0.0, "PHAS": 0.0}
+        self.settings |= {f"{name} {n}": 0.0 for name in _OF_EACH_OUTPUT for n in range(3)}
         self._events, self._latched = _POWER_ON, 0
         self._reference, self._locked_at = self.world.sine.frequency, 0.0
         self._greets = self._overloaded = self._cable_out = False
 
     def already_on(self) -> None:
         self.answer("SLVL 0.1")
+
+    def misconfigured(self) -> None:
+        self.answer("COFP 0,20;COFA 0,1;COFP 1,-5;COFA 1,1;CRAT 0,1;CRAT 1,1;HARM 2;PHAS 30")
+
+    def scanning(self) -> None:
+        """A scan of the sine output's amplitude is running."""
+        self.answer("SCNENBL 1")
 
     def greet(self) -> None:
         """As on its telnet port."""
@@ -60,6 +75,8 @@ class SR865A(Emulator):
         return "SR865A telnet" if self._greets else None
 
     def tick(self) -> None:
+        if self.settings["SCNENBL"] and not self.settings["SLVL"]:
+            self._set("SLVL", str(_SCANNED_SINE))
         frequency = self.world.sine.frequency
         if abs(frequency / self._reference - 1) > _TRACKED_STEP:
             self._locked_at = self.world.now() + _LOCKING_TIME
@@ -87,6 +104,10 @@ class SR865A(Emulator):
     def _set(self, name: str, text: str) -> None:
         if name == "*CLS":
             self._events = self._latched = 0
+            return
+        if name in _OF_EACH_OUTPUT:
+            output, setting = text.split(",")
+            self.settings[f"{name} {int(output)}"] = float(setting)
             return
         low, high = _LEVELS[name] if name in _LEVELS else (0, _INDICES[name][0])
         if not low <= (value := float(text)) <= high:
@@ -118,7 +139,7 @@ class SR865A(Emulator):
             case "FREQEXT" | "FREQDET":
                 return f"{self._reference:.7g}"
             case _:
-                return f"{self.settings[name]:.9g}"
+                return f"{self.settings[f'{name} {text}'.strip()]:.9g}"
         return str(value)
 
     def _output(self, item: str) -> float:
@@ -129,7 +150,13 @@ class SR865A(Emulator):
             math.sqrt(0.5), -math.radians(self.settings["PHAS"])
         )
         rms *= seen
-        outputs = (rms.real, rms.imag, abs(rms), math.degrees(cmath.phase(rms)))
+        outputs = [rms.real, rms.imag, abs(rms), math.degrees(cmath.phase(rms))]
+        index = int(self.settings["SCAL"])
+        sensitivity = (1, 0.5, 0.2)[index % 3] * 10.0 ** -(index // 3)
+        for n in range(3):
+            offset, percent, ratio, _ = (self.settings[f"{name} {n}"] for name in _OF_EACH_OUTPUT)
+            outputs[n] -= offset * percent / 100 * sensitivity
+            outputs[n] /= _AUXILIARY_INPUT if ratio else 1
         names = {"X": 0, "Y": 1, "R": 2, "TH": 3, "0": 0, "1": 1, "2": 2, "3": 3}
         return outputs[names[item[:2]]]
 

@@ -10,11 +10,12 @@ from time import perf_counter
 from unittest.mock import Mock
 
 import pytest
+import pyvisa
 import serial
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labctl import InstrumentError
+from labctl import InputError, InstrumentError
 from labctl.bench import Station
 from labctl.bench.backend import find_backend
 from labctl.bench.clock import WallClock
@@ -124,6 +125,73 @@ def test_visa_over_a_serial_line_gets_back_in_step(emulate):
     assert b"\n" not in b"".join(heard)
 
 
+@pytest.fixture
+def keithley_on_a_serial_port(emulate, monkeypatch):
+    """Every serial port leads to the emulator. Gives the names opened, and a list of set-ups."""
+    url = f"socket://127.0.0.1:{emulate('bias', terminator='cr').served['bias'].server.port}"
+    names, reconfigured, open_port = [], [], serial.serial_for_url
+
+    def opened(name, **settings):
+        names.append(name)
+        port = open_port(url, **settings)
+        port._reconfigure_port = lambda: reconfigured.append(name)
+        return port
+
+    monkeypatch.setattr(serial, "serial_for_url", opened)
+    return names, reconfigured
+
+
+def test_visa_never_reconfigures_a_serial_port_in_use(keithley_on_a_serial_port):
+    _, reconfigured = keithley_on_a_serial_port
+    with closing(build("bias", "keithley-2400", address="ASRL3::INSTR", visa="@py")) as bias:
+        assert reconfigured
+        reconfigured.clear()
+        bias.set_voltage(1)
+        assert (bias.voltage(), reconfigured) == (1, [])
+
+
+@pytest.mark.parametrize("alias", ["COM3", "com3", "Bias_SMU"])
+def test_an_alias_gets_the_settings_of_the_port_behind_it(
+    keithley_on_a_serial_port, monkeypatch, alias
+):
+    manager = pyvisa.ResourceManager("@py")
+    info = manager.resource_info
+    monkeypatch.setattr(
+        manager, "resource_info", lambda name, **k: info(name.replace("Bias_SMU", "ASRL3"), **k)
+    )
+    with closing(build("bias", "keithley-2400", address=alias, visa="@py")) as bias:
+        assert (bias.options.resolved_address(), bias.voltage()) == ("ASRL3::INSTR", 0)
+    assert keithley_on_a_serial_port[0] in (["3"], ["COM3"])
+
+
+def test_an_unknown_alias_or_a_mistyped_address_is_named():
+    with pytest.raises(InstrumentError, match="knows no alias 'Nobody'"):
+        build("bias", "keithley-2400", address="Nobody", visa="@py")
+    for address in "?", "", "COM 3":
+        with pytest.raises(InputError, match="not a VISA address"):
+            build("bias", "keithley-2400", address=address, visa="@py")
+
+
+def test_a_write_does_not_inherit_what_a_read_left_of_its_timeout(emulate):
+    link = emulate("bias").connect().bias.link
+    assert link.probe("*IDN?", "KEITHLEY")
+    assert link.port._resource.timeout == 2000
+
+
+@pytest.mark.parametrize(("options", "found"), [({}, True), ({"baud": 19200}, False)])
+def test_the_stage_is_found_on_its_usb_port(emulate, monkeypatch, options, found):
+    open_port = serial.serial_for_url
+
+    def usb_port(url, **settings):
+        port = open_port(url, **settings)
+        if port.baudrate != 921_600:
+            port.write = len
+        return port
+
+    monkeypatch.setattr(serial, "serial_for_url", usb_port)
+    assert ("stage" in emulate("stage", timeout=0.2, **options).connect().instruments) == found
+
+
 def test_output_off_goes_out_before_the_link_is_in_step(emulate):
     emulation = emulate("bias", timeout=0.1)
     bias = emulation.connect().bias
@@ -133,7 +201,7 @@ def test_output_off_goes_out_before_the_link_is_in_step(emulate):
         bias.voltage()
     emulation.sent.clear()
     bias.make_safe()
-    assert emulation.sent[0].endswith(":OUTP 0")
+    assert ":OUTP 0" in emulation.sent[0]
     assert emulation.world.bias_source == 0
 
 
@@ -141,7 +209,8 @@ def test_threads_do_not_mix_their_exchanges(emulate):
     gauge = emulate("pressure_gauge").connect().gauge
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: (gauge.settings, gauge.pressure)[n % 2](), range(40)))
-    assert found == [{"sensors": "PKR,noSEn", "unit": "0"}, 100] * 20
+    assert found == [gauge.settings(), 100] * 20
+    assert (found[0]["sensors"], found[0]["unit"]) == ("PKR,noSEn", "0")
 
 
 def test_connecting_changes_no_output(emulate):

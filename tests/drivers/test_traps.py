@@ -203,3 +203,39 @@ def test_the_stage_homes_only_with_leave_and_notices_a_move_that_failed(one):
     stage.set_angle(0)
     with pytest.raises(InstrumentError, match="103, FOLLOWING ERROR"):
         stage.angle()
+
+
+@pytest.mark.parametrize("firmware", ["GP07R100", "4v33", "7v09.0-R22", "8v30.0-R23"])
+def test_an_old_alicat_regulates_and_holds_and_its_display_is_not_locked(one, firmware):
+    emulation, alicat, valve = one(
+        "pressure_controller", before=lambda alicat: setattr(alicat, "firmware", firmware)
+    )
+    clock, around = emulation.rack.clock, emulation.world.around
+    assert firmware in valve.identity()
+    alicat.answer("A$$H")
+    valve.set_pressure(800)
+    clock.sleep(10)
+    assert (around.pressure, valve.pressure()) == pytest.approx((800, 800), rel=3e-3)
+    valve.set_pressure(50)
+    valve.make_safe()
+    clock.sleep(10)
+    assert around.pressure == pytest.approx(800, rel=3e-3)
+    emulation.inject("pressure_controller", "analog_set_point")
+    with pytest.raises(InstrumentError, match="set-point source"):
+        valve.set_pressure(1000)
+    assert not alicat.locked
+
+
+def test_an_alicat_without_ls_may_ramp_its_set_point(one):
+    _, alicat, valve = one("pressure_controller", before=lambda alicat: alicat.firmware_7())
+    answer = alicat.answer
+    alicat.analog_set_point()
+
+    def ramping(message):
+        alicat.set_point += 0.1
+        return answer(message)
+
+    alicat.answer = ramping
+    valve.make_safe()
+    valve.set_pressure(1500)
+    assert (alicat.held, alicat.locked) == (False, False)
