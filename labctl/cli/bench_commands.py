@@ -104,7 +104,7 @@ def _repair_runs() -> None:
 @bench.command()
 @click.option("--out", type=PATH, metavar="FILE", default="emulated.toml", show_default=True)
 @click.option("--bench", type=PATH, metavar="FILE", help="Emulate this bench file's instruments.")
-@click.option("--card", type=click.Choice(["6366", "6363", "6212"]), default="6366")
+@click.option("--card", type=click.Choice(["6366", "6363", "6212", "6115"]), default="6366")
 @click.option(
     "--fault",
     "faults",
