@@ -7,8 +7,7 @@ from labctl.bench.roles import Role
 from labctl.core.errors import InputError, explain
 from labctl.core.events import READING_UNITS
 from labctl.core.units import format_quantity
-from labctl.engine.direct import Conditions
-from labctl.engine.field_limits import check_limits
+from labctl.engine.field_limits import Conditions, check_limits
 
 from ..forms import Entry, Form, with_setups
 from ..inbox import Frame
