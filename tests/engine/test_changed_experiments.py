@@ -77,7 +77,7 @@ def test_an_edited_experiment_is_refused_before_any_output_moves(bench, recorded
     ("old", "new", "reason"),
     [
         ("on=0.04, off=0.02", "on=0.02, off=0.04", "other steps"),
-        ("size: float", "size: float\n    more: float = 0", "columns"),
+        ("size: float", "size: float\n    more: float = 0", "column more"),
     ],
 )
 def test_plans_and_tables_are_compared_even_without_a_record_of_the_code(

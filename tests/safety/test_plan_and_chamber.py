@@ -7,6 +7,7 @@ import labctl
 from labctl import Experiment, Play, Set, Wait, tone
 from labctl.core.events import Notice
 
+CAREFUL = {'bias = "60 V"': 'bias = "60 V"\ntravel = "18 %"'}
 STRONG = {'drive = "5 V"': 'drive = "10 V"'}
 
 
@@ -69,23 +70,21 @@ def test_a_wait_takes_text_with_a_unit():
 
 
 def test_the_guard_takes_the_pressure_that_an_earlier_run_left(bench_file):
-    path = bench_file({'pressure = "100 Pa"': ""})
-    drive = Play(tone(189_700, 1.2, 0.05))
-    sweep = fixed(
-        Set(bias=30), *(Play(tone(f, 1.2, 0.01), True) for f in range(189_100, 192_000, 50))
-    )
+    """The set-up states no pressure, so nothing but the gauge tells that the Q has risen."""
+    path = bench_file(CAREFUL | {'pressure = "100 Pa"': ""})
+    above_resonance = fixed(Set(bias=30), Play(tone(189_170, 0.4, 0.2)))
     with labctl.Bench(path) as bench:
-        bench.run(fixed(Set(pressure=100), Set(bias=30), drive))
-        assert largest_travel(bench.run(fixed(Set(bias=30), drive))) < 0.8
-        assert bench.run(sweep).status == "finished"
+        at_100_pascals = largest_travel(bench.run(above_resonance))
         bench.run(fixed(Set(pressure=5)))
+        at_5_pascals = largest_travel(bench.run(above_resonance, allow_pull_in=True))
+        assert at_100_pascals < 0.18 < at_5_pascals
         with pytest.raises(labctl.LimitError, match="largest safe drive"):
-            bench.run(sweep)
+            bench.run(above_resonance)
 
 
 def test_the_guard_takes_the_temperature_at_which_a_device_is_driven_by_hand(bench_file):
     """This beam's resonance falls by 5% when hot, onto a tone that is harmless when it is cold."""
-    path = bench_file(add="[setups.beam.model]\ndrift = -900e-6\ncubic = 0.01")
+    path = bench_file(CAREFUL, add="[setups.beam.model]\ndrift = -900e-6")
     with labctl.Bench(path) as bench:
         bench.run(fixed(Set(temperature=353)), setup="beam")
         bench.set(bias=30, setup="beam")
@@ -120,10 +119,10 @@ def test_a_stage_waits_for_ringing_that_would_make_it_unsafe(bench_file):
 
         def analyse(self, recording):
             for _ in range(12):
-                list(recording.stage(lambda: [Play(tone(189_146, 3, 4e-4))]))
+                list(recording.stage(lambda: [Play(tone(189_146, 2, 4e-4))]))
             yield from ()
 
-    run = labctl.run(Bursts, bench=bench_file(add="[setups.beam.model]\ncubic = 0.01"))
+    run = labctl.run(Bursts, bench=bench_file(CAREFUL))
     assert run.status == "finished"
-    assert 0.2 < largest_travel(run) < 0.8
+    assert 0.1 < largest_travel(run) < 0.18
     assert np.diff(run.read("plays")["time"]).max() > 5e-3

@@ -22,7 +22,7 @@ def counts(volts):
 
 def test_a_swing_at_half_the_carriers_frequency_trips(bench_file):
     path = bench_file({'bias = "60 V"': 'bias = "60 V"\nresponse = "0.6 V"'})
-    pumped = Play(tone(2 * 189_146, 5, 0.2))
+    pumped = Play(tone(2 * 189_146, 4.5, 0.3))
     with labctl.Bench(path) as bench:
         free = bench.run(fixed(Set(pressure=5, bias=30), pumped), allow_pull_in=True, raw=True)
         assert np.hypot(*map(free.read("envelope").get, "xy")).max() < 0.2
