@@ -1,8 +1,8 @@
-"""What LabVIEW, LabOne, Nanonis and oscilloscopes add to delimited text."""
+"""What LabOne, Nanonis and oscilloscopes add to delimited text."""
 
 import re
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 
@@ -10,13 +10,12 @@ from labctl.core.errors import InputError
 
 from .cells import Decimal
 from .delimited import read_delimited
-from .headings import normal_unit
+from .lvm import read_lvm
 from .table import Column, Table, choose_part
 
-_NUMBER = r"([-+]?\d[\d.]*(?:[eE][-+]?\d+)?)"
-_LVM_SEGMENT_HEADER = re.compile(r"(?ms)^(?:Notes|Channels)[\t,].*?^X_Value[^\n]*\n")
+_NUMBER = r"([-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)(?![\d.])"
 _AXIS_UNITS = re.compile(
-    r"(?s)(?:Horizontal Units,|x-Unit;)(\w+).*(?:Vertical Units,|y-Unit;)(\w+)"
+    r"(?s)(?:Horizontal Units,|x-Unit;)(\w++).*(?:Vertical Units,|y-Unit;)(\w+)"
 )
 _LABONE_UNITS = {"frequency": "Hz", "grid": "", "x": "V", "y": "V", "r": "V", "phase": "rad"}
 _LABONE_TRACE = re.compile(r"(?m)(?:^%.*\n\s*)+")
@@ -24,7 +23,7 @@ _LABONE_TRACE = re.compile(r"(?m)(?:^%.*\n\s*)+")
 
 def read_text(text: str, part: str | None, decimal: Decimal | None) -> Table:
     if text.startswith("LabVIEW Measurement"):
-        return _lvm(text)
+        return read_lvm(text, part)
     if re.match(r"chunk[;,\t]timestamp[;,\t]size[;,\t]fieldname", text):
         return _labone_module(text)
     if text.startswith("% Module"):
@@ -33,37 +32,19 @@ def read_text(text: str, part: str | None, decimal: Decimal | None) -> Table:
     return _with_centre_frequency(_with_scope_time(table, "\n".join(above)))
 
 
-def _lvm(text: str) -> Table:
-    """Its counts of samples are often wrong, so only the rows themselves are trusted."""
-    if not (first := _LVM_SEGMENT_HEADER.search(text)):
-        raise InputError("it is a LabVIEW file without channels")
-    separator = "," if re.search(r"(?m)^Separator.Comma", text[: first.start()]) else "\t"
-    lines = [line.split(separator) for line in first[0].splitlines()]
-    header, names = {cells[0]: cells[1:] for cells in lines}, lines[-1]
-    body = _LVM_SEGMENT_HEADER.sub("", text[first.end() :])
-    comma = separator == "\t" and re.search(r"(?m)(?:^|\t)-?\d+,\d", body[:10_000])
-    table, _ = read_delimited(separator.join(names) + "\n" + body, "comma" if comma else "point")
-    units = ["s", *header.get("Y_Unit_Label", []), *[""] * len(names)]
-    columns = [
-        replace(column, name="Time", unit="s")
-        if column.name == "X_Value"
-        else replace(column, unit=column.unit or normal_unit(unit))
-        for column, unit in zip(table.columns, units, strict=False)
-    ]
-    if header.get("X_Dimension", ["Time"])[0].lower() == "frequency":
-        columns[0] = replace(columns[0], name="Frequency", unit="Hz")
-    if not columns[0].filled:
-        start, step = (float(header[key][0].replace(",", ".")) for key in ("X0", "Delta_X"))
-        columns[0] = replace(columns[0], values=start + step * np.arange(table.rows))
-    return replace(table, columns=columns, format="LabVIEW LVM")
-
-
 def _labone_module(text: str) -> Table:
     """A row for each field of each sweep."""
     separator, fields = text[len("chunk")], dict[str, list[float]]()
-    for line in filter(str.strip, text.split("\n")[1:]):
-        _, _, _, name, *cells = line.split(separator)
-        fields.setdefault(name, []).extend(float(cell) for cell in cells if cell.strip())
+    for number, line in enumerate(text.split("\n")[1:], 2):
+        if not line.strip():
+            continue
+        try:
+            _, _, _, name, *cells = line.rstrip(f"{separator} ").split(separator)
+            # An empty cell keeps its place, so that the fields stay in step.
+            values = [float(cell.strip() or "nan") for cell in cells]
+        except ValueError:
+            raise InputError(f"line {number} is not a LabOne field with its numbers") from None
+        fields.setdefault(name, []).extend(values)
     rows = max(map(len, fields.values()), default=0)
     columns = [
         Column(name, _LABONE_UNITS.get(name, ""), np.array(values))
@@ -76,7 +57,7 @@ def _labone_module(text: str) -> Table:
 def _labone_plot(text: str, part: str | None) -> Table:
     """A block for each trace. Those with the same axis are put side by side."""
     starts = [found.start() for found in _LABONE_TRACE.finditer(text)]
-    blocks = (text[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True))
+    blocks = (text[start:end] for start, end in pairwise([*starts, len(text)]))
     tables: list[Table] = []
     for block in filter(lambda block: re.search(r"(?m)^\s*[-+\d]", block), blocks):
         table, _ = read_delimited(block, "point")
@@ -93,7 +74,7 @@ def _labone_plot(text: str, part: str | None) -> Table:
 def _with_scope_time(table: Table, header: str) -> Table:
     """Rigol numbers its samples, and others give only the step."""
     timing = re.search(rf"Start,Increment,*\s*\nSequence,.*?,{_NUMBER},{_NUMBER},*\s*$", header)
-    if timing:
+    if timing and table.columns[0].is_numeric:
         index, *channels = table.columns
         time = Column("Time", "s", float(timing[1]) + float(timing[2]) * index.values)
         return replace(table, columns=[time, *channels])
