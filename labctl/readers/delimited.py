@@ -11,7 +11,16 @@ import numpy as np
 
 from labctl.core.errors import InputError
 
-from .cells import ERROR_CELL, MISSING, Decimal, complex_columns, decimal_of, is_number, to_column
+from .cells import (
+    ERROR_CELL,
+    MISSING,
+    Decimal,
+    complex_columns,
+    decimal_of,
+    is_number,
+    text_array,
+    to_column,
+)
 from .headings import means
 from .layout import SPACES, Heading, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
@@ -63,8 +72,9 @@ def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]
     ]
     frame = _parse(text[sum(map(len, above)) + len(above) :], layout, width, decimal, serials)
     table = _to_table(frame, names, layout, decimal, serials)
-    while len(table.columns) > layout.width and not named[len(table.columns) - 1][0]:
-        if (last := table.columns[-1]).filled or not last.is_numeric:
+    # A complex column has become two, so these are counted from the end.
+    for name, *_ in reversed(named[layout.width : width]):
+        if name or (last := table.columns[-1]).filled or not last.is_numeric:
             break
         table.columns.pop()
     comma = " and decimal commas" if decimal == "comma" else ""
@@ -147,9 +157,8 @@ def _to_table(
         columns = []
         for (name, unit, heading), (place, cells) in zip(names, rows.items(), strict=False):
             if int(str(place)) in serials:
-                columns.append(
-                    Column(name, unit, cells.fillna("").str.strip().to_numpy(str), heading)
-                )
+                texts = text_array(name, cells.fillna("").str.strip().tolist(), len(cells))
+                columns.append(Column(name, unit, texts, heading))
             elif cells.dtype.kind in "fiu":
                 columns.append(Column(name, unit, cells.to_numpy(float), heading))
             else:

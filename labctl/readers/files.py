@@ -8,6 +8,7 @@ from labctl.core.errors import InputError
 
 from . import arrays, lab_formats
 from .cells import Decimal
+from .isolation import read_isolated
 from .marks import without_mark
 from .table import Table, choose_part
 from .text_formats import read_text
@@ -42,20 +43,20 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     start = _start(path)
     suffix, size = path.suffix.lower(), path.stat().st_size
     if is_hdf5(path):
-        return arrays.read_hdf5(path, part)
+        return read_isolated("h5py", arrays.read_hdf5, path, part)
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
     lab_formats.check_unpacked_size(path)
     if start.startswith(b"\x93NUMPY") or suffix == ".npz":
         return arrays.read_numpy(path, part)
     if suffix == ".mat":
-        return arrays.read_matlab(path, part)
+        return read_isolated("scipy.io", arrays.read_matlab, path, part)
     if start.startswith(b"TDSm"):
-        return lab_formats.read_tdms(path, part)
+        return read_isolated("nptdms", lab_formats.read_tdms, path, part)
     if start.startswith(b"RIFF"):
         return lab_formats.read_wav(path)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return lab_formats.read_spreadsheet(path, part, decimal)
+        return read_isolated("pandas", lab_formats.read_spreadsheet, path, part, decimal)
     if size > LARGEST_TEXT:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):

@@ -29,8 +29,9 @@ _UNIT = re.compile(
     r"[pnuµμmkMG]?(?:V(?:rms|pp|pk|p)?|Hz|s|m|A|W|Pa|F|N|S|[oO]hms?|Ω)(?:\^?2|²)?(?:/(?:s|Hz|V))?"
     r"|fW|dB[a-zA-Zµ]{0,2}|deg|rad(?:/s)?|%|K|°C|degC|g|mbar|Torr|min|h|a\.u\."
 )
-_BRACKETED = re.compile(r"(.*?)[\s_]*[(\[{<]\s*([^()\[\]{}]{1,24}?)\s*[)\]}>]")
-_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[,/]\s*|[\s_]+)(\S{1,10})")
+# Each looks behind, so that a long run of underscores is tried only from its start.
+_BRACKETED = re.compile(r"(.*?)(?<![\s_])[\s_]*[(\[{<]\s*([^()\[\]{}]{1,24}?)\s*[)\]}>]")
+_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[,/]\s*|(?<![\s_])[\s_]+)(\S{1,10})")
 # After an underscore or a space, these are more often a part of the name.
 _LETTERS = {"m", "A", "S", "F", "N", "K", "g", "h", "min", "W"}
 

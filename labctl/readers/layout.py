@@ -14,6 +14,7 @@ Heading = tuple[str, str, str]
 SPACES = " "
 _COMMENT = re.compile(rf"^\s*(?!{ERROR_CELL})(?:[#%!*]+|//)\s*")
 _RULE = re.compile(r"[-=_*+|\s,;]*")
+_IN_BRACKETS = r"[(\[][^)\]]{0,100}+[)\]]"
 _SAMPLE_LINES = 200
 
 
@@ -139,12 +140,10 @@ def _split_headings(line: str, layout: Layout) -> list[str]:
         cells = split(line, layout.separator)
         if len(cells) >= layout.width or len(cells) > 1:
             return cells
-    words = re.findall(r'"[^"]*"|[^\s(\[]+(?:\s*[(\[][^)\]]*[)\]])*|[(\[][^)\]]*[)\]]', line)
-    ways = [
-        re.split(mark, line.strip()) for mark in (r"\t+", r"\s+--\s+", r"\s{2,}", r"\s*[,;]\s*")
-    ]
+    words = re.findall(rf'"[^"]*"|[^\s(\[]+(?:\s*{_IN_BRACKETS})*|{_IN_BRACKETS}', line)
+    ways = [re.split(mark, line.strip()) for mark in (r"\t+", r"\s--\s", r"\s{2,}", "[,;]")]
     fitting = (cells for cells in (*ways, words) if len(cells) == layout.width)
-    return [cell.strip('" ') for cell in next(fitting, [])]
+    return [cell.strip('" \t') for cell in next(fitting, [])]
 
 
 def _is_unit_row(cells: list[str], layout: Layout) -> bool:

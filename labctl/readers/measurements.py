@@ -52,7 +52,10 @@ def as_sweep(table: Table, columns: str, centre: float | None = None) -> Measure
     chooser.response("amplitude")
     unit = axis.unit or chooser.assume(axis, "Hz")
     hertz = axis.values * (1 / math.tau if unit == "rad/s" else _factor(axis, unit, "Hz"))
-    return chooser.as_response_to_drive(chooser.measurement(hertz + (centre or 0), is_sweep=True))
+    data = chooser.measurement(hertz + (centre or 0), is_sweep=True)
+    # An impedance of zero has no inverse.
+    with np.errstate(all="ignore"):
+        return _whole_rows(chooser.as_response_to_drive(data))
 
 
 def as_decay(table: Table, columns: str) -> Measurement:
@@ -98,7 +101,7 @@ class _Chooser:
             if not found or not all(_are_alike(column, found[0]) for column in found[1:]):
                 raise self._ask(f"no one column is clearly the {role}")
             self._roles[role] = found[0]
-        return self._roles[role]
+        return _without_overflows(self._roles[role])
 
     def response(self, lone_role: str) -> None:
         roles, before = self._roles, dict(self._roles)
@@ -133,6 +136,8 @@ class _Chooser:
 
     def measurement(self, axis: Floats, is_sweep: bool) -> Measurement:
         roles = {role: _without_overflows(column) for role, column in self._roles.items()}
+        if empty := [column.name for column in roles.values() if not column.filled]:
+            raise self._ask(f"{empty[0]} holds no value")
         doubt = ""
         if "x" in roles:
             (x, unit, _), (y, _, _) = amplitudes(roles["x"]), amplitudes(roles["y"])
@@ -153,15 +158,10 @@ class _Chooser:
         drive = None
         if "drive" in roles:
             drive = amplitudes(self._with_scale("drive", roles["drive"], False)).values
-        whole = np.isfinite(axis) & np.isfinite(values) & (drive is None or np.isfinite(drive))
-        if not whole.all():
-            self._notes.append(
-                f"{(~whole).sum()} of {len(whole)} rows lack a value, and were left out."
-            )
-            axis, values = axis[whole], values[whole]
-            drive = None if drive is None else drive[whole]
         used = ",".join(f"{role}={column.name}" for role, column in roles.items())
-        return Measurement(axis, values, unit, drive, is_magnitude, used, self._notes, doubt)
+        return _whole_rows(
+            Measurement(axis, values, unit, drive, is_magnitude, used, self._notes, doubt)
+        )
 
     def as_response_to_drive(self, data: Measurement) -> Measurement:
         """The fit wants what grows with the drive, and peaks at the resonance."""
@@ -204,6 +204,18 @@ class _Chooser:
                 )
             unit = self.assume(phase, "deg" if largest > 2 * math.tau else "rad")
         return np.asarray(phase.values * _factor(phase, unit, "rad"))
+
+
+def _whole_rows(data: Measurement) -> Measurement:
+    axis, values, drive = data.axis, data.values, data.drive
+    whole = np.isfinite(axis) & np.isfinite(values) & (drive is None or np.isfinite(drive))
+    if whole.all():
+        return data
+    if not whole.any():
+        raise InputError(fields={"columns": f"no row has a value in each of {data.columns}"})
+    data.notes.append(f"{(~whole).sum()} of {len(whole)} rows lack a value, and were left out.")
+    drive = None if drive is None else drive[whole]
+    return replace(data, axis=axis[whole], values=values[whole], drive=drive)
 
 
 def _are_alike(one: Column, other: Column) -> bool:

@@ -87,14 +87,16 @@ class Table:
     parts: list[str] = field(default_factory=list)
     """The names of all the tables in the file, where it has several."""
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return max((len(column.values) for column in self.columns), default=0)
 
     def find(self, place: str) -> Column | None:
         """By its position from 1, or by its name in any case, with or without its unit."""
         if place.isdecimal():
-            return self.columns[int(place) - 1] if 0 < int(place) <= len(self.columns) else None
+            # Unlike int, float takes any number of digits.
+            position = float(place)
+            return self.columns[int(position) - 1] if 0 < position <= len(self.columns) else None
 
         def key(text: str) -> str:
             return re.sub(r"[\s()\[\]]", "", text).lower()
