@@ -12,17 +12,25 @@ from .units import parse_quantity
 
 Range = tuple[float, float]
 # Commas in quotes or brackets belong to a name or a formula.
-_PIECE = r""""[^"]*"|\[[^\[\]]*\]|\([^()]*\)|[^,;\n]"""
+_ENCLOSED = r""""[^"]*"|\[[^\[\]]*\]|\([^()]*\)"""
+_PIECE = rf"{_ENCLOSED}|[^,;\n]"
 # One between digits is a decimal comma, unless a name follows: a column may go by its position.
 _DECIMAL_COMMA = r"(?<=\d),(?=\d[^,;\n=<>]*(?:[,;\n]|$))"
-_NAMED = re.compile(r"""("[^"]*"|[^=<>]*)\s*(=|>=?|<=?)(.*)""", re.DOTALL)
+_NAMED = re.compile(r"""((?:"[^"]*")+\s*|[^=<>]*)(=|>=?|<=?)(.*)""", re.DOTALL)
 
 
 def _as_text(value: object) -> object:
     """Python's lists and dicts stand for what is typed elsewhere."""
 
-    def name(text: object) -> str:
-        return f'"{text}"' if re.search("[,;=<>]", str(text)) else str(text)
+    def name(given: object) -> str:
+        """In quotes where it would fall apart, or would run on into the next entry."""
+        text = str(given)
+        is_open = text.count('"') % 2 or any(
+            text.count(a) != text.count(b) for a, b in ("()", "[]")
+        )
+        if is_open or re.search("[=<>]", text) or re.search("[,;\n]", re.sub(_ENCLOSED, "", text)):
+            return '"' + text.replace('"', '""') + '"'
+        return text
 
     def entry(key: object, item: object) -> str:
         if isinstance(item, str) or not isinstance(item, Iterable):
@@ -111,4 +119,5 @@ def unit_after(text: str) -> str:
 
 
 def _unquoted(name: str) -> str:
-    return name[1:-1] if len(name) > 1 and name[0] == name[-1] == '"' else name
+    """A quote within quotes is doubled, as in a CSV file."""
+    return name[1:-1].replace('""', '"') if len(name) > 1 and name[0] == name[-1] == '"' else name

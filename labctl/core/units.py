@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,11 +17,16 @@ if TYPE_CHECKING:
 
 Quantity = float | str
 # Pint evaluates whole expressions, so it is shown nothing but a short product of units.
-_FACTOR = r"(?:[^\W\d]|[°%]){1,24}(?:(?:\^|\*\*)-?\d)?"
+_LETTER, _EXPONENT = r"(?:[^\W\d⁰¹²³⁴-⁹]|[°%])", r"(?:(?:\^|\*\*)-?\d|[¹²³⁴-⁹])"
+_FACTOR = rf"{_LETTER}{{1,24}}{_EXPONENT}?"
 _QUANTITY = re.compile(
     r"(?P<number>[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?)\s*"
-    rf"(?P<unit>(?:/\s*)?{_FACTOR}(?:\s*[*/]\s*{_FACTOR}){{0,3}})?"
+    rf"(?P<unit>(?:1?/\s*)?{_FACTOR}(?:\s*[*/]\s*{_FACTOR}){{0,3}})?"
 )
+# The wanted unit may come from a file's heading, such as mmH2O, s⁻¹ or W/(m K).
+_WANTED_FACTOR = rf"\(?{_LETTER}(?:{_LETTER}|\d){{0,23}}(?:⁻?{_EXPONENT}(?:\.\d)?)?\)?"
+_WANTED = re.compile(rf"(?:(?:1|{_WANTED_FACTOR})(?: ?[*/] ?{_WANTED_FACTOR}){{0,5}})?")
+_IMPLIED_PRODUCT = re.compile(r"(?<=[\w°%)])[ ·](?=[\w°%(])")
 _THOUSANDS_OR_DECIMAL = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _LONGEST_TEXT = 100
 # Spellings that can mean only one thing. "mhz" and "MV" are not among them.
@@ -52,14 +58,16 @@ def parse_quantity(text: str, unit: str) -> float:
         raise ValueError(f"{text[:_LONGEST_TEXT]!r} is not a number" + (unit and f" in {unit}"))
     if _THOUSANDS_OR_DECIMAL.fullmatch(match["number"]):
         raise ValueError(f"the comma in {text!r} may mark thousands or decimals: use a point")
-    number = float(match["number"].replace(",", "."))
-    if match["unit"] in (None, unit):
-        return number
-    # Pint takes longer to load than most fits take, and a mere prefix does not need it.
-    power = _POWERS.get((match["unit"], unit))
-    value = _convert(number, match["unit"], unit) if power is None else number * 10.0**power
-    # Rounded so that 5000 mV is not a hair above a limit of 5 V.
-    return float(f"{value:.15g}")
+    value = float(match["number"].replace(",", "."))
+    if match["unit"] not in (None, unit):
+        # Pint takes longer to load than most fits take, and a mere prefix does not need it.
+        power = _POWERS.get((match["unit"], unit))
+        value = _convert(value, match["unit"], unit) if power is None else value * 10.0**power
+        # Rounded so that 5000 mV is not a hair above a limit of 5 V.
+        value = float(f"{value:.15g}")
+    if not math.isfinite(value):
+        raise ValueError(f"{text.strip()} is too large, or not a finite number")
+    return value
 
 
 def in_si(value: Quantity, unit: str) -> float:
@@ -71,8 +79,6 @@ def in_si(value: Quantity, unit: str) -> float:
 
 
 def _convert(number: float, given: str, unit: str) -> float:
-    import pint
-
     if given.lower().startswith(("db", "decibel")):
         # Pint would take it for a ratio of powers.
         raise ValueError("write this as a plain ratio of volts, not in dB: 20 dB is 10")
@@ -80,15 +86,20 @@ def _convert(number: float, given: str, unit: str) -> float:
     name = _EXACT_SPELLINGS.get(given) or _SPELLINGS.get(given.lower(), given)
     if unit == "m/s^2" and name in ("g", "mg"):
         name += "_0"
+    mismatch = ValueError(f"{given} cannot be converted to {unit or 'a plain number'}")
+    if not _WANTED.fullmatch(unit := _IMPLIED_PRODUCT.sub("*", unit)):
+        raise mismatch
+    # For a unit that it cannot read, Pint raises errors of many kinds besides its own.
     try:
         quantity = registry.Quantity(number, "1" + name if name.startswith("/") else name)
-        # Root units keep radians, which stops rad/s from passing for Hz.
-        matches = quantity.to_root_units().units == registry.Quantity(1, unit).to_root_units().units
-    except (pint.PintError, ValueError) as error:
+        root = quantity.to_root_units().units
+    except Exception as error:
         raise ValueError(f"{given!r} is not a known unit") from error
-    if not matches:
-        raise ValueError(f"{given} cannot be converted to {unit or 'a plain number'}")
-    return float(quantity.m_as(unit))
+    with suppress(Exception):
+        # Root units keep radians, which stops rad/s from passing for Hz.
+        if root == registry.Quantity(1.0, unit).to_root_units().units:
+            return float(quantity.m_as(unit))
+    raise mismatch
 
 
 def format_quantity(value: float, unit: str, digits: int = 7) -> str:

@@ -105,8 +105,9 @@ def as_text(values: Any) -> str:
     """As `read_values` reads it."""
     if not isinstance(values, list):
         return str(values)
-    csv.writer(line := io.StringIO(), lineterminator="").writerow(values)
-    return line.getvalue()
+    # The writer quotes a line break only if its own lines end with one.
+    csv.writer(line := io.StringIO()).writerow(values)
+    return line.getvalue().removesuffix("\r\n")
 
 
 def lay_out(axes: Sequence[Scanned], options: ScanOptions, rng: np.random.Generator) -> list[Point]:

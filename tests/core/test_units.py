@@ -60,6 +60,11 @@ def test_conversion_does_not_round_past_a_limit():
         ("nan", "V", "not a number"),
         ("9**9**9**9 V", "V", "not a number"),
         ("1" * 200, "V", "not a number"),
+        ("1e999", "V", "too large"),
+        ("1e308 kV", "V", "too large"),
+        ("1 m⁹⁹⁹⁹⁹⁹⁹⁹⁹", "m", "not a number"),
+        ("1 nan", "V", "not a known unit|cannot be converted"),
+        ("1 mdegC", "K", "not a known unit"),
     ],
 )
 def test_refuses_with_the_cause(text, unit, reason):

@@ -187,7 +187,7 @@ def test_a_scan_keeps_its_experiments_rows_and_its_recipe(bench):
     )
 
 
-@given(st.lists(st.text('ab,": é', min_size=1).map(str.strip).filter(bool), min_size=1))
+@given(st.lists(st.text('ab,": é\n', min_size=1).map(str.strip).filter(bool), min_size=1))
 def test_a_list_of_texts_survives_the_command_line(texts):
     assert read_values("name", as_text(texts), Tap.specs()[3]).values == texts
 
