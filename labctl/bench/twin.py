@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from labctl.core.errors import InputError
-from labctl.core.units import parse_quantity
 from labctl.physics import Beam
+
+from .setups import BeamSetup
 
 WORST_MISFIT = 0.05
 # What the simulated chamber holds until a run sets it.
@@ -19,8 +20,10 @@ def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any
     """A set-up's table, with the beam that would have given its twin's run."""
     from labctl.storage import load
 
+    # The run gives the resonance and the Q, and all else is checked before it is used.
+    stated = BeamSetup.parse(table | {"device": "beam", "resonance": 1, "q": 1}, within)
     try:
-        run = load(folder / str(table["twin"]))
+        run = load(folder / str(stated.twin))
         found, bias = run.results, run.parameters.get("vdc", 0)
         if run.experiment != "identify" or run.status != "finished" or not bias:
             raise InputError(f"{run.path} is not a finished run of identify")
@@ -28,20 +31,18 @@ def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any
             raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
     except InputError as error:
         raise InputError(fields={f"{within}.twin": str(error)}) from None
-    geometry = Beam.parse(table.get("model", {}), f"{within}.model")
-    stated_gain = table.get("travel_gain") and parse_quantity(str(table["travel_gain"]), "V")
-    model, travel_gain = matching_beam(found, bias, geometry, stated_gain)
+    model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
     # At resonance the travel lags the force by a right angle, and the force has the bias's sign.
     lead = cmath.phase(cmath.rect(math.copysign(1, bias), found["gain_phase"] + math.pi / 2))
     readout = {"gain": travel_gain, "phase": lead}
     readout |= {name: found[name] for name in ("noise", "feedthrough", "feedthrough_phase")}
-    table = {"pressure": found["pressure"]} | table
-    pressure = table["pressure"] and parse_quantity(str(table["pressure"]), "Pa")
+    pressure = stated.pressure or found["pressure"]
     return table | {
+        "pressure": pressure,
         "resonance": found["f0"],
         "q": model.q(pressure or _USUAL_PRESSURE),
         "model": model.model_dump(exclude_unset=True),
-        "simulation": readout | table.get("simulation", {}),
+        "simulation": readout | stated.simulation,
         "twin_travel": found["largest_response"] / travel_gain,
     }
 

@@ -1,5 +1,6 @@
 """Reads the TOML files that people write."""
 
+import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,12 +9,16 @@ from pathlib import Path
 from .errors import InputError
 
 _LARGEST_FILE = 1_000_000
+# The time and the memory that tomllib takes for a key such as a.b.c grow with its length squared.
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
 
 
 def read_toml_text(path: Path) -> str:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError("it is larger than 1 MB")
-    return path.read_text("utf-8-sig")
+    if _LONG_KEY.search(text := path.read_text("utf-8-sig")):
+        raise InputError("a name in it has more than 30 parts with dots between")
+    return text
 
 
 @contextmanager
@@ -28,5 +33,7 @@ def blaming(file: str, example: str) -> Iterator[None]:
     except tomllib.TOMLDecodeError as error:
         hint = f"Text, and a value with a unit, go in quotes: {example}"
         raise InputError(f"{file}: {error}. {hint}") from None
-    except (RecursionError, ValueError, InputError) as error:
+    except RecursionError:
+        raise InputError(f"{file}: its lists or tables are nested too deeply") from None
+    except (ValueError, InputError) as error:
         raise InputError(f"{file}: {error}") from None

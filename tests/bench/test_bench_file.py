@@ -5,7 +5,7 @@ import pytest
 
 from labctl import InputError
 from labctl.bench import BenchFile, read_bench_file
-from labctl.bench.bench_file import template_text
+from labctl.bench.bench_file import parse_bench_text, template_text
 
 
 def test_the_default_is_the_simulated_bench_with_all_nine_roles():
@@ -102,3 +102,13 @@ def test_the_form_for_a_real_bench_is_refused_until_it_is_filled_in():
     Path("bench.toml").write_text(form.replace('"?"', '"1"'), "utf-8")
     filled = read_bench_file("bench.toml")
     assert (len(filled.instruments), len(filled.setups), filled.simulated) == (8, 2, False)
+
+
+@pytest.mark.parametrize("line", ['simulation = "a"', "travel_gain = [1]", "model = 1"])
+def test_a_set_up_is_checked_before_its_twin_is_read(line):
+    text = (
+        'instruments.daq.backend = "simulated"\n[setups.beam]\ndevice = "beam"\n'
+        f'twin = "twin.h5"\nlimits = {{ drive = 1, bias = 1 }}\n{line}'
+    )
+    with pytest.raises(InputError, match=rf"setups\.beam\.{line.split()[0]}"):
+        parse_bench_text(text)

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import pytest
+
+from labctl import InputError
+from labctl.bench import read_bench_file
+from labctl.engine.plan_file import read_plan
+
+
+@pytest.mark.parametrize("read", [read_bench_file, read_plan])
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("a" + ".a" * 1000 + " = 1", "more than 30 parts"),
+        ("[a" + """ . "b.\\"" .'c'""" * 1000 + "]", "more than 30 parts"),
+        ("a = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+    ],
+    ids=["key", "table", "list"],
+)
+def test_deep_nesting_is_refused(read, text, reason):
+    Path("deep.toml").write_text(text)
+    with pytest.raises(InputError, match=reason):
+        read("deep.toml")
