@@ -28,11 +28,12 @@ NAMES = (
     "stopping",
     "start_up",
     "window",
+    "fuzzing",
 )
 
 parser = argparse.ArgumentParser(prog="python start.py benchmark")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
-parser.add_argument("--minutes", type=float, default=10, help="length of the window's run")
+parser.add_argument("--minutes", type=float, default=10, help="for `window`, and each parser")
 parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="for `experiments`")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):
