@@ -17,6 +17,8 @@ NAMES = (
     "browsing",
     "fits",
     "random_beams",
+    "guard",
+    "defaults",
     "card_load",
     "extraction",
     "reservoir",
@@ -35,6 +37,7 @@ parser = argparse.ArgumentParser(prog="python start.py benchmark")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)}")
 parser.add_argument("--minutes", type=float, default=10, help="for `window`, and each parser")
 parser.add_argument("--only", nargs="+", metavar="EXPERIMENT", help="for `experiments`")
+parser.add_argument("--beams", type=int, help="fewer beams for `guard` and `defaults`")
 options = parser.parse_args()
 if unknown := set(options.names) - set(NAMES):
     parser.error(f"there is no benchmark {unknown.pop()}")

@@ -1,6 +1,5 @@
 """The pull-in guard: the device model's largest travel over a plan, before any of it plays."""
 
-import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -23,7 +22,14 @@ if TYPE_CHECKING:
 
 # Pull-in is a cliff, so the model is driven this much harder than the plan asks.
 MARGIN = 1.05
-_BISECTIONS = 11
+# A nonlinear beam may travel further under a weaker drive, so these shares of it are tried too.
+_FEW_SHARES = (1.0, 0.95, 1.025, 0.975)
+_MORE_SHARES = (1.04, 1.03, 1.02, 1.015, 1.01, 1.005, 0.995, 0.99, 0.985, 0.98, 0.97, 0.96)
+# The travel is erratic if a stronger drive lowers it by more than this share.
+_ERRATIC = 0.002
+# A nonlinear beam's travel hardly grows with the drive, so the model's error needs its own margin.
+_TRAVEL_MARGIN = 1.02
+_SMALLEST_VOLTS = 1e-6
 # In decay times. After a silence as long as this, the phase of what is left does not matter.
 _LONG_SILENCE = 8
 _UNTIL_SETTLED = 1e6
@@ -33,11 +39,11 @@ Plan = Callable[[], Iterable[Action | None]]
 
 
 class PullIn(LimitError):
-    """`quantity` is "drive" or "bias"."""
+    """`quantity` is "drive" or "bias", and `safe` is its largest safe value in volts."""
 
-    def __init__(self, quantity: str, message: str) -> None:
+    def __init__(self, quantity: str, message: str, safe: float = 0.0) -> None:
         super().__init__(message)
-        self.quantity = quantity
+        self.quantity, self.safe = quantity, safe
 
 
 class Travel(NamedTuple):
@@ -62,27 +68,31 @@ def check_travel(
 
     def predict(drive_scale: float, bias_scale: float, start: float) -> Travel:
         if isinstance(setup, BeamSetup):
-            return _BeamTravel(setup, chamber, drive_scale, bias_scale, start).over(plan())
+            return _beam_travel(
+                plan,
+                lambda share, phase: _BeamTravel(
+                    setup, chamber, share * drive_scale, bias_scale, start, phase
+                ),
+                limit,
+            )
         assert isinstance(setup, AccelerometerSetup)
-        travels = _accelerometer_travels(plan(), setup.model, drive_scale, bias_scale)
+        travels = _accelerometer_travels(plan(), setup.model, MARGIN * drive_scale, bias_scale)
         return Travel(max(travels, default=0.0), 0.0)
 
-    if (travel := predict(MARGIN, 1.0, ringing)).peak <= limit:
+    if (travel := predict(1.0, 1.0, ringing)).peak <= limit:
         return travel
     by_bias = predict(0.0, 1.0, ringing).peak > limit
-    safe, unsafe = 0.0, 1.0
-    for _ in range(_BISECTIONS):
-        share = (safe + unsafe) / 2
-        scales = (0.0, MARGIN * share) if by_bias else (MARGIN * share, 1.0)
-        if predict(*scales, ringing).peak <= limit:
-            safe = share
-        else:
-            unsafe = share
     quantity = "bias" if by_bias else "drive"
     asked = max(_levels(plan(), quantity))
+
+    def passes(volts: float) -> bool:
+        scales = (0.0, MARGIN * volts / asked) if by_bias else (volts / asked, 1.0)
+        return predict(*scales, ringing).peak <= limit
+
+    safe = _largest_passing(passes, asked)
     outcome = "pull the device in" if travel.peak >= 1 else "move the device too far"
     advice = ""
-    if ringing and predict(MARGIN, 1.0, 0.0).peak <= limit:
+    if ringing and predict(1.0, 1.0, 0.0).peak <= limit:
         advice = (
             f"Earlier drives may have left it ringing at {100 * ringing:.2g}% of the gap, and "
             "this is safe after a wait. "
@@ -91,7 +101,8 @@ def check_travel(
         quantity,
         f"by its model, {format_quantity(asked, 'V', 4)} could {outcome}, and its limit is "
         f"{limit:.0%} of the gap. {advice}The largest safe {quantity} here is "
-        f"{format_quantity(_rounded_down(safe * asked), 'V', 3)}",
+        f"{format_quantity(safe, 'V', 3)}",
+        safe,
     )
 
 
@@ -139,9 +150,15 @@ def _levels(actions: Iterable[Action | None], quantity: str) -> Iterator[float]:
             yield drive.peak
 
 
-def _rounded_down(value: float) -> float:
-    step = 10.0 ** (math.floor(math.log10(value)) - 2) if value else 1.0
-    return math.floor(value / step) * step
+def _largest_passing(passes: Callable[[float], bool], refused: float) -> float:
+    """To three digits. The very value is tried, since a weaker drive is not always safer."""
+    safe = 0.0
+    while refused > _SMALLEST_VOLTS:
+        volts = float(f"{(safe + refused) / 2 if safe else refused / 3:.3g}")
+        if not safe < volts < refused:
+            break
+        safe, refused = (volts, refused) if passes(volts) else (safe, volts)
+    return safe
 
 
 def _drive_of(action: Action | None) -> Drive | None:
@@ -165,15 +182,47 @@ def _accelerometer_travels(
 _worst_travel = lru_cache(maxsize=256)(Accelerometer.worst_travel)
 
 
+def _beam_travel(
+    plan: Plan, beam_at: Callable[[float, float], "_BeamTravel"], limit: float
+) -> Travel:
+    """The worst travel among drives that are a little weaker or stronger than the plan's.
+
+    Where the travel rises and falls with the drive, it depends on phases that no model knows well
+    enough. The guard then tries more drives, and adds the largest fall to the largest travel.
+    """
+    strongest = beam_at(MARGIN, 0.0)
+    found = {MARGIN: strongest.over(plan())}
+    worst, fall = found[MARGIN], 0.0
+    for share in () if strongest.is_linear else _FEW_SHARES + _MORE_SHARES:
+        if worst.peak > limit or (share in _MORE_SHARES and fall <= _ERRATIC * worst.peak):
+            break
+        # Each carrier starts two radians later than the last, which spreads the phases evenly.
+        found[share] = beam_at(share, 2.0 * len(found)).over(plan())
+        peaks, ringings = np.array([found[each] for each in sorted(found)]).T
+        fall = float((np.maximum.accumulate(peaks) - peaks).max())
+        worst = Travel(_TRAVEL_MARGIN * float(peaks.max()) + fall, float(ringings.max()))
+    return worst
+
+
 class _BeamTravel:
     def __init__(
-        self, setup: BeamSetup, chamber: Set, drive_scale: float, bias_scale: float, ringing: float
+        self,
+        setup: BeamSetup,
+        chamber: Set,
+        drive_scale: float,
+        bias_scale: float,
+        ringing: float,
+        phase: float,
     ) -> None:
         from labctl.physics.beam_ensemble import BeamEnsemble
 
         self._setup, self._drive_scale, self._bias_scale = setup, drive_scale, bias_scale
         self._conditions, self._point = chamber, _operating_point(setup, chamber)
-        self._beam, self._has_played = BeamEnsemble(ringing), False
+        self._beam, self._has_played = BeamEnsemble(ringing, phase), False
+
+    @property
+    def is_linear(self) -> bool:
+        return self._beam.is_linear or not self._drive_scale
 
     def over(self, actions: Iterable[Action | None]) -> Travel:
         """It stops at the first travel beyond the limit."""

@@ -27,6 +27,10 @@ _SAME = 0.005
 _NEAR, _FAR = 0.25, 3.0
 # In decay times. Just above its threshold, a parametric swing grows far more slowly than it decays.
 _TO_SETTLE, _TO_SETTLE_PUMPED = 24.0, 300.0
+# In gaps. The averaged equation also needs the drive's own push to be less than this.
+_LARGEST_RIPPLE = 0.01
+# Close to the unstable equilibrium the motion turns chaotic, so this share of it counts as pull-in.
+_SHARE_OF_UNSTABLE = 0.9
 _STEPS_PER_CYCLE = 12
 _CYCLES_PER_PIECE = 200
 
@@ -35,17 +39,20 @@ class BeamEnsemble:
     """`peak` is the largest travel so far, and 1 after a pull-in.
 
     `ringing` is the largest amplitude that can be left, even if the drive was cut short.
+    `is_linear` is true while the motion has been too small for a drive to have two outcomes.
     """
 
-    def __init__(self, ringing: float) -> None:
+    def __init__(self, ringing: float, phase: float = 0.0) -> None:
+        """`phase` is that at which a carrier starts after a break."""
+        self._first_phase = phase
         self._states = np.zeros(1 + len(_PHASES) + _MOST_PAUSES, complex)
-        self.peak = 0.0
+        self.peak, self.is_linear = 0.0, True
         self.lose_phase(ringing)
 
     def lose_phase(self, ringing: float) -> None:
         """From now on the beam has any amplitude up to `ringing`, at any phase."""
         self.ringing, self._carrier = ringing, 0.0
-        self._states[0], self._count, self._pauses, self._phase = 0, 1, 0, 0.0
+        self._states[0], self._count, self._pauses, self._phase = 0, 1, 0, self._first_phase
         if ringing > _STILL:
             self._count += len(_PHASES)
             self._states[1 : self._count] = ringing * _PHASES
@@ -65,10 +72,11 @@ class BeamEnsemble:
         self._carrier = frequency or self._carrier
         after = math.tau * ((self._phase / math.tau + self._carrier * float(ends[-1])) % 1)
         states, phases = self._states[: self._count], (self._phase, after)
-        self._count, peak, self.ringing = _play(
+        self._count, peak, self.ringing, is_linear = _play(
             states, self.ringing, frequency, volts, ends, offsets, phases, point
         )
         self._phase, self.peak = after, max(self.peak, peak)
+        self.is_linear = self.is_linear and is_linear
 
 
 def decay_time(point: OperatingPoint) -> float:
@@ -96,22 +104,25 @@ def _play(
     offsets: Floats,
     phases: tuple[float, float],
     point: OperatingPoint,
-) -> tuple[int, float, float]:
-    """Returns the number of states that are left, the largest travel and the ringing."""
+) -> tuple[int, float, float, bool]:
+    """Returns the number of states left, the largest travel, the ringing, and `is_linear`."""
     w, _, gamma, beta, bias = point
     softening, strongest = 1 - 4 * gamma * bias * bias, np.abs(volts).max()
     resonance = w * math.sqrt(softening) / math.tau
     lowest, highest = (frequency + offsets.min()), (frequency + offsets.max())
     # The fast part of the motion, which an averaged equation leaves out.
     ripple = gamma * strongest * (abs(bias) + strongest) / softening
+    pulling = math.sqrt(bias * bias + strongest * strongest / 2)
     is_near = (1 - _NEAR) * resonance < lowest and highest < (1 + _NEAR) * resonance
-    if is_near and ends[-1] * frequency >= len(ends):
+    if is_near and ripple < _LARGEST_RIPPLE and ends[-1] * frequency >= len(ends):
         count, peak, ringing = _play_averaged(
             states, ringing, frequency, volts, ends, offsets, point
         )
         hardening = max(beta, 0) * peak * peak
         third_harmonic = peak * hardening / (32 * softening + 21 * hardening)
         peak += third_harmonic + ripple
+        # The averaged equation does not see the top of each cycle, so allow for it here.
+        pulling = abs(bias) + strongest
     elif lowest > _FAR * resonance:
         levels = (np.sqrt(bias * bias + volts * volts / 2) - abs(bias)) * math.copysign(1, bias)
         count, peak, ringing = _play_in_full(
@@ -122,10 +133,9 @@ def _play(
         count, peak, ringing = _play_in_full(
             states, ringing, frequency, volts, ends, offsets, phases, point
         )
-    # The averaged equation would carry a swing over the hill beyond which the electrode wins.
-    if peak >= CONTACT or _stiffness(peak * peak, peak * peak, point) <= 0:
-        return count, 1.0, 1.0
-    return count, peak, ringing
+    if peak >= CONTACT or _nears_pull_in(peak, pulling, point):
+        return count, 1.0, 1.0, False
+    return count, peak, ringing, _detuning(peak, strongest, is_near, point) < 1
 
 
 @njit(cache=True, error_model="numpy")
@@ -263,6 +273,28 @@ def _stiffness(amplitude_squared: float, travel_squared: float, point: Operating
     _, _, gamma, beta, bias = point
     pull = 4 * gamma * bias * bias / ((1 - amplitude_squared) * (1 - travel_squared))
     return 1 + beta * (amplitude_squared + travel_squared) / 2 - pull
+
+
+@njit(cache=True, error_model="numpy")
+def _nears_pull_in(travel: float, volts: float, point: OperatingPoint) -> bool:
+    """Whether the travel is close to the unstable equilibrium, with `volts` on the near side."""
+    _, _, gamma, beta, bias = point
+    x = min(travel / _SHARE_OF_UNSTABLE, CONTACT)
+    near, far = gamma * (volts / (1 - x)) ** 2, gamma * (bias / (1 + x)) ** 2
+    # Close to rest the pull can exceed the spring's force too, but there it grows more slowly.
+    grows_faster = 2 * near / (1 - x) + 2 * far / (1 + x) > 1 + 3 * beta * x * x
+    return grows_faster and near - far >= x + beta * x**3
+
+
+@njit(cache=True, error_model="numpy")
+def _detuning(travel: float, volts: float, is_near: bool, point: OperatingPoint) -> float:
+    """How far the swing and the drive move the resonance, in half line widths."""
+    _, q, gamma, beta, bias = point
+    static, power = 4 * gamma * bias * bias, travel * travel
+    change = abs(0.75 * beta * power - static * ((1 - power) ** -1.5 - 1)) + gamma * volts * volts
+    if not is_near:
+        change += 4 * gamma * abs(bias) * volts
+    return change * q / math.sqrt(1 - static)
 
 
 @njit(cache=True)
