@@ -16,6 +16,7 @@ from labctl.core.toml_files import blaming, read_toml_text
 
 from .backend import SIMULATED, backends, find_backend
 from .calibration import with_calibration
+from .origin import check_measured
 from .roles import Role
 from .setups import AnySetup, BeamSetup
 from .twin import with_twin
@@ -167,12 +168,17 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
     """A twin or a calibration is looked for beside `path`."""
     values = tomllib.loads(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
+    runs: dict[str, str] = {}
     for name, table in setups.items():
         if isinstance(table, dict) and table.get("twin"):
+            runs[f"setups.{name}.twin"] = str(table["twin"])
             setups[name] = with_twin(table, Path(path).parent, f"setups.{name}")
         elif isinstance(table, dict) and isinstance(table.get("calibration"), str):
+            runs[f"setups.{name}.calibration"] = table["calibration"]
             setups[name] = with_calibration(table, Path(path).parent, f"setups.{name}")
     bench = BenchFile.parse(values)
+    for field, run in () if bench.simulated else runs.items():
+        check_measured(Path(path).parent / run, field)
     bench._text, bench._path = text, path
     return bench
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from labctl.bench import BeamSetup
+from labctl.bench.origin import check_measured
 from labctl.bench.setups import parse_setup
 from labctl.bench.twin import WORST_MISFIT
 from labctl.storage import Run
@@ -12,12 +13,19 @@ from .experiment import Experiment
 from .field_limits import only_field_for
 
 
-def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
-    """Settings for `experiment`, from what `run` found. Empty if it has nothing of use to it."""
+def carry(
+    run: Run, experiment: str | type[Experiment], *, real_bench: bool = False
+) -> dict[str, Any]:
+    """Settings for `experiment`, from what `run` found. Empty if it has nothing of use to it.
+
+    With `real_bench`, the resonance of a simulated run is refused.
+    """
     kind = find_experiment(experiment) if isinstance(experiment, str) else experiment
     if run.status != "finished":
         return {}
     offered = kind.takes_from(run, _files(run, kind) | _resonance(run, kind))
+    if real_bench and "nominal_f0" in offered:
+        check_measured(run.path, "carry")
     return offered | ({"sample": run.sample} if offered and run.sample else {})
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from labctl.bench import BeamSetup, Setup
+from labctl.bench import BeamSetup, BenchFile, Setup
+from labctl.bench.origin import check_measured
 from labctl.bench.setups import parse_setup
 from labctl.bench.twin import with_twin
 from labctl.core.errors import InputError
@@ -11,7 +12,8 @@ from labctl.core.errors import InputError
 from .options import DeviceOptions
 
 
-def informed(setup: Setup, known: DeviceOptions) -> Setup:
+def informed(file: BenchFile, setup_name: str, known: DeviceOptions) -> Setup:
+    setup = file.setups[setup_name]
     given = [name for name in DeviceOptions.model_fields if getattr(known, name)]
     if not given:
         return setup
@@ -23,6 +25,8 @@ def informed(setup: Setup, known: DeviceOptions) -> Setup:
             table = with_twin(table | {"twin": str(known.twin.absolute())}, Path(), "")
         except InputError as error:
             raise InputError(fields={"twin": error.fields.get(".twin", str(error))}) from None
+        if not file.simulated:
+            check_measured(known.twin, "twin")
         # The simulated device is the bench file's, whatever is believed of it.
         table["simulation"] = setup.simulation
     if known.nominal_f0:

@@ -129,7 +129,8 @@ class QueueRunner:
             return {}
         if (source := self._queue.source_of(run)) is None or source.status != "finished":
             raise InputError("the run from which it carries has not finished")
-        if not (settings := carry(load(source.path), run.experiment)):
+        is_real = not self._bench.file.simulated
+        if not (settings := carry(load(source.path), run.experiment, real_bench=is_real)):
             raise InputError(f"{source.experiment} found nothing that it could use")
         return settings
 

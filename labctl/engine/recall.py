@@ -69,7 +69,7 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     name = file.choose_setup(experiment.device, run.setup)
     if file.wired not in (None, name):
         raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
-    setup = informed(file.setups[name], options)
+    setup = informed(file, name, options)
     _check_unchanged(parse_setup(run.setup_values), setup)
     experiment = experiment.bound(setup, run.seed)
     check_limits(experiment, experiment.setup)

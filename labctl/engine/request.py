@@ -137,7 +137,7 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
-    experiment = experiment.bound(informed(file.setups[setup], options) if setup else None, seed)
+    experiment = experiment.bound(informed(file, setup, options) if setup else None, seed)
     if setup:
         check_limits(experiment, experiment.setup)
     return Request(experiment, options, setup, seed, code=code)

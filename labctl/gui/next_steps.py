@@ -31,6 +31,7 @@ class NextSteps(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.run: Run | None = None
+        self._session = session
         self._offers: Offers = {}
         self._lane = Lane(self, session.failed.emit)
         self._heading = label("USE THE RESULT IN", "heading")
@@ -53,7 +54,8 @@ class NextSteps(QWidget):
         self._lane.cancel()
         self._show_offers({})
         if run:
-            self._lane.run(lambda: _offers(run), self._show_offers)
+            is_real = not self._session.bench.file.simulated
+            self._lane.run(lambda: _offers(run, is_real), self._show_offers)
 
     def _recipe(self) -> Recipe:
         assert self.run is not None
@@ -96,10 +98,10 @@ class _Chips(QListWidget):
         self.fit()
 
 
-def _offers(run: Run) -> Offers:
+def _offers(run: Run, real_bench: bool) -> Offers:
     offers = {}
     for entry in entries():
         with suppress(InputError):
-            if settings := carry(run, entry.name):
+            if settings := carry(run, entry.name, real_bench=real_bench):
                 offers[entry.name] = settings
     return offers
