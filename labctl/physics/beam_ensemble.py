@@ -148,13 +148,14 @@ def _play_averaged(
     offsets: Floats,
     point: OperatingPoint,
 ) -> tuple[int, float, float]:
-    shared, weights = constants_at(math.tau * frequency, point), NO_WEIGHTS
-    gamma, lifetime = point[2], -1 / shared[0].real
+    gamma, weights = point[2], NO_WEIGHTS
     count, highest, crest, gained = len(states), 0.0, ringing * ringing, 0.0
     for n in range(len(volts)):
         a, duration = volts[n], ends[n] - (ends[n - 1] if n else 0.0)
         gained += offsets[n] * duration
-        linear = shared[0] - 1j * math.tau * offsets[n]
+        if n == 0 or offsets[n] != offsets[n - 1]:
+            shared = constants_at(math.tau * (frequency + offsets[n]), point)
+        linear, lifetime = shared[0], -1 / shared[0].real
         left = min(duration, lifetime * _to_settle(gamma * a * a, point))
         while left > 0:
             piece = min(left, 2 * lifetime) if count > 1 else left
