@@ -15,6 +15,7 @@ NAMES = (
     "endurance",
     "refusals",
     "browsing",
+    "damaged_files",
     "fits",
     "random_beams",
     "guard",

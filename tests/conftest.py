@@ -67,6 +67,14 @@ def same_seeds(monkeypatch):
 
 
 @pytest.fixture
+def home(tmp_path, monkeypatch):
+    """Makes the test's folder the one that ~ stands for."""
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path))
+    return tmp_path
+
+
+@pytest.fixture
 def pool_of_one(monkeypatch):
     """For tests that are not about the pool, each of whose processes takes a second to start."""
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")

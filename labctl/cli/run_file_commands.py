@@ -25,6 +25,7 @@ _LONGEST_NOTE = 40
 def runs(outcome: Outcome, /, folder: Path, json: bool, **filters: Any) -> None:
     """List the runs in a folder and below it, oldest first. Default: runs."""
     from labctl.storage import list_runs
+    from labctl.storage.index import DAMAGED
 
     from .columns import print_columns
 
@@ -32,10 +33,14 @@ def runs(outcome: Outcome, /, folder: Path, json: bool, **filters: Any) -> None:
         if done % 1000 == 0 and total > 200:
             click.echo(f"Indexing: {done:,} of {total:,} files", err=True)
 
-    found, root = list_runs(folder, progress=progress, **filters)[::-1], str(folder.absolute())
+    listed = list_runs(folder, progress=progress, damaged=True, **filters)[::-1]
+    found, root = [run for run in listed if run.status != DAMAGED], str(folder.absolute())
+    damaged = {run.path: run.note for run in listed if run.status == DAMAGED}
+    for path, cause in damaged.items():
+        click.secho(f"Warning: in {Path(path).parent}, {cause}", fg="yellow", err=True)
     outcome.status = "finished"
     if json:
-        outcome.extra = {"runs": [run._asdict() for run in found]}
+        outcome.extra = {"runs": [run._asdict() for run in found], "damaged": list(damaged)}
         return
     rows = [
         (

@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 
 from . import arrays, lab_formats
 from .cells import Decimal
@@ -21,7 +22,7 @@ def read_table(
     path: str | PathLike[str], part: str | None = None, decimal: Decimal | None = None
 ) -> Table:
     """`part` names a sheet, group or array. `decimal` settles what 1,234 means in a text."""
-    path = Path(path)
+    path = user_path(path)
     try:
         if not path.is_file():
             raise InputError("it is not a file" if path.exists() else "it does not exist")
@@ -32,7 +33,8 @@ def read_table(
             choose_part(["only one table"], part, "")
         return table
     except InputError as error:
-        raise (error if error.fields else InputError(f"{path}: {error}")) from None
+        is_complete = error.fields or str(error).startswith(f"{path} ")
+        raise (error if is_complete else InputError(f"{path}: {error}")) from None
     # Each library has errors of its own for a damaged file.
     except Exception as error:
         cause = getattr(error, "strerror", None) or error
@@ -43,7 +45,14 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     start = _start(path)
     suffix, size = path.suffix.lower(), path.stat().st_size
     if is_hdf5(path):
-        return read_isolated("h5py", arrays.read_hdf5, path, part)
+        try:
+            return read_isolated("h5py", arrays.read_hdf5, path, part)
+        except RuntimeError:
+            from labctl.storage.examining import examine
+
+            # It says in plain words what is wrong with a damaged file.
+            examine(path)
+            raise
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
     lab_formats.check_unpacked_size(path)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 
 from .naming import new_text_file
@@ -26,7 +27,7 @@ def export_csv(
 
     `poll` may raise, to cancel.
     """
-    if out.suffix.lower() not in ("", ".csv", ".txt"):
+    if (out := user_path(out)).suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"a stream is CSV, so {out.name} should end in .csv. Or choose a --plot.")
     stream = stream or run.main_stream()
     chunks = run.chunks(stream, _CHUNK_ROWS)

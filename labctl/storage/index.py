@@ -7,19 +7,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from labctl.core.errors import InputError
+from labctl.core.events import Status
 from labctl.core.folders import cache_folder
+from labctl.core.paths import user_path
 
+from .examining import DamagedFile, is_left_open, run_attributes
 from .naming import replace_text_file
-from .recovery import open_for_reading
 from .run import load
 
 MOST_FILES = 500_000
 DEEPEST = 8
 _TEXTS = ("experiment", "sample", "note", "started", "status")
-_UNREADABLE = (OSError, KeyError, ValueError, TypeError, RuntimeError, InputError)
+DAMAGED = "damaged"
 
 
 class Listed(NamedTuple):
@@ -39,31 +41,36 @@ def list_runs(
     search: str = "",
     *,
     progress: Callable[[int, int], None] = lambda done, total: None,
+    damaged: bool = False,
     **filters: Any,
 ) -> list[Listed]:
     """Newest first, with subfolders. `search` and `filters` are those of `matching`.
 
     `progress` is called before each file that must be opened. It may raise, to cancel.
+    With `damaged`, damaged files are listed too. Their note gives the cause.
     """
-    root = Path(folder).absolute()
+    root = user_path(folder).absolute()
     if not root.is_dir():
         raise InputError(f"{folder} is not a folder")
-    cache = cache_folder() / "index" / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}-1.json"
+    cache = cache_folder() / "index" / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}-2.json"
     known: dict[str, list[Any]] = {}
     with suppress(OSError, ValueError):
         known = json.loads(cache.read_bytes())
     stamps = dict(_stamps(root))
-    # Windows may not show a new size or time while a file is open.
+    # Windows may not show a new size or time while a file is open. A file that seemed damaged
+    # may only have been on a slow disk.
     rows = {
         path: row
         for path, stamp in stamps.items()
-        if (row := known.get(path)) and row[:2] == stamp and row[-2:-1] != ["running"]
+        if (row := known.get(path))
+        and row[:2] == stamp
+        and row[-2:-1] not in (["running"], [DAMAGED])
     }
     new = [path for path in stamps if path not in rows]
     try:
         for done, path in enumerate(new):
             progress(done, len(new))
-            with suppress(*_UNREADABLE):
+            with suppress(OSError, InputError):
                 rows[path] = stamps[path] + _read(Path(path))
     finally:
         if rows != known:
@@ -71,6 +78,7 @@ def list_runs(
                 cache.parent.mkdir(parents=True, exist_ok=True)
                 replace_text_file(cache, json.dumps(rows))
     runs = [Listed._make((path, *row[2:], row[1])) for path, row in rows.items() if row[2:]]
+    runs = [run for run in runs if damaged or run.status != DAMAGED]
     runs.sort(key=lambda run: (_moment(run.started), rows[run.path][0]), reverse=True)
     return matching(runs, search, **filters)
 
@@ -118,16 +126,28 @@ def _stamps(root: Path) -> Iterator[tuple[str, list[Any]]]:
 
 def _read(path: Path) -> list[Any]:
     """Nothing for a file that is someone else's."""
-    with open_for_reading(path) as file:
-        if "committed" not in file:
-            return []
-        texts = {name: str(file.attrs[name]) for name in _TEXTS}
-        simulated = bool(file.attrs["simulated"])
-    _moment(texts["started"])
-    if texts["status"] == "running":
-        # Its writer may have died.
-        texts["status"] = load(path).status
-    return [*texts.values(), simulated]
+    try:
+        if not is_left_open(path):
+            if not (found := run_attributes(path, [*_TEXTS, "simulated"])):
+                return []
+            if _is_settled(found):
+                return [*(found[name] for name in _TEXTS), found["simulated"] == "1"]
+        # Its writer may have died. Or else this says what is wrong with it.
+        run = load(path)
+    except DamagedFile as error:
+        changed = datetime.fromtimestamp(path.stat().st_mtime).astimezone()
+        cause = str(error).replace(str(path), path.name).encode(errors="replace").decode()
+        return ["", "", cause, changed.isoformat(timespec="seconds"), DAMAGED, False]
+    return [*(getattr(run, name) for name in _TEXTS), run.simulated]
+
+
+def _is_settled(attributes: dict[str, str]) -> bool:
+    try:
+        _moment(attributes["started"])
+        "".join(attributes.values()).encode()
+    except ValueError:
+        return False
+    return attributes["status"] in set(get_args(Status)) - {"running"}
 
 
 def _moment(started: str) -> float:

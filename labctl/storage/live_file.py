@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from labctl.core.errors import InputError
+from labctl.core.errors import LabctlError
 
 from . import open_runs
 from .naming import draft_in, numbered, publish
@@ -65,7 +65,7 @@ class LiveFile:
 def _is_same_run(one: Path, other: Path) -> bool:
     names = ("writer", "started", "seed", "experiment", "parameters")
     with (
-        suppress(InputError, OSError, KeyError),
+        suppress(LabctlError),
         open_for_reading(one) as first,
         open_for_reading(other) as second,
     ):

@@ -48,6 +48,11 @@ def remove(path: Path) -> None:
         _entry(path).unlink()
 
 
+def is_listed(path: Path) -> bool:
+    """Whether a writer on this computer began the file and did not finish it. A copy is not."""
+    return _entry(path).exists()
+
+
 def is_being_written(path: Path) -> bool:
     with suppress(OSError, ValueError):
         return not is_dead(json.loads(_entry(path).read_text(encoding="utf-8"))[1])

@@ -5,29 +5,70 @@ import glob
 import json
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import h5py
 import psutil
 
+from labctl.core.errors import InputError
+
 from . import open_runs
+from .examining import DamagedFile, examine
 from .layout import CHANGING, JOURNAL, LOGS, SCAN
 from .overview import level_names
 
 _COPY_ROWS = 1 << 22
 _SPARE_BYTES = 8_000_000
-# In the superblock of HDF5 1.10.
-_FLAGS_BYTE = 11
+UNREADABLE = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
+"""What h5py and json raise for damaged contents."""
+# What labctl reads from each kind of entry in the journal.
+_NEEDED = {
+    "ended": ("status", "error"),
+    "part": ("unit", "identifier", "reference"),
+    "resumed": ("unit", "after"),
+    "stage": ("number", "fingerprint"),
+} | dict.fromkeys(("told", "warning", "instruction"), ("text",))
 
 
-def open_for_reading(path: Path) -> Any:
-    """Opens finished, running and abandoned files alike, and never holds up a writer."""
+@contextmanager
+def open_for_reading(path: Path) -> Iterator[Any]:
+    """Opens finished, running and abandoned files alike, and never holds up a writer.
+
+    Whatever goes wrong in reading it becomes an InputError that names the file.
+    """
     try:
-        return h5py.File(path, "r", swmr=True, locking=False)
-    except OSError:
-        # HDF5 refuses other flags than those with which this process has the file open already.
-        return h5py.File(path, "r")
+        examine(path)
+        try:
+            file = h5py.File(path, "r", swmr=True, locking=False)
+        except OSError:
+            # HDF5 refuses other flags than those with which this process has the file open.
+            file = h5py.File(path, "r")
+        with file:
+            yield file
+    except UNREADABLE as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"{path} cannot be read: {os.strerror(error.errno)}") from None
+        raise DamagedFile(path, error) from None
+
+
+def journal_entries(file: Any, *kinds: str, last_first: bool = False) -> Iterator[dict[str, Any]]:
+    """All of them, or only these kinds."""
+    marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
+    numbered = list(enumerate(committed_lines(file, JOURNAL), 1))
+    for number, line in reversed(numbered) if last_first else numbered:
+        if any(mark in line for mark in marks):
+            try:
+                entry = json.loads(line)
+                needed = "wall", *_NEEDED.get(entry["kind"], ())
+                is_whole = isinstance(entry["time"], int | float) and entry.keys() >= set(needed)
+            except UNREADABLE:
+                is_whole = False
+            if not is_whole:
+                raise ValueError(f"line {number} of its journal cannot be read")
+            yield entry
 
 
 def committed_lines(file: Any, log: str) -> list[bytes]:
@@ -41,12 +82,6 @@ def datasets_of(file: Any, stream: str) -> dict[str, Any]:
         return {}
     group = file[f"data/{stream}"]
     return {name: group[name] for name in json.loads(group.attrs["columns"])}
-
-
-def is_left_open(path: Path) -> bool:
-    """HDF5 marks a file while it is written, and plain readers refuse one that is marked."""
-    with path.open("rb") as file:
-        return bool(file.read(_FLAGS_BYTE + 1)[-1])
 
 
 def repair(path: Path) -> None:
@@ -85,11 +120,9 @@ def repair(path: Path) -> None:
 
 def ending_in_journal(file: Any) -> dict[str, str]:
     """The attributes that change, as they should be now that the writer has gone."""
-    lines = committed_lines(file, JOURNAL)
 
     def last(*kinds: str) -> dict[str, Any]:
-        marks = [f'"kind": "{kind}"'.encode() for kind in kinds]
-        return next((json.loads(x) for x in reversed(lines) if any(m in x for m in marks)), {})
+        return next(journal_entries(file, *kinds, last_first=True), {})
 
     ending, results = last("ended", "resumed"), last("results")
     cut_off = ending.get("kind") != "ended"

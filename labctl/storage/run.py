@@ -7,26 +7,30 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
 from labctl.core.arrays import Columns
 from labctl.core.errors import InputError
 from labctl.core.events import Status
+from labctl.core.paths import user_path
 from labctl.core.plots import Plot
 
 from . import open_runs
+from .examining import DamagedFile, examine, is_left_open, needs_repair
 from .frames import as_pandas, as_xarray
-from .layout import FORMAT_VERSION, JOURNAL, PLOTS
+from .layout import FORMAT_VERSION, PLOTS
 from .plots import decode_plots
 from .recovery import (
+    UNREADABLE,
     committed_lines,
     datasets_of,
     ending_in_journal,
-    is_left_open,
+    journal_entries,
     open_for_reading,
     repair,
 )
@@ -120,6 +124,8 @@ class Run:
         found = self._stream(stream)
         with open_for_reading(self.path) as file:
             datasets = {name: file[f"data/{stream}/{name}"] for name in columns or found.units}
+            if any(len(dataset) < found.rows for dataset in datasets.values()):
+                raise ValueError(f"{stream} has lost rows since the run was loaded")
             for start in range(0, max(found.rows, 1), rows):
                 piece = slice(start, min(start + rows, found.rows))
                 yield {name: _decoded(dataset[piece]) for name, dataset in datasets.items()}
@@ -150,10 +156,8 @@ class Run:
 
     def journal(self, *kinds: str) -> list[dict[str, Any]]:
         """Every command, reading and message in order, or only these kinds."""
-        marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
         with open_for_reading(self.path) as file:
-            lines = committed_lines(file, JOURNAL)
-        return [json.loads(line) for line in lines if any(mark in line for mark in marks)]
+            return list(journal_entries(file, *kinds))
 
     def plots(self) -> list[Plot]:
         """Of the last result. A run that is still going, or whose program was killed, has none."""
@@ -161,7 +165,7 @@ class Run:
             lines = committed_lines(file, PLOTS)
         try:
             return decode_plots(lines[-1]) if lines else []
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except UNREADABLE as error:
             raise InputError(f"the plots in {self.path} are damaged: {error}") from None
 
     def _stream(self, name: str) -> Stream:
@@ -172,7 +176,7 @@ class Run:
 
 def load(path: str | PathLike[str]) -> Run:
     """Open a run file. One whose writer has died is repaired first."""
-    path = Path(path).absolute()
+    path = user_path(path).absolute()
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     fields, abandoned = _read_header_patiently(path)
@@ -181,7 +185,7 @@ def load(path: str | PathLike[str]) -> Run:
         fields, abandoned = _read_header_patiently(path)
     if abandoned:
         # In a folder that is read-only or full, the committed rows can still be read.
-        with suppress(OSError, RuntimeError):
+        with suppress(OSError, InputError):
             repair(path)
     return Run(path=path, **fields)
 
@@ -192,7 +196,7 @@ def repair_abandoned() -> list[str]:
     for path in list(open_runs.abandoned()):
         with suppress(InputError):
             status = load(path).status
-            if is_left_open(path):
+            if needs_repair(path):
                 told.append(
                     f"{path} was left open, and cannot be repaired yet. Make room for a "
                     "copy of it, and close any program that reads it."
@@ -208,28 +212,25 @@ def repair_abandoned() -> list[str]:
 
 def _read_header_patiently(path: Path) -> tuple[dict[str, Any], bool]:
     """A writer that is changing the attributes just now makes them unreadable for a moment."""
+    # What the examination finds is final, and may have taken seconds.
+    with suppress(OSError):
+        examine(path)
     for _ in range(_TRIES - 1):
-        with suppress(OSError, KeyError, ValueError, TypeError, RuntimeError):
+        with suppress(DamagedFile):
             return _read_header(path)
         time.sleep(0.05)
-    try:
-        return _read_header(path)
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path} is not a labctl run, or is damaged: {error}") from None
+    return _read_header(path)
 
 
 def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
     with open_for_reading(path) as file:
         attributes = file.attrs
-        if attributes["format_version"] > FORMAT_VERSION:
+        if attributes.get("format_version", 0) > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer labctl: upgrade to read it")
+        if "committed" not in file:
+            raise InputError(f"{path} is not a labctl run")
         left_open = is_left_open(path)
         abandoned = _is_abandoned(path, attributes, left_open)
-        # SWMR readers do not check this, and would wait for the missing part without end. A writer
-        # that ran out of room leaves such a file too, but commits no row that lies in that part.
-        closed = not left_open and attributes["status"] != "running"
-        if closed and file.id.get_filesize() > path.stat().st_size:
-            raise ValueError("its end is missing")
         if abandoned:
             attributes = ChainMap(ending_in_journal(file), attributes)
         fields = {name: str(attributes[name]) for name in _TEXTS}
@@ -243,7 +244,24 @@ def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
             for name in file["data"]
         }
         rest = {"seed": int(attributes["seed"]), "simulated": bool(attributes["simulated"])}
+        _check_header(fields, streams)
     return {**fields, **rest, "streams": streams}, abandoned
+
+
+def _check_header(fields: dict[str, Any], streams: dict[str, Stream]) -> None:
+    """HDF5 keeps no checksum of an attribute's text, so one that is damaged may still be read."""
+    units = [stream.units for stream in streams.values()]
+    # Bytes that are not UTF-8 have been read as surrogates, which this refuses.
+    json.dumps([fields | {"results": list(fields["results"])}, units], ensure_ascii=False).encode()
+    datetime.fromisoformat(fields["started"])
+    sound = {name: isinstance(fields[name], dict) for name in _JSON} | {
+        "status": fields["status"] in get_args(Status),
+        "tables": set(fields["tables"]) <= streams.keys(),
+        "instruments": all("identity" in each for each in fields["instruments"].values()),
+        "files": all(each.keys() >= {"path", "sha256"} for each in fields["files"].values()),
+    }
+    if spoilt := [name for name, is_sound in sound.items() if not is_sound]:
+        raise ValueError(f"its attribute {spoilt[0]} makes no sense")
 
 
 def _is_abandoned(path: Path, attributes: Any, left_open: bool) -> bool:

@@ -17,6 +17,7 @@ from labctl.core.errors import LabctlError
 from labctl.core.recorded import Schema, concatenate
 
 from . import open_runs
+from .examining import vouch_for
 from .layout import JOURNAL
 from .live_file import LiveFile
 from .writer import RunWriter
@@ -102,6 +103,7 @@ class RunLog:
         self._raise_failure()
         if attributes:
             open_runs.remove(self.path)
+            vouch_for(self.path)
         return self.path
 
     def _raise_failure(self) -> None:

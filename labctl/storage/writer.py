@@ -15,10 +15,10 @@ from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
 from .appending import append
+from .examining import is_left_open
 from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
 from .naming import draft_in, publish, run_names, writable_folder
 from .overview import OverviewWriter, declare_overview, summarised
-from .recovery import is_left_open
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256

@@ -76,9 +76,8 @@ def test_the_index_opens_only_what_is_new_and_finds_by_any_text(monkeypatch, cap
 
     assert names() == ["b.h5", "a.h5"]
     opened = []
-    monkeypatch.setattr(
-        index, "open_for_reading", lambda p: opened.append(p.name) or recovery.open_for_reading(p)
-    )
+    read = index.run_attributes
+    monkeypatch.setattr(index, "run_attributes", lambda p, n: opened.append(p.name) or read(p, n))
     assert names("é BAKING") == names(until="2020-05-06") == names("2020-05") == ["a.h5"]
     assert names(sample="b") == names(experiment="digits") == names(since="2020-05-07") == ["b.h5"]
     Path("runs/b.h5").rename("runs/c.h5")

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import labctl
+from labctl.bench import read_bench_file
+from labctl.cli import main
 from labctl.core.recorded import Column
 from labctl.storage import Header, RunLog, create_run, export_csv, open_runs
 from labctl.storage.naming import new_text_file, replace_text_file, writable_folder
@@ -123,3 +125,33 @@ def test_an_unwritable_folder_is_tried_once(monkeypatch):
         with pytest.raises(labctl.InputError, match="Access is denied"):
             writable_folder(PATH)
     assert len(tried) == 1
+
+
+@pytest.mark.parametrize("mishap", [KeyboardInterrupt(), OSError(errno.ENOSPC, "full")])
+@pytest.mark.parametrize("words", ["report", "export", "export --plot 1 --out p.csv"])
+def test_a_command_that_is_cut_short_leaves_nothing(bench, words, mishap, monkeypatch):
+    def fail(descriptor):
+        raise mishap
+
+    bench.run("amplitude-sweep", points=2, out="a.h5")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(SystemExit, match=r"130|2"):
+        main([*words.split(), "a.h5"])
+    assert list(Path().iterdir()) == [Path("a.h5")]
+
+
+def test_a_tilde_is_the_home_folder_in_every_path(bench, bench_file, home, monkeypatch):
+    bench_file()
+    Path("plan.toml").write_text('bench = "~/bench.toml"\n[[run]]\nexperiment = "sweep"')
+    (elsewhere := home / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    assert bench.run("amplitude-sweep", points=2, out="~/x.h5").path == home / "x.h5"
+    assert labctl.load("~/x.h5").path == Path(labctl.list_runs("~")[0].path)
+    for words in ("export ~/x.h5 --out ~/x.csv", "report ~/x.h5", "inspect ~/x.csv"):
+        with pytest.raises(SystemExit, match="0"):
+            main(words.split())
+    plan = (queue := labctl.RunQueue(Path("~/queue.json"))).add_plan("~/plan.toml")
+    queue.save_plan("~/saved.toml")
+    assert plan.bench == read_bench_file("~/bench.toml").path == str(home / "bench.toml")
+    assert all((home / name).exists() for name in ("x.html", "queue.json", "saved.toml"))
+    assert not list(elsewhere.iterdir())
