@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.core.toml_files import blaming, read_toml_text
 
 from .backend import SIMULATED, backends, find_backend
@@ -186,5 +187,5 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
 def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
     """Read and check a bench file. Without a path, this is the simulated bench."""
     with blaming(f"bench file {path}", 'drive = "5 V"'):
-        text = template_text() if path is None else read_toml_text(Path(path))
-        return parse_bench_text(text, "" if path is None else str(Path(path).absolute()))
+        text = template_text() if path is None else read_toml_text(user_path(path))
+        return parse_bench_text(text, "" if path is None else str(user_path(path).absolute()))

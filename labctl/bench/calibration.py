@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.physics import Tolerances
 
 from .setups import AccelerometerSetup
@@ -17,7 +18,7 @@ def with_calibration(table: dict[str, Any], folder: Path, within: str) -> dict[s
 
     now = AccelerometerSetup.parse(table | {"device": "accelerometer", "calibration": None}, within)
     try:
-        run = load(folder / table["calibration"])
+        run = load(folder / user_path(table["calibration"]))
         if run.experiment != "calibrate-readout" or run.status != "finished":
             raise InputError(f"{run.path} is not a finished run of calibrate-readout")
         then = AccelerometerSetup.parse(run.setup_values)

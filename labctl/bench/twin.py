@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.physics import Beam
 
 from .setups import BeamSetup
@@ -23,7 +24,7 @@ def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any
     # The run gives the resonance and the Q, and all else is checked before it is used.
     stated = BeamSetup.parse(table | {"device": "beam", "resonance": 1, "q": 1}, within)
     try:
-        run = load(folder / str(stated.twin))
+        run = load(folder / user_path(str(stated.twin)))
         found, bias = run.results, run.parameters.get("vdc", 0)
         if run.experiment != "identify" or run.status != "finished" or not bias:
             raise InputError(f"{run.path} is not a finished run of identify")

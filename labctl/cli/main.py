@@ -1,6 +1,7 @@
 """Runs a command, and turns whatever goes wrong into one message and an exit status."""
 
 import atexit
+import errno
 import gc
 import io
 import json
@@ -32,9 +33,36 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     as_json = "--json" in arguments and "--help" not in arguments
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         code = _invoke(arguments, outcome)
-    if as_json:
-        click.echo(json.dumps(outcome.document()))
+    try:
+        click.echo(json.dumps(outcome.document()) if as_json else "", nl=as_json)
+    except OSError as error:
+        # What is still in the buffer would fail again as Python ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = code or _unwritable(error)
     sys.exit(code)
+
+
+def _unwritable(error: OSError) -> int:
+    if not _is_closed_pipe(error):
+        click.echo(f"Error: cannot write the output: {error.strerror}", err=True)
+    return 1
+
+
+def _is_closed_pipe(error: BaseException | None) -> bool:
+    """As after `| head`, whose user wants no message. Windows calls it an invalid argument."""
+    closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
+    return (
+        isinstance(error, OSError) and error.errno in (errno.EPIPE, closed) and not error.filename
+    )
+
+
+def _is_output_closed() -> bool:
+    """An instrument's connection can break in the same way, and that must be told."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        return True
+    return False
 
 
 def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
@@ -52,7 +80,14 @@ def _invoke(arguments: Sequence[str], outcome: Outcome) -> int:
         outcome.error = error.format_message()
         error.show()
         return error.exit_code
+    except SystemExit as leaving:
+        # Click leaves in this way when the pipe that it prints to has closed.
+        if not _is_closed_pipe(leaving.__context__):
+            raise
+        return 1
     except Exception as error:
+        if _is_closed_pipe(error) and not outcome.error and _is_output_closed():
+            return 1
         if os.environ.get("LABCTL_TRACEBACK"):
             traceback.print_exc()
         outcome.error = explain(error)

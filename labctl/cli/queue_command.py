@@ -16,11 +16,16 @@ if TYPE_CHECKING:
 @click.argument("file", type=PATH, metavar="PLAN.toml")
 @click.option("--bench", metavar="FILE", help="Default: the plan's, or else the simulated bench.")
 @click.option("--preview", is_flag=True, help="Only check each run, and say what it takes.")
+@click.option("--confirm", is_flag=True, help="Let the plan lift the guard or name a scheduler.")
 @runs_json_option
 @click.pass_obj
-def queue(outcome: Outcome, file: Path, bench: str | None, preview: bool, json: bool) -> None:
+def queue(
+    outcome: Outcome, file: Path, bench: str | None, preview: bool, confirm: bool, json: bool
+) -> None:
     """Check all the runs of a plan file, and then run each."""
+    from labctl.core.errors import InputError
     from labctl.engine import QueueRunner, RunQueue
+    from labctl.engine.plan_file import Unconfirmed
 
     from .console import Console
     from .text import print_outcome, print_section
@@ -30,7 +35,10 @@ def queue(outcome: Outcome, file: Path, bench: str | None, preview: bool, json: 
         click.secho(f"\nRun {place} of {len(waiting.runs)}", bold=True)
         print_outcome(console.follow(job))
 
-    plan = (waiting := RunQueue()).add_plan(file)
+    try:
+        plan = (waiting := RunQueue()).add_plan(file, confirm)
+    except Unconfirmed as error:
+        raise InputError(f"{error}. If you mean that, add --confirm.") from None
     with Console(bench or plan.bench or None, Outcome()) as console:
         runner, outcome.simulated = (
             QueueRunner(waiting, console.bench),

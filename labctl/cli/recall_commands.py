@@ -45,5 +45,5 @@ def replay(file: Path, changes: tuple[str, ...], json: bool, **given: Any) -> No
 
     specs = experiment_of(load(file), given["experiment"]).specs()
     reader = click.Command("replay", params=list(map(option, specs)), context_settings=SETTINGS)
-    settings = typed(given | reader.make_context("labctl replay", list(changes)).params)
+    settings = typed(given | reader.make_context("labctl replay", list(changes)).params, specs)
     follow(None, json, lambda opened: opened.start_replay(file, **settings))

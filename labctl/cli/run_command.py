@@ -1,6 +1,6 @@
 """`labctl run`: each experiment's options are made from its declared parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,8 +40,10 @@ _PREVIEW = click.Option(
 SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
 
 
-def typed(given: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in given.items() if value not in (None, ())}
+def typed(given: dict[str, Any], specs: Iterable["FieldSpec"]) -> dict[str, Any]:
+    from labctl.core.declared import with_nones
+
+    return with_nones({k: value for k, value in given.items() if value not in (None, ())}, specs)
 
 
 def follow(bench: "Source", json: bool, start: Callable[["Bench"], "Job"]) -> None:
@@ -71,10 +73,11 @@ def _command(name: str, experiment: type["Experiment"]) -> click.Command:
     from labctl.engine import RunOptions, ScanOptions
 
     def callback(bench: str | None, json: bool, preview: bool, **given: Any) -> None:
+        settings = typed(given, experiment.specs())
         if preview:
-            _preview(experiment, bench, typed(given))
+            _preview(experiment, bench, settings)
         else:
-            follow(bench, json, lambda opened: opened.start(experiment, **typed(given)))
+            follow(bench, json, lambda opened: opened.start(experiment, **settings))
 
     options = [
         *map(option, experiment.specs()),

@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from .errors import InputError
+from .paths import user_path
 from .units import Unit, format_quantity
+
+NONE = "None"
 
 
 class Advanced:
@@ -32,6 +36,7 @@ class FieldSpec:
     default: Any
     help: str
     advanced: bool
+    takes_none: bool = False
 
     @property
     def default_text(self) -> str:
@@ -41,6 +46,19 @@ class FieldSpec:
         if self.kind is float and not isinstance(self.default, str):
             return format_quantity(self.default, self.unit, digits=12)
         return str(self.default)
+
+
+def with_nones(values: Mapping[str, Any], specs: Iterable[FieldSpec]) -> dict[str, Any]:
+    """A command line, a form and a plan file have no None, and write it as that word."""
+    words = {
+        spec.name: {NONE} if spec.kind in (str, Path) else {NONE, NONE.lower()}
+        for spec in specs
+        if spec.takes_none and NONE not in spec.choices
+    }
+    return {
+        name: None if isinstance(value, str) and value in words.get(name, ()) else value
+        for name, value in values.items()
+    }
 
 
 class Declared(BaseModel):
@@ -54,6 +72,11 @@ class Declared(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+    @field_validator("*")
+    @classmethod
+    def _expand_home(cls, value: Any) -> Any:
+        return user_path(value) if isinstance(value, Path) else value
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], within: str = "") -> Self:
@@ -125,18 +148,20 @@ def _specs(model: type[Declared]) -> tuple[FieldSpec, ...]:
                 default=None if field.is_required() else field.default,
                 help=" ".join((field.description or "").split()),
                 advanced=any(part is Advanced for part in parts),
+                takes_none=any(part is NoneType for part in parts),
             )
         )
     return tuple(specs)
 
 
 def _unwrap(annotation: Any) -> Iterator[Any]:
-    """The bare type under `Annotated` and `| None`, then its markers."""
+    """The bare type under `Annotated` and `| None`, then its markers, with NoneType among them."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         yield from _unwrap(arguments[0])
         yield from arguments[1:]
     elif origin in (Union, UnionType):
         yield from _unwrap(next(option for option in arguments if option is not NoneType))
+        yield from (option for option in arguments if option is NoneType)
     else:
         yield annotation

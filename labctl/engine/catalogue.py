@@ -7,6 +7,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from labctl.core.errors import InputError, explain
+from labctl.core.paths import user_path
 from labctl.core.plugins import plugins
 
 from .experiment import Experiment
@@ -24,7 +25,7 @@ def is_file_name(name: str) -> bool:
 
 def find_experiment(name: str) -> type[Experiment]:
     if is_file_name(name):
-        experiment, source = _from_file(Path(name)), str(Path(name).absolute())
+        experiment, source = _from_file(user_path(name)), str(user_path(name).absolute())
     else:
         experiment, source = _installed(name), name
     _SOURCES[experiment] = source

@@ -6,6 +6,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field, field_validator
 
 from labctl.core.declared import Advanced, Declared
+from labctl.core.paths import user_path
 from labctl.core.units import Hertz, Number
 
 
@@ -35,7 +36,7 @@ class _Filing(Declared):
     @classmethod
     def _folder_exists(cls, out: object) -> object:
         """A Path forgets its last slash, and would then name a file."""
-        if isinstance(out, str) and out.endswith(("/", "\\")) and not Path(out).is_dir():
+        if isinstance(out, str) and out.endswith(("/", "\\")) and not user_path(out).is_dir():
             raise ValueError(f"the folder {out} does not exist")
         return out
 

@@ -1,7 +1,8 @@
 """Works through a queue on a bench."""
 
+import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -13,8 +14,7 @@ from labctl.storage import load
 from .carrying import carry
 from .front import Bench, Source
 from .job import Job
-from .plain import plain
-from .plan_file import QueuedRun
+from .plan_file import QueuedRun, Unconfirmed
 from .preview import Preview, preview
 from .run_queue import RunQueue
 
@@ -30,13 +30,17 @@ class QueueRunner:
         """Why `start` could not begin or go on, other than that a run failed."""
 
     def check(self) -> dict[str, Preview | None]:
-        """Preview each waiting run, or refuse them all. None for one that needs an earlier one."""
+        """Preview each waiting run, or refuse them all.
+
+        It gives None for a run that needs an earlier one, or that the user has yet to confirm.
+        """
         previews: dict[str, Preview | None] = {}
         to_come: set[str] = set()
         for number, run in enumerate(self._queue.runs, 1):
             if run.status == "waiting":
                 try:
-                    previews[run.id] = None if run.path else self._checked(run, to_come)
+                    is_later = run.path or self._queue.unconfirmed(run)
+                    previews[run.id] = None if is_later else self._checked(run, to_come)
                 except InputError as error:
                     self._queue.update(run.id, error=str(error))
                     raise type(error)(f"run {number}, {run.experiment}: {error}") from None
@@ -46,6 +50,7 @@ class QueueRunner:
         """Check all, then run each. `follow` returns when its job is over."""
         if self._bench.job:
             raise LabctlError("the bench is busy with another run")
+        self._require_confirmed(run for run in self._queue.runs if run.status == "waiting")
         self.check()
         while not self._is_stopped() and (run := self._queue.take_next()):
             failed = self._play(run, follow)
@@ -76,15 +81,19 @@ class QueueRunner:
         if self._is_stopped():
             raise Stopped("the queue was stopped")
 
+    def _require_confirmed(self, runs: Iterable[QueuedRun]) -> None:
+        if risks := [risk for run in runs for risk in self._queue.unconfirmed(run)]:
+            raise Unconfirmed(risks)
+
     def _checked(self, run: QueuedRun, to_come: set[str]) -> Preview | None:
         """`to_come` holds the files that earlier runs will write, and gains this one's."""
         if run.carry and self._queue.source_of(run) is None:
             raise InputError("it carries, but no run comes before it")
-        awaited = {k for k, v in run.settings.items() if isinstance(v, str) and v in to_come}
+        awaited = {k for k, v in run.settings.items() if isinstance(v, str) and _key(v) in to_come}
         if isinstance(out := run.settings.get("out"), str) and not Path(out).is_dir():
-            if out in to_come or Path(out).exists():
+            if _key(out) in to_come or Path(out).exists():
                 raise InputError(f"{out} is taken, and is never overwritten")
-            to_come.add(out)
+            to_come.add(_key(out))
         settings = {name: value for name, value in run.settings.items() if name not in awaited}
         try:
             request = self._bench.validate(run.experiment, **settings)
@@ -112,16 +121,19 @@ class QueueRunner:
         finally:
             if ended := job.ended:
                 cause = ended.error or cause
-                self._queue.update(
-                    run.id, status=ended.status, error=explain(cause) if cause else ""
-                )
+                # The file may have been renamed during the run.
+                place = {"path": str(ended.path)} if ended.path else {}
+                told = explain(cause) if cause else ""
+                self._queue.update(run.id, status=ended.status, error=told, **place)
         self._stopping |= not (cause or (ended and ended.status == "finished"))
         return cause is not None
 
     def _start(self, run: QueuedRun) -> Job:
+        # Another program may have added it to the store since the queue began.
+        self._require_confirmed([run])
         if run.path:
-            kept = {name: run.settings.get(name) for name in ("realtime", "allow_pull_in")}
-            return self._bench.start_resume(run.path, run.experiment, **plain(kept))
+            kept = {k: v for k, v in run.settings.items() if k in ("realtime", "allow_pull_in")}
+            return self._bench.start_resume(run.path, run.experiment, **kept)
         return self._bench.start(run.experiment, **self._carried(run) | run.settings)
 
     def _carried(self, run: QueuedRun) -> dict[str, Any]:
@@ -135,9 +147,17 @@ class QueueRunner:
         return settings
 
 
-def run_plan(path: str | PathLike[str], bench: Source = None) -> tuple[QueuedRun, ...]:
+def _key(path: str) -> str:
+    """Gives one key for every spelling of a file. Text that is no absolute path is its own key."""
+    is_path = Path(path).is_absolute() and "\0" not in path
+    return os.path.normcase(os.path.realpath(path)) if is_path else path
+
+
+def run_plan(
+    path: str | PathLike[str], bench: Source = None, confirm: bool = False
+) -> tuple[QueuedRun, ...]:
     """Run a plan file, by default on the bench that it names. Returns how each run fared."""
-    plan = (queue := RunQueue()).add_plan(path)
+    plan = (queue := RunQueue()).add_plan(path, confirm)
     with Bench(bench or plan.bench or None, connect=False) as opened:
         QueueRunner(queue, opened).run()
     return queue.runs

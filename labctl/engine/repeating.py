@@ -1,18 +1,25 @@
 """A run, or a form's settings, as the command line or the Python that repeats it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any, Self
+from unicodedata import normalize
 
+from labctl.core.declared import FieldSpec
+from labctl.core.errors import InputError
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX
 
 from .catalogue import experiment_names, find_experiment
-from .plain import plain
+from .options import RunOptions
+from .plain import nones_as_words, plain, without_idle_nones
 from .quoting import USUAL_SHELL, Shell, join
+from .request import STORED_OPTIONS
 from .scan_design import ScanOptions, as_text
 
+_COMMAND_OPTIONS = ("bench", "experiment", "json", "help", "preview")
 _LONGEST_LINE = 88
 
 
@@ -28,23 +35,27 @@ class Recipe:
     @classmethod
     def of(cls, run: Run) -> Self:
         """With its seed, and without its file's name, its defaults or leave to pull in."""
+        _check_names(run.parameters, f"{run.path} holds a parameter")
+        if taken := run.parameters.keys() & {*RunOptions.model_fields, *_COMMAND_OPTIONS}:
+            raise InputError(f"{run.path} holds a parameter {min(taken)}, which is a run's option")
+        # A scan keeps None for what it varies.
+        scanned = run.parameters.get("scan") if run.experiment.startswith(SCAN_PREFIX) else None
+        parameters = {k: v for k, v in run.parameters.items() if not _is_varied(k, v, scanned)}
         if run.replay_of:
             before = load(run.replay_of).parameters if Path(run.replay_of).is_file() else {}
-            changes = {k: v for k, v in run.parameters.items() if v != before.get(k)}
+            changes = {k: v for k, v in parameters.items() if k not in before or v != before[k]}
             return cls(run.experiment, changes, replay_of=run.replay_of)
-        kind = find_experiment(run.source) if run.source in experiment_names() else None
-        defaults = {
-            s.name: s.default for s in (*(kind.specs() if kind else ()), *ScanOptions.specs())
-        }
-        settings = {k: v for k, v in run.parameters.items() if v not in (None, defaults.get(k))}
-        settings |= run.options | {k: v for k in ("sample", "note") if (v := getattr(run, k))}
+        defaults = {spec.name: spec.default for spec in _specs(run.source) if not spec.required}
+        settings = {k: v for k, v in parameters.items() if k not in defaults or v != defaults[k]}
+        settings |= {k: v for k, v in run.options.items() if k in STORED_OPTIONS}
+        settings |= {k: v for k in ("sample", "note") if (v := getattr(run, k))}
         # A script's own class has no source. This is what its file would usually be called.
         name = run.source or f"{run.experiment.removeprefix(SCAN_PREFIX).replace('-', '_')}.py"
         return cls(name, settings | {"seed": run.seed}, run.bench_path)
 
     def command(self, shell: Shell = USUAL_SHELL) -> str:
         words = ["replay", self.replay_of] if self.replay_of else ["run", self.experiment]
-        for name, value in self._given().items():
+        for name, value in nones_as_words(self._given()).items():
             flag = f"--{name.replace('_', '-')}"
             for text in _texts(name, value):
                 # As a word of its own, a value such as --json would be taken for that option.
@@ -60,8 +71,28 @@ class Recipe:
         return f"import labctl\n\n{line}\nprint(run.results)\n"
 
     def _given(self) -> dict[str, Any]:
-        settings = {**self.settings, "bench": self.bench or None}
-        return {name: plain(value) for name, value in settings.items() if value is not None}
+        _check_names(self.settings, "there is a setting")
+        # In a replay, what is left out stays as recorded, and does not go back to its default.
+        specs = _specs("" if self.replay_of else self.experiment)
+        given: dict[str, Any] = plain(without_idle_nones(self.settings, specs))
+        return given | ({"bench": self.bench} if self.bench else {})
+
+
+def _specs(name: str) -> tuple[FieldSpec, ...]:
+    """A Python file's own are unknown, since finding them would run it."""
+    own = find_experiment(name).specs() if name in experiment_names() else ()
+    return (*own, *RunOptions.specs(), *ScanOptions.specs())
+
+
+def _is_varied(name: str, value: Any, scanned: Any) -> bool:
+    return value is None and isinstance(scanned, dict) and name in scanned
+
+
+def _check_names(names: Iterable[str], where: str) -> None:
+    """A name is the one thing in a command or a script that quotes cannot keep as text."""
+    for name in names:
+        if not name.isidentifier() or iskeyword(name) or name != normalize("NFKC", name):
+            raise InputError(f"{where} whose name is not a plain word, so it cannot be repeated")
 
 
 def _texts(name: str, value: Any) -> list[str]:

@@ -9,9 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from labctl.core.errors import InputError, LabctlError
+from labctl.core.paths import user_path
 from labctl.storage.naming import replace_text_file
 
-from .plan_file import MOST_RUNS, Plan, QueuedRun, queued, read_plan, write_plan
+from .plan_file import (
+    MOST_RUNS,
+    RUNS_CODE,
+    Plan,
+    QueuedRun,
+    queued,
+    read_plan,
+    risks_of,
+    write_plan,
+)
 
 _CUT_OFF = {"status": "interrupted", "error": "the program ended during this run"}
 
@@ -20,11 +30,19 @@ class RunQueue:
     """Any thread may use it. With a `store`, each change is saved there, and found again.
 
     `on_change` is called after each change, from the thread that made it.
+    A stored run that lifts the guard or names a scheduler must be confirmed before it plays.
+    With `asks_for_code`, so must a stored run whose experiment is a Python file.
     """
 
     def __init__(
-        self, store: Path | None = None, on_change: Callable[[], None] = lambda: None
+        self,
+        store: Path | None = None,
+        on_change: Callable[[], None] = lambda: None,
+        asks_for_code: bool = False,
     ) -> None:
+        store = store and user_path(store)
+        self._asks_for_code = asks_for_code
+        self._confirmed: set[tuple[str, str]] = set()
         self._store, self.on_change = store, on_change
         self._lock = threading.RLock()
         self._plan = _stored(store) if store and store.exists() else Plan()
@@ -46,18 +64,31 @@ class RunQueue:
         self, experiment: str, settings: Mapping[str, Any] | None = None, carry: bool = False
     ) -> QueuedRun:
         run = queued(experiment, settings or {}, carry, Path.cwd())
+        self.confirm([run])
         self._change(lambda runs: [*runs, run])
         return run
 
-    def add_plan(self, path: str | PathLike[str]) -> Plan:
-        """Its runs go to the end, and its choice on failure becomes the queue's."""
-        plan = read_plan(path)
-        self._change(lambda runs: [*runs, *plan.runs], stop_on_failure=plan.stop_on_failure)
+    def add_plan(self, path: str | PathLike[str], confirm: bool = False) -> Plan:
+        """The plan's runs go to the end, and its choice on failure becomes the queue's."""
+        self.extend(plan := read_plan(path, lambda risk: confirm or not self._asks_about(risk)))
         return plan
+
+    def extend(self, plan: Plan) -> None:
+        """Adds the runs of a plan whose risks the user has confirmed."""
+        self.confirm(plan.runs)
+        self._change(lambda runs: [*runs, *plan.runs], stop_on_failure=plan.stop_on_failure)
+
+    def unconfirmed(self, run: QueuedRun) -> list[str]:
+        risks = filter(self._asks_about, risks_of(run.experiment, run.settings))
+        return [risk for risk in risks if (run.id, risk) not in self._confirmed]
+
+    def confirm(self, runs: Iterable[QueuedRun]) -> None:
+        """A confirmation is never saved, since the store would then vouch for itself."""
+        self._confirmed |= {(run.id, risk) for run in runs for risk in self.unconfirmed(run)}
 
     def save_plan(self, path: str | PathLike[str], bench: str = "") -> None:
         """All runs, whatever their state. No file is overwritten."""
-        write_plan(self._plan.model_copy(update={"bench": bench}), Path(path))
+        write_plan(self._plan.model_copy(update={"bench": bench}), user_path(path))
 
     def move(self, id: str, place: int) -> None:
         """So that it is then `runs[place]`."""
@@ -108,6 +139,9 @@ class RunQueue:
 
     def update(self, id: str, **fields: Any) -> None:
         self._change(lambda runs: [r.model_copy(update=fields) if r.id == id else r for r in runs])
+
+    def _asks_about(self, risk: str) -> bool:
+        return self._asks_for_code or not risk.startswith(RUNS_CODE)
 
     def _at_rest(self, id: str) -> QueuedRun:
         run = next((run for run in self.runs if run.id == id), None)

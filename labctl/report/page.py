@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.core.plots import Plot
 from labctl.core.results import readable
 from labctl.engine import Recipe
@@ -47,7 +48,7 @@ summary { cursor: pointer; margin: .4em 0 }
 
 def write_report(run: Run | str | PathLike[str], out: str | PathLike[str]) -> Path:
     """No file is overwritten."""
-    if (path := Path(out)).suffix.lower() not in (".html", ".htm"):
+    if (path := user_path(out)).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so {path.name} should end in .html")
     page = "\n".join(_page(run if isinstance(run, Run) else load(run)))
     with new_file(path) as file:
@@ -93,11 +94,14 @@ def _provenance(run: Run) -> Iterator[str]:
         identities = {role: found["identity"] for role, found in run.instruments.items()}
         yield "<h3>Instruments</h3>" + _pairs(identities)
     yield "<h3>Recorded</h3>" + (_pairs(stream_texts(run)) or "<p>No streams.</p>")
-    recipe = Recipe.of(run)
     yield "<h3>To repeat it</h3>"
-    yield _folded("Linux or macOS", recipe.command("posix"))
-    yield _folded("Windows PowerShell", recipe.command("powershell"))
-    yield _folded("Python", recipe.python())
+    try:
+        recipe = Recipe.of(run)
+        yield _folded("Linux or macOS", recipe.command("posix"))
+        yield _folded("Windows PowerShell", recipe.command("powershell"))
+        yield _folded("Python", recipe.python())
+    except InputError as error:
+        yield f'<p class="flag">{escape(str(error))}</p>'
     yield "<h3>In full</h3>" * bool(run.bench or run.setup_values)
     yield _folded("Bench file", run.bench)
     for title, values in (("Set-up", run.setup_values), ("Instruments", run.instruments)):

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labctl.core.errors import InputError
+from labctl.core.paths import user_path
 from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Tiles
 from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 from labctl.storage.export import cells, heading
@@ -34,7 +35,7 @@ def figure(plot: Plot, simulated: bool = False) -> "Figure":
 
 def export_plot(plot: Plot, out: str | PathLike[str], simulated: bool = False) -> Path:
     """Write PNG, SVG or CSV, by the name's ending. No file is overwritten."""
-    path = Path(out)
+    path = user_path(out)
     if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "csv"):
         raise InputError(f"{path.name} should end in .png, .svg or .csv")
     content = _table(plot, simulated) if kind == "csv" else picture(plot, kind, simulated)

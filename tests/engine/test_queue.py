@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,3 +116,62 @@ def test_two_queues_on_one_store_lose_nothing_and_keep_what_is_carried_from(benc
     first.remove(source.id)
     with pytest.raises(labctl.InputError, match="no run comes before it"):
         QueueRunner(first, bench).check()
+
+
+@pytest.mark.parametrize("second", ["./a.h5", "sub/../a.h5", "~/a.h5"])
+def test_two_spellings_of_one_file_are_refused_beforehand(bench, home, second):
+    Path("sub").mkdir()
+    queue = RunQueue()
+    for out in ("a.h5", second):
+        queue.add("amplitude-sweep", QUICK | {"out": out})
+    with pytest.raises(labctl.InputError, match=r"run 2.*never overwritten"):
+        QueueRunner(queue, bench).run()
+    assert states(queue) == ["waiting"] * 2
+
+
+RISKS = [
+    ({"allow_pull_in": True}, "without the pull-in guard"),
+    ({"allow-pull-in": "yes"}, "without the pull-in guard"),
+    ({"scheduler": "tcp://127.0.0.1:1"}, "connect to the scheduler"),
+]
+
+
+@pytest.mark.parametrize(("settings", "risk"), RISKS)
+@pytest.mark.parametrize("layout", ["[every]\n{}\n[[run]]\n", "[[run]]\n{}\n"])
+def test_a_plan_lifts_no_guard_and_reaches_no_host_unless_confirmed(settings, risk, layout, capsys):
+    lines = "\n".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
+    Path("plan.toml").write_text(layout.format(lines) + 'experiment = "amplitude-sweep"')
+    with pytest.raises(labctl.InputError, match=risk):
+        labctl.run_plan("plan.toml")
+    with pytest.raises(SystemExit, match="2"):
+        main(["queue", "plan.toml"])
+    assert "--confirm" in capsys.readouterr().err
+    assert not Path("runs").exists()
+    with pytest.raises(SystemExit, match="0"):
+        main(["queue", "plan.toml", "--confirm", "--preview"])
+
+
+@pytest.mark.parametrize(("settings", "risk"), RISKS[:2])
+def test_a_saved_queue_is_confirmed_anew_each_time(bench, settings, risk):
+    RunQueue(Path("queue.json")).add("amplitude-sweep", QUICK | settings)
+    queue = RunQueue(Path("queue.json"))
+    with pytest.raises(labctl.InputError, match=risk):
+        QueueRunner(queue, bench).run()
+    assert states(queue) == ["waiting"]
+    queue.confirm(queue.runs)
+    QueueRunner(queue, bench).run()
+    assert states(queue) == ["finished"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot rename an open file")
+def test_the_queue_keeps_the_final_path_of_a_renamed_run(bench):
+    def rename(job):
+        job.started.result()
+        job.path.rename("renamed.h5")
+        job.wait()
+
+    queue = RunQueue()
+    queue.add("amplitude-sweep", QUICK | {"realtime": True, "dwell": 0.2, "out": "a.h5"})
+    QueueRunner(queue, bench).run(rename)
+    assert queue.runs[0].path == str(Path("renamed.h5").absolute())
+    assert labctl.load(queue.runs[0].path).status == "finished"

@@ -4,7 +4,9 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import h5py
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,3 +75,55 @@ def test_a_replay_is_repeated_as_a_replay(bench):
     recipe = labctl.Recipe.of(labctl.replay(run.path, average=0.5))
     words = ["labctl", "replay", str(run.path), "--average", "0.5"]
     assert shlex.split(recipe.command("posix")) == words
+
+
+BIASED = """
+from labctl import Experiment, Result, Wait
+
+class Seen(Result):
+    is_none: bool
+
+class Biased(Experiment):
+    vdc: float | None = 30.0
+
+    def plan(self):
+        yield Wait(0.01)
+
+    def analyse(self, recording):
+        list(recording)
+        yield Seen(is_none=self.vdc is None)
+"""
+
+
+def test_a_parameter_given_as_none_is_repeated(bench):
+    Path("biased.py").write_text(BIASED)
+    recipe = labctl.Recipe.of(bench.run("biased.py", vdc=None))
+    with pytest.raises(SystemExit, match="0"):
+        main([*shlex.split(recipe.command("posix"))[1:], "--out", "second.h5"])
+    exec(recipe.python(), script := {})
+    for again in (labctl.load("second.h5"), script["run"]):
+        assert again.parameters == {"vdc": None}
+    (queue := labctl.RunQueue()).add("biased.py", {"vdc": None})
+    queue.save_plan("plan.toml")
+    assert labctl.RunQueue().add_plan("plan.toml").runs[0].settings == {"vdc": None}
+
+
+def rewrite(run, attribute, **values):
+    with h5py.File(run.path, "r+") as file:
+        file.attrs[attribute] = json.dumps(json.loads(file.attrs[attribute]) | values)
+
+
+@pytest.mark.parametrize("name", ["x=print('code'), y", "allow_pull_in", "scheduler", "bench"])
+@pytest.mark.parametrize("language", ["python", "posix"])
+def test_a_stored_name_becomes_neither_code_nor_an_option(bench, capsys, name, language):
+    rewrite(run := bench.run("amplitude-sweep", points=2), "parameters", **{name: True})
+    with pytest.raises(SystemExit, match="1"):
+        main(["show", str(run.path), "--as", language])
+    printed = capsys.readouterr()
+    assert (printed.out, run.path.name in printed.err) == ("", True)
+
+
+def test_stored_options_that_steer_are_not_repeated(bench):
+    run = bench.run("amplitude-sweep", points=2)
+    rewrite(run, "options", allow_pull_in=True, scheduler="tcp://127.0.0.1:1")
+    assert labctl.Recipe.of(labctl.load(run.path)).settings.keys() == {"points", "seed"}
