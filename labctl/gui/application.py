@@ -8,12 +8,14 @@ from pathlib import Path
 from pyqtgraph.util.garbage_collector import GarbageCollector
 from qtpy.QtWidgets import QApplication
 
+from .system import prevent_app_nap
 from .window import Window
 
 
 def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:
     application = QApplication(sys.argv[:1])
     application.setApplicationName("labctl")
+    prevent_app_nap()
     window = Window(bench_file)
     window.show()
     # What exists now lives for good, and scanning it in every collection would drop frames.

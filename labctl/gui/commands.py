@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from qtpy.QtWidgets import QMenu, QPushButton
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QApplication, QDialog, QMenu, QPushButton
 
 from .file_dialogs import choose_file
 from .layout_memory import reset_layout
@@ -28,6 +29,17 @@ def fill_menu(menu: QMenu, window: "Window") -> None:
         """A key never starts a form that is out of sight."""
         control.click() if control.isVisible() else window.show_page(window.experiment)
 
+    def escape() -> None:
+        dialogs = [each for each in window.findChildren(QDialog) if each.isVisible()]
+        if popup := QApplication.activePopupWidget():
+            popup.close()
+        elif dialogs:
+            dialogs[-1].reject()
+        elif launcher.catalogue.isVisible():
+            launcher.toggle_catalogue()
+        else:
+            session.outputs_off()
+
     def find_run() -> None:
         window.show_page(window.runs)
         window.runs.browser.search.setFocus()
@@ -49,7 +61,7 @@ def fill_menu(menu: QMenu, window: "Window") -> None:
         ("Add to the queue", partial(press, launcher.enqueue), "Ctrl+Return"),
         ("Pause or continue", session.toggle_pause, "F6"),
         ("Stop", session.stop, "F7"),
-        ("Outputs off", session.outputs_off, "Esc"),
+        ("Close a list or dialog, or else outputs off", escape, "Esc"),
     ]
     files: list[Command] = [
         ("Open or fit a file…", open_file, "Ctrl+O"),
@@ -61,6 +73,10 @@ def fill_menu(menu: QMenu, window: "Window") -> None:
     ]
     for group in (pages, running, files, looks):
         menu.addActions([action(window, *entry) for entry in group])
+        if group is running:
+            menu.addAction(off := action(window, "Outputs off", session.outputs_off, "F8"))
+            # It must also work while a dialog or a menu has the keyboard.
+            off.setShortcutContext(Qt.ShortcutContext.ApplicationShortcut)
         if group is looks:
             menu.addAction(window.show_log)
         menu.addSeparator()

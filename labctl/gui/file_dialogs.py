@@ -1,11 +1,14 @@
 """Choosing files without ever standing between the user and "Outputs off"."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QWidget
+
+from labctl.core.errors import InputError
+from labctl.storage.naming import draft_name
 
 Then = Callable[[Path], object]
 OUTPUTS_LIVE = "outputs_live"
@@ -38,9 +41,15 @@ def choose_new_file(owner: QWidget, title: str, then: Then, suggestion: Path) ->
 
 def write_chosen(path: Path, write: Callable[[Path], object]) -> Path:
     """The user has agreed to replace `path`, but labctl's writers make only new files."""
-    with TemporaryDirectory(dir=path.parent) as folder:
-        write(new := Path(folder) / path.name)
+    folder = draft_name(path.parent)
+    try:
+        folder.mkdir()
+        write(new := folder / path.name)
         return new.replace(path)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _dialog(owner: QWidget, title: str, then: Then, start: str) -> QFileDialog:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
-from labctl.storage import load
+from labctl.storage import DamagedFile, load
 
 from .background import Lane
 
@@ -43,9 +42,13 @@ class Opener:
         if path.suffix.lower() == ".toml":
             return self._add_plan if _PLAN.search(path.read_bytes()) else self._open_bench
         if path.suffix.lower() in (".h5", ".hdf5"):
-            with suppress(InputError):
+            try:
                 load(path)
-                return self._window.show_run
+            except DamagedFile:
+                raise
+            except InputError:
+                return partial(self._fit, _fit_for(path))
+            return self._window.show_run
         return partial(self._fit, _fit_for(path))
 
     def _add_plan(self, path: Path) -> None:

@@ -1,7 +1,8 @@
-"""Says what is missing before Qt starts, since Qt itself would abort the process."""
+"""What the window needs from the operating system."""
 
 import ctypes
 import os
+import platform
 import sys
 
 from labctl.core.errors import LabctlError
@@ -31,15 +32,24 @@ _FOR_X11 = {
 }
 
 
+def prevent_app_nap() -> None:
+    """macOS stretches a hidden window's timers to 10 s, which the worker would take for a hang."""
+    if platform.system() == "Darwin":
+        import appnope
+
+        appnope.nope()
+
+
 def check_system() -> None:
+    """Says what is missing before Qt starts, since Qt itself would abort the process."""
     if sys.platform != "linux":
         return
-    platform = os.environ.get("QT_QPA_PLATFORM")
-    if not platform:
+    plugin = os.environ.get("QT_QPA_PLATFORM")
+    if not plugin:
         if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
             raise LabctlError("there is no display for the window; try `labctl demo`")
-        platform = "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb"
-    libraries = _ALWAYS | (_FOR_X11 if platform == "xcb" else {})
+        plugin = "wayland" if os.environ.get("WAYLAND_DISPLAY") else "xcb"
+    libraries = _ALWAYS | (_FOR_X11 if plugin == "xcb" else {})
     if missing := {name: package for name, package in libraries.items() if not _loads(name)}:
         raise LabctlError(
             f"Qt needs system libraries that are missing ({', '.join(missing)}). "

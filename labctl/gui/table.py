@@ -27,6 +27,7 @@ STATUS_TONES = {
     "aborted": "warning",
     "interrupted": "warning",
     "failed": "danger",
+    "damaged": "danger",
 }
 
 

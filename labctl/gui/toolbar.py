@@ -27,7 +27,7 @@ class Toolbar(QWidget):
         )
         self.stop = button("Stop", session.stop, "End the run now and keep what was recorded (F7)")
         self.outputs_off = button(
-            "Outputs off", session.outputs_off, "Stop, and make every output safe (Esc)", "danger"
+            "Outputs off", session.outputs_off, "Stop, and make every output safe (F8)", "danger"
         )
         self.status = OneLine()
         self.count = label(tone="quiet")

@@ -52,9 +52,12 @@ def test_esc_switches_off_from_any_page_and_from_inside_a_field(user, assert_end
     user.press("Ctrl+K")
     assert user.launcher.catalogue.search.hasFocus()
     user.press("Esc")
+    assert not user.launcher.catalogue.isVisible()
+    assert user.status() != "Switching the outputs off…"
+    user.launcher.form.editors["vac"].setFocus()
+    user.press("Esc")
     assert_ends_safe(user.finish(job))
     user.until(lambda: user.status() == "Outputs are off.")
-    user.press("Ctrl+K")
     user.press("Ctrl+1")
     user.session.said.emit("", "")
     user.press("Esc")

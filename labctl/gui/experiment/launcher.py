@@ -7,10 +7,12 @@ from typing import Any, TypeVar
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QWidget
 
+from labctl.core.declared import with_nones
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
 from labctl.engine.catalogue import is_file_name
+from labctl.engine.plain import nones_as_words, without_idle_nones
 
 from ..background import Lane
 from ..copying import add_copy_actions
@@ -127,6 +129,7 @@ class Launcher(Panel):
     def settings(self) -> dict[str, Any]:
         scanned = self.scan.scanned_fields()
         fixed = {name: text for name, text in self.form.values().items() if name not in scanned}
+        fixed = with_nones(fixed, self.form.specs.values())
         return fixed | self.scan.values() | self.options.values()
 
     def recipe(self) -> Recipe:
@@ -187,7 +190,7 @@ class Launcher(Panel):
         if afresh:
             self.form.reset()
             self.scan.fill(settings)
-        self.form.fill(settings)
+        self.form.fill(nones_as_words(without_idle_nones(settings, self.form.specs.values())))
 
     def _is_as_shown(self) -> bool:
         """A Python file that has changed may have other defaults than its form shows."""

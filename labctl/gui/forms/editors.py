@@ -8,7 +8,7 @@ from qtpy.QtCore import QMimeData, Qt
 from qtpy.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent, QPainter, QPaintEvent, QPalette
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QStyle
 
-from labctl.core.declared import FieldSpec
+from labctl.core.declared import NONE, FieldSpec
 
 from ..file_dialogs import choose_file, choose_folder, choose_new_file
 from ..widgets import Choice
@@ -111,8 +111,10 @@ Editor = Entry | Menu | Flag
 def editor_for(spec: FieldSpec) -> Editor:
     is_optional = spec.default is None
     blank = {"choose…" if spec.required else "default": ""} if is_optional else {}
+    if spec.takes_none and not is_optional:
+        blank = {NONE: NONE}
     if spec.kind is bool:
-        return Menu(blank | {"yes": "True", "no": "False"}) if is_optional else Flag()
+        return Menu(blank | {"yes": "True", "no": "False"}) if blank else Flag()
     if spec.choices:
         return Menu(blank | {choice: choice for choice in spec.choices})
     hint = "required" if spec.required else "default" if is_optional else as_typed(spec)

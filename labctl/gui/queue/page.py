@@ -1,7 +1,7 @@
 """The controls that start, reorder and edit the queue."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -11,15 +11,17 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 from labctl.core.errors import InputError, LabctlError
 from labctl.engine import QueuedRun, Recipe, RunQueue
 from labctl.engine.options import DeviceOptions
-from labctl.engine.plan_file import read_plan
+from labctl.engine.plan_file import Plan, Unconfirmed, read_plan
 
 from ..background import Lane
 from ..file_dialogs import choose_file, choose_new_file, write_chosen
 from ..session import Session
 from ..widgets import Panel, action, button, column, row, tip
+from .consent import ConsentBar
 from .listing import Listing
 
 _CARRY = "Use the f0, Q or twin that the nearest run above, without this mark, has found"
+_ASKED_ANEW = ("allow_pull_in", "scheduler")
 
 
 class QueuePage(QWidget):
@@ -33,7 +35,7 @@ class QueuePage(QWidget):
         self._folder = folder
         self._session, self.queue = session, RunQueue()
         self._files = Lane(self, session.failed.emit)
-        self.table = Listing(session)
+        self.table, self.consent = Listing(session), ConsentBar()
         self.start = button("Start the queue", self._start, "Check every run, then run each", "go")
         self.finish = button("End after this run", self._finish, "The rest go on waiting")
         self.stop_on_failure = QCheckBox("A failure stops the queue")
@@ -54,9 +56,9 @@ class QueuePage(QWidget):
         plans = self.open_plan, self.save_plan, self.clear
         one = self.up, self.down, self.remove, self.again, self.resume, self.load, self.show_run
         top = row(self.start, self.finish, self.stop_on_failure, None, *plans, spacing=8)
-        self.setLayout(
-            column(Panel("", top, self.table.total, (self.table, 1), row(*one, self.carry, None)))
-        )
+        foot = row(*one, self.carry, None)
+        panel = Panel("", top, self.consent, self.table.total, (self.table, 1), foot)
+        self.setLayout(column(panel))
 
         for keys, control in (("Alt+Up", self.up), ("Alt+Down", self.down), ("Del", self.remove)):
             shortcut = action(self.table, keys, control.click, keys)
@@ -72,7 +74,9 @@ class QueuePage(QWidget):
     def open_store(self) -> None:
         """Each bench has its own queue, since what suits one device destroys another."""
         name = hashlib.sha256(self._session.bench.file.path.encode()).hexdigest()[:16]
-        opened = partial(RunQueue, self._folder / f"queue-{name}.json", self.changed.emit)
+        store = self._folder / f"queue-{name}.json"
+        opened = partial(RunQueue, store, self.changed.emit, asks_for_code=True)
+        self.consent.hide()
         try:
             self.queue = opened()
         except InputError as damaged:
@@ -89,16 +93,30 @@ class QueuePage(QWidget):
         else:
             self._session.logged.emit(f"Added {recipe.experiment} to the queue.", "good")
 
-    def add_plan(self, path: Path) -> None:
+    def add_plan(self, path: Path, allowed: Sequence[str] = ()) -> None:
         queue, bench = self.queue, self._session.bench.file.path
 
-        def add() -> None:
-            meant = read_plan(path).bench
-            if meant and not (bench and Path(meant).resolve() == Path(bench).resolve()):
-                raise InputError(f"{path.name} is a plan for another bench. Open {meant} first.")
-            queue.add_plan(path)
+        def read() -> Plan | Unconfirmed:
+            try:
+                plan = read_plan(path, allowed.__contains__)
+            except Unconfirmed as question:
+                return question
+            if plan.bench and not (bench and Path(plan.bench).resolve() == Path(bench).resolve()):
+                raise InputError(
+                    f"{path.name} is a plan for another bench. Open {plan.bench} first."
+                )
+            queue.extend(plan)
+            return plan
 
-        self._files.run(add, lambda _: self._session.logged.emit(f"Added {path}", ""))
+        def answer(found: Plan | Unconfirmed) -> None:
+            if isinstance(found, Plan):
+                self._session.logged.emit(f"Added {path}", "")
+            else:
+                self.consent.ask(
+                    path.name, found.risks, lambda more: self.add_plan(path, [*allowed, *more])
+                )
+
+        self._files.run(read, answer)
 
     def _on(self, does: Callable[[QueuedRun], object]) -> Callable[[], None]:
         """For the selected run, which the queue may have started since it was shown."""
@@ -122,14 +140,20 @@ class QueuePage(QWidget):
         self.queue.update(run.id, carry=carry, settings=settings)
 
     def _load(self, run: QueuedRun) -> None:
-        guarded = {name: value for name, value in run.settings.items() if name != "allow_pull_in"}
+        guarded = {name: value for name, value in run.settings.items() if name not in _ASKED_ANEW}
         self.load_asked.emit(Recipe(run.experiment, guarded))
 
     def _show(self, run: QueuedRun) -> None:
         self.show_asked.emit(Path(run.path))
 
-    def _start(self) -> None:
-        self._session.start_queue(self.queue)
+    def _start(self, allowed: Sequence[str] = ()) -> None:
+        waiting = [run for run in self.queue.runs if run.status == "waiting"]
+        risks = dict.fromkeys(risk for run in waiting for risk in self.queue.unconfirmed(run))
+        if left := [risk for risk in risks if risk not in allowed]:
+            self.consent.ask("The saved queue", left, lambda more: self._start([*allowed, *more]))
+        else:
+            self.queue.confirm(waiting)
+            self._session.start_queue(self.queue)
 
     def _finish(self) -> None:
         if runner := self._session.runner:

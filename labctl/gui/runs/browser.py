@@ -101,7 +101,8 @@ class Browser(Panel):
         self._cancelled = cancelled
         self._where.setText(str(folder))
         self._listing.run(
-            lambda: list_runs(folder, progress=progress) if folder.exists() else [], listed
+            lambda: list_runs(folder, progress=progress, damaged=True) if folder.exists() else [],
+            listed,
         )
 
     def _choose(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QWidget
 
-from labctl.core.declared import FieldSpec
+from labctl.core.declared import FieldSpec, with_nones
 from labctl.core.errors import InputError, explain
 from labctl.engine.options import ReplayOptions
 from labctl.engine.recall import experiment_of, to_replay
@@ -50,7 +50,7 @@ class ReplayDialog(QDialog):
         emptied = (
             k for k, editor in self.form.editors.items() if as_typed(specs[k]) and not editor.get()
         )
-        return dict.fromkeys(emptied) | self.form.values()
+        return dict.fromkeys(emptied) | with_nones(self.form.values(), specs.values())
 
     def _check(self) -> None:
         check = partial(to_replay, self._run.path, None, self.changes())
