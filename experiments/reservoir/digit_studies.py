@@ -24,6 +24,8 @@ from labctl import (
     Step,
     Volts,
 )
+from labctl.core.drives import decay_time
+from labctl.core.units import round_significant
 from labctl.reservoir import Settings, States, cross_validate, encoding_for
 
 from . import mnist
@@ -190,9 +192,10 @@ class DigitsVsQ(_DigitStudy):
     def varied(self, paper: Settings, twin: "Twin") -> list[Settings]:
         beam, wanted = twin.beam, np.geomspace(self.q_from, self.q_to, self.points)
         pressures = beam.damping_pressure * (1 / wanted - 1 / beam.intrinsic_q)
-        rounded = np.clip([float(f"{p:.3g}") for p in pressures], *self.setup.limits.pressure)
+        rounded = np.clip([round_significant(p, 3) for p in pressures], *self.setup.limits.pressure)
         times = {
-            p: float(f"{beam.q(p) / (math.tau * paper.frequency):.3g}") for p in rounded.tolist()
+            p: round_significant(decay_time(paper.frequency, beam.q(p)) / 2, 3)
+            for p in rounded.tolist()
         }
         return [
             paper.model_copy(update={"binary": True, "pressure": pressure, "symbol_time": time})
@@ -216,7 +219,7 @@ class DigitsVsDrive(_DigitStudy):
 
     def varied(self, paper: Settings, twin: "Twin") -> list[Settings]:
         drives = self.setup.limits.drive * np.geomspace(0.05, 3, self.points)
-        return [paper.model_copy(update={"vac": float(f"{volts:.2g}")}) for volts in drives]
+        return [paper.model_copy(update={"vac": round_significant(volts, 2)}) for volts in drives]
 
     def views(self, run: "Trials", ends: list[Settings], recording: Recording) -> list[Plot]:
         states = [run.states(each, recording.say)[0].whole() for each in ends]

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
 from labctl.bench.twin import matching_beam
+from labctl.core.units import round_significant
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 
 from ..resonators.probing import Prober
@@ -74,7 +75,7 @@ class OnTwin(Searching):
             damping = {"intrinsic_q": unbiased / rest, "damping_pressure": unbiased / slope}
             beam = beam.model_copy(update=damping)
         twin = Twin(beam, travel_gain, fit.noise, setup.sample_rate, fit.q * unbiased)
-        return twin, replace(fit, f0=float(f"{fit.f0:.7g}"))
+        return twin, replace(fit, f0=round_significant(fit.f0, 7))
 
     def bounds(self, twin: "Twin", fit: "EnvelopeFit") -> tuple[float, float]:
         """The largest drive and travel that keep clear of every limit, trip and overload."""
@@ -82,7 +83,7 @@ class OnTwin(Searching):
         unstated, volts = max(leak - setup.feedthrough, 0), self.largest_staged_drive()
         levels = ((setup.input_range / abs(setup.readout_gain), leak), (setup.trip_level, unstated))
         volts = min(
-            volts, *(float(f"{0.7 * level / (share + 1e-9):.2g}") for level, share in levels)
+            volts, *(round_significant(0.7 * level / (share + 1e-9), 2) for level, share in levels)
         )
         response = min(level - share * volts for level, share in levels)
         return volts, HEADROOM * min(setup.travel_limit, response / twin.travel_gain)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from labctl.bench import BeamSetup
+from labctl.core.drives import decay_time
 from labctl.reservoir import Settings
 
 _REFERENCE = 189_146
@@ -43,7 +44,7 @@ def built_in(name: str, beam: BeamSetup) -> Settings:
     values = {"vac": 3.0, "vdc": 30.0, "pressure": beam.pressure or math.nan} | _PROTOCOLS[name]
     scale = beam.resonance / _REFERENCE
     frequency = values["frequency"] * scale
-    symbol_time = values.get("symbol_time", 0) / scale or beam.q / (math.tau * frequency)
+    symbol_time = values.get("symbol_time", 0) / scale or decay_time(frequency, beam.q) / 2
     vac = min(values["vac"], HEADROOM * beam.limits.drive)
     lowest, highest = beam.limits.pressure
     values["pressure"] = (

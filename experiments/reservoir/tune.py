@@ -27,6 +27,7 @@ from labctl import (
     Seconds,
     Step,
 )
+from labctl.core.units import round_significant
 from labctl.reservoir import Settings
 
 from . import mnist
@@ -149,7 +150,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
         volts, travel = self.bounds(twin, fit)
         recording.say(f"Searching {self.trials} settings on the twin.")
         pressures, usual = self._pressures(twin), self._built_in
-        frequency = float(f"{usual.frequency * fit.f0 / self.beam.resonance:.5g}")
+        frequency = round_significant(usual.frequency * fit.f0 / self.beam.resonance, 5)
         usual = usual.model_copy(update={"frequency": frequency, "vac": min(usual.vac, volts)})
         space = Space(
             usual.model_copy(update={"vac": volts, "frequency": fit.f0}),
@@ -205,7 +206,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
         usual, (lowest, highest) = self.setup.pressure, self.setup.limits.pressure
         if not usual:
             return math.nan, math.nan
-        densest = float(f"{twin.beam.damping_pressure / _LOWEST_Q:.2g}")
+        densest = round_significant(twin.beam.damping_pressure / _LOWEST_Q, 2)
         return max(usual / 2, lowest), min(max(densest, usual), 100 * usual, highest)
 
     @cached_property

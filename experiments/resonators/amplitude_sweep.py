@@ -28,6 +28,7 @@ from labctl import (
 )
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Floats
+from labctl.core.drives import decay_time
 from labctl.core.units import Radians
 from labctl.fitting.jumps import sharpest_step
 
@@ -102,7 +103,7 @@ class AmplitudeSweep(Experiment):
     def plan(self) -> Iterator[Step]:
         beam = self.setup_as(BeamSetup)
         frequency = self.frequency or beam.resonance * (1 + _DETUNING / beam.q)
-        dwell = self.dwell or max(_DWELL * beam.q / (math.pi * beam.resonance), 5e-3)
+        dwell = self.dwell or max(_DWELL * decay_time(beam.resonance, beam.q), 5e-3)
         yield Set(
             pressure=self.pressure or beam.pressure, temperature=self.temperature, bias=self.vdc
         )

@@ -27,7 +27,7 @@ from labctl import (
     Volts,
 )
 from labctl.core.arrays import Floats
-from labctl.core.units import format_quantity
+from labctl.core.units import format_quantity, round_significant
 from labctl.fitting.least_squares import fit_line
 
 from .conditions import UsualPressure
@@ -178,7 +178,7 @@ class BiasSweep(Searching):
         if len({abs(row.bias) for row in rows}) < 2:
             return self.span
         f0, reach = math.sqrt(_squared_f0(rows, bias)), max(_STRAY, 3 / rows[-1].q)
-        return float(f"{f0 * (1 - reach):.6g}"), float(f"{f0 * (1 + reach):.6g}")
+        return round_significant(f0 * (1 - reach), 6), round_significant(f0 * (1 + reach), 6)
 
     def _fitted(self, rows: list[AtBias], warnings: list[str]) -> dict[str, float]:
         def column(name: str) -> Floats:

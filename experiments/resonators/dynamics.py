@@ -26,6 +26,7 @@ from labctl import (
     Volts,
 )
 from labctl.bench import BeamSetup
+from labctl.core.drives import decay_time
 
 if TYPE_CHECKING:
     from labctl.physics.beam_dynamics import Orbit
@@ -107,7 +108,7 @@ class Dynamics(Experiment):
             self.frequency or setup.resonance * 189_500 / 189_146,
             beam.q(pressure) if pressure else setup.q,
         )
-        decay = math.pi * beam.natural_frequency / q
+        decay = 1 / decay_time(beam.natural_frequency, q)
         settling = max(_FEWEST_SETTLING_CYCLES, math.ceil(_SETTLING * frequency / decay))
         cycles = self.cycles or int(np.clip(24 * frequency / decay, 2000, 100_000))
         swings = (settling + cycles) * max(1, beam.natural_frequency / frequency)

@@ -23,7 +23,7 @@ from labctl import (
 )
 from labctl.bench.twin import WORST_MISFIT
 from labctl.core.arrays import Complexes
-from labctl.core.units import Radians, format_quantity
+from labctl.core.units import Radians, format_quantity, round_significant
 
 from .probing import Measured
 from .searching import AtOnePoint
@@ -133,7 +133,7 @@ class Identify(AtOnePoint):
     def _other_drive(self, measured: Measured) -> Carrier:
         """Random steps in amplitude, beside the resonance."""
         fit, records = measured
-        frequency = float(f"{fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing):.8g}")
+        frequency = round_significant(fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing), 8)
         row = self.prober.row_time(frequency)
         length = row * max(10, round(0.4 / (fit.rate * row)))
         amplitudes = np.pad(records[0].drive.peak * self.rng().uniform(0, 0.7, _CHECK_SYMBOLS), 1)

@@ -9,7 +9,8 @@ import numpy as np
 from labctl import Carrier, InputError, NoResult, Play, Recording, Step, tone
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes
-from labctl.core.units import format_quantity
+from labctl.core.drives import decay_time
+from labctl.core.units import format_quantity, round_significant
 
 if TYPE_CHECKING:
     from labctl.fitting.envelope import EnvelopeFit, Record
@@ -55,7 +56,7 @@ class Prober:
         """The first search. Of the measurement, only its usual length is known."""
         yield from map(Play, self._search_drives(low, high, self._volts / 10, 1)[0])
         setup = self._setup
-        chirp = (_DRIVEN + _FREE) * setup.q / (math.pi * setup.resonance)
+        chirp = (_DRIVEN + _FREE) * decay_time(setup.resonance, setup.q)
         yield from self.time_for(_USUAL_CHIRPS * min(max(chirp, _SHORTEST), _LONGEST))
 
     def time_for(self, seconds: float) -> Iterator[Step]:
@@ -223,7 +224,11 @@ class Prober:
         self, centre: float, half: float, volts: float, driven: int, free: int, repeats: int = 1
     ) -> Carrier:
         """Rounded, so that a replay on another computer plans the same."""
-        centre, half, volts = float(f"{centre:.8g}"), float(f"{half:.3g}"), float(f"{volts:.3g}")
+        centre, half, volts = (
+            round_significant(centre, 8),
+            round_significant(half, 3),
+            round_significant(volts, 3),
+        )
         rows = math.ceil(driven / _MOST_SYMBOLS)
         place = np.arange(count := driven // rows) + 0.5
         taper = np.sin(np.pi / 2 * np.minimum(np.minimum(place, count - place) / _TAPER, 1)) ** 2

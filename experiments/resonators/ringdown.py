@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from labctl import Play, Recording, Step, burst
+from labctl.core.drives import decay_time
+from labctl.core.units import round_significant
 from labctl.fitting import fit_decay
 
 from .decay_result import DecayResult, Stretch
@@ -27,13 +29,13 @@ class Ringdown(AtOnePoint):
 
     def outlook(self) -> Iterator[Step]:
         yield from super().outlook()
-        decay_time = self.beam.q / (math.pi * self.beam.resonance)
-        yield from self.prober.time_for(self.repeats * (_ON + _OFF) * decay_time)
+        decay = decay_time(self.beam.resonance, self.beam.q)
+        yield from self.prober.time_for(self.repeats * (_ON + _OFF) * decay)
 
     def analyse(self, recording: Recording) -> Iterator[DecayResult | Stretch]:
         prober = self.prober
         known, records = prober.measure(recording, prober.find(recording, *self.span), 0.02, 0.1)
-        frequency = float(f"{known.f0:.8g}")
+        frequency = round_significant(known.f0, 8)
         row = prober.row_time(frequency)
         on, off = (
             row * max(40, math.ceil(min(n / known.rate, _LONGEST_PART) / row)) for n in (_ON, _OFF)

@@ -29,7 +29,8 @@ from labctl import (
 )
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes, Floats
-from labctl.core.units import Radians, format_quantity
+from labctl.core.drives import decay_time
+from labctl.core.units import Radians, format_quantity, round_significant
 from labctl.fitting import SweepFit, fit_sweep
 
 from .conditions import HeldTemperature, UsualPressure
@@ -136,8 +137,7 @@ class Sweep(Experiment):
                 found = self._prober.measure(recording, found, q_error=0.02, duffing_error=0.3).fit
                 shows = abs(found.duffing) > 2 * found.duffing_error
                 bend = shows * found.duffing * abs(found.gain * self.vac) ** 2
-                # Rounded, so that a replay on another computer plans the same.
-                f0, q, bend = map(float, (f"{found.f0:.8g}", f"{found.q:.3g}", f"{bend:.2g}"))
+                f0, q, bend = map(round_significant, (found.f0, found.q, bend), (8, 3, 2))
                 path = self._path(f0, q, bend)
                 span = " to ".join(format_quantity(end(path.frequency), "Hz") for end in (min, max))
                 dwell = format_quantity(path.dwell, "s", 3)
@@ -165,7 +165,7 @@ class Sweep(Experiment):
         frequency = np.concatenate(
             {"up": [up], "down": [up[::-1]], "both": [up, up[::-1]]}[self.direction]
         )
-        return _Path(frequency, self.dwell or max(_DWELL * q / (math.pi * f0), 5e-3))
+        return _Path(frequency, self.dwell or max(_DWELL * decay_time(f0, q), 5e-3))
 
     def _steps(self, path: _Path) -> Iterator[Step]:
         for n, frequency in enumerate(path.frequency.tolist()):
@@ -180,11 +180,11 @@ class Sweep(Experiment):
 
     def _fitted(self, path: _Path, response: Complexes, clipped: bool) -> SweepResult:
         fit = fit_sweep(path.frequency, response, electrodes=True)
-        decay_time = fit.q / (math.pi * fit.f0)
+        decay = decay_time(fit.f0, fit.q)
         if clipped:
             fit = SweepFit(problem="No fit: the input clipped.")
-        elif path.dwell < _SHORTEST_SETTLED_DWELL * decay_time:
-            needed = format_quantity(_DWELL * decay_time, "s", digits=2)
+        elif path.dwell < _SHORTEST_SETTLED_DWELL * decay:
+            needed = format_quantity(_DWELL * decay, "s", digits=2)
             fit = SweepFit(problem=f"No fit: the points had not settled. Set dwell to {needed}.")
         result = SweepResult.of(fit, path.frequency, response)
         outward = self.direction != ("down" if fit.duffing > 0 else "up")

@@ -93,3 +93,8 @@ def burst(frequency: Quantity, amplitude: Quantity, on: Quantity, off: Quantity)
     """A steady sine, then silence during which the response is still recorded."""
     durations = [in_si(on, "s"), in_si(off, "s")]
     return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V"), 0.0], durations)
+
+
+def decay_time(f0: float, q: float) -> float:
+    """Return the time in which a free resonator's amplitude falls by a factor of e."""
+    return q / (np.pi * f0)

@@ -102,10 +102,19 @@ def _convert(number: float, given: str, unit: str) -> float:
     raise mismatch
 
 
+def round_significant(value: float, digits: int) -> float:
+    """Round a value to so many significant digits.
+
+    A step that is chosen from measured values is rounded like this. A replay on another computer,
+    whose last digits differ, then plans the same step.
+    """
+    return float(f"{value:.{digits}g}")
+
+
 def format_quantity(value: float, unit: str, digits: int = 7) -> str:
     """Write an SI value as people read it: 189150 Hz as `189.15 kHz`."""
-    scale, unit = display_unit(float(f"{value:.{digits}g}"), unit)
-    return f"{float(f'{value * scale:.{digits}g}'):.{max(digits, 7)}g} {unit}".rstrip()
+    scale, unit = display_unit(round_significant(value, digits), unit)
+    return f"{round_significant(value * scale, digits):.{max(digits, 7)}g} {unit}".rstrip()
 
 
 def format_estimate(value: float, error: float, unit: str) -> str:

@@ -20,7 +20,7 @@ from numba import njit
 from numpy.lib.stride_tricks import sliding_window_view
 
 from labctl.core.arrays import Complexes, Floats
-from labctl.core.drives import Carrier
+from labctl.core.drives import Carrier, decay_time
 from labctl.dsp.demodulation import decimation_for, window_for
 
 from .least_squares import WHITE, Solution, differences, solve
@@ -108,7 +108,7 @@ class EnvelopeFit:
 
     @property
     def rate(self) -> float:
-        return math.pi * self.f0 / self.q
+        return 1 / decay_time(self.f0, self.q)
 
     def predict(self, record: Record) -> tuple[Complexes, float]:
         """The rows of another record, and the misfit. Only its first state is fitted."""

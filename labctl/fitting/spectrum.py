@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from labctl.core.arrays import Complexes, Floats
+from labctl.core.drives import decay_time
 
 from .decay_window import block_means
 from .envelope import EnvelopeFit, Record
@@ -33,7 +34,7 @@ def locate_resonance(records: Sequence[Record], half_bands: Sequence[float]) -> 
         strengths.append(np.abs(drive[inside]))
     for frequency, transfer in _views(*map(np.concatenate, (frequencies, transfers, strengths))):
         if not (fit := fit_sweep(frequency, transfer)).problem:
-            widened = math.pi * fit.f0 / fit.q
+            widened = 1 / decay_time(fit.f0, fit.q)
             rate = max(widened - fading, 0.3 * fading)
             return EnvelopeFit(fit.f0, math.pi * fit.f0 / rate, fit.peak * widened / rate)
     return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 from labctl.core.search import narrowing_search
+from labctl.core.units import round_significant
 
 from .settings import Settings
 from .task import Task
@@ -52,7 +53,7 @@ class Space:
             "vac": min(self.base.vac, _between(self.base.vac / 20, 2 * self.base.vac, drive)),
             "pressure": _between(*self.pressures, pressure),
             "symbol_time": symbol_time,
-            "frequency": float(f"{self.base.frequency + reach * (2 * turning - 1):.5g}"),
+            "frequency": round_significant(self.base.frequency + reach * (2 * turning - 1), 5),
         }
         return self.base.model_copy(update=values)
 
@@ -68,4 +69,4 @@ def search(
 
 def _between(low: float, high: float, share: float) -> float:
     """In even ratios, to three digits, and never outside."""
-    return float(np.clip(float(f"{low * (high / low) ** share:.3g}"), low, high))
+    return float(np.clip(round_significant(low * (high / low) ** share, 3), low, high))

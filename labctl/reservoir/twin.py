@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from labctl.core.arrays import Complexes, Floats
+from labctl.core.drives import decay_time
 from labctl.dsp.demodulation import decimation_for, window_for
 from labctl.physics import Beam
 from labctl.physics.beam_envelope import BeamEnvelope
@@ -58,7 +59,9 @@ class Simulation:
         self._twin, self._settings, self._rng = twin, settings, rng
         self._envelope, self._q = BeamEnvelope(twin.beam), twin.q(settings)
         f0 = twin.beam.natural_frequency * math.sqrt(max(twin.beam.softening(settings.vdc), 0))
-        pole = complex(-math.pi * f0 / self._q, math.tau * (f0 - settings.frequency))
+        pole = complex(
+            -1 / decay_time(f0, self._q) if f0 else 0, math.tau * (f0 - settings.frequency)
+        )
         self._steps = min(4, math.ceil(abs(pole) * settings.symbol_time / _FINE_STEP))
         window = _window(settings.frequency, twin.sample_rate)
         self._noise = twin.noise * math.sqrt(2 * window @ window)
