@@ -10,8 +10,8 @@ import numpy as np
 
 import labctl
 from labctl.bench import BenchFile
-from labctl.bench.bench_file import template_text
-from labctl.bench.travel import PullIn, check_travel
+from labctl.bench.config.bench_file import template_text
+from labctl.bench.safety.pull_in_guard import PullIn, check_travel
 
 from .full_equation import true_travel
 from .guard import BEAMS, HARMLESS, SEED, draw_beam
@@ -55,7 +55,7 @@ def outcome(bench, experiment, name, folder):
             raise
 
     try:
-        with patch("labctl.engine.run_guard.check_travel", noting):
+        with patch("labctl.engine.plan.pull_in_check.check_travel", noting):
             bench.run(experiment, setup=name, seed=1, out=folder).path.unlink()
     except labctl.LabctlError as error:
         setup, rng = bench.file.setups[name], np.random.default_rng(0)

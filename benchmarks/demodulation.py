@@ -4,7 +4,7 @@ import numpy as np
 from scipy import signal
 
 from labctl.dsp import Demodulator, Oscillator
-from labctl.engine.worker.player import BLOCK_TIME
+from labctl.bench.acquirers.daq_stream import BLOCK_TIME
 
 from .measuring import median_times, report
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from labctl.physics import Accelerometer, ReleaseTest, Tolerances
+from labctl.devices.accelerometer.model import Accelerometer, ReleaseTest, Tolerances
 from labctl.uq import NETWORKS, Options, PartModel, train, train_on_model
 from labctl.uq.metrics import Z95, coverage, nrmse
 

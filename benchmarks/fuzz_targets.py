@@ -153,7 +153,7 @@ _UNITS = ["V", "Hz", "s", "Pa", "m", "kg", "K", "rad", "fraction", "", "m/s^2", 
 def ranges():
     from pydantic import TypeAdapter
 
-    from labctl.core.declared import FieldSpec
+    from labctl.core.parameters import FieldSpec
     from labctl.engine import scan_design
     from labctl_experiments.accelerometer.specification import parse_limits
     from labctl_experiments.studies.designs import variables_of_plan
@@ -316,7 +316,7 @@ scan = { file = ["a.csv", "b.csv"] }
 
 
 def plans():
-    from labctl.engine.plan_file import read_plan, write_plan
+    from labctl.engine.queue.plan_file import read_plan, write_plan
 
     keys = ["experiment", "carry", "scan", "every", "run", "out", "seed", "twin", "note", "bench"]
 
@@ -377,9 +377,12 @@ limits = { drive = "2 V", bias = "0 V", bias_slew = 5 }
 
 
 def bench_files():
-    from labctl.bench.bench_file import read_bench_file
-    from labctl.bench.setups import AccelerometerSetup, BeamSetup, parse_setup
-    from labctl.physics import Accelerometer, Beam
+    from labctl.bench.config.bench_file import read_bench_file
+    from labctl.devices.accelerometer.setup import AccelerometerSetup
+    from labctl.devices.beam.setup import BeamSetup
+    from labctl.devices.setup import parse_setup
+    from labctl.devices.accelerometer.model import Accelerometer
+    from labctl.devices.beam.model import Beam
 
     with zipfile.ZipFile(_ROOT / "tests/released/version_1.zip") as archive:
         archive.extract("twin.h5")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import labctl
-from labctl.physics import Accelerometer, ReleaseTest
+from labctl.devices.accelerometer.model import Accelerometer, ReleaseTest
 from labctl.surrogates import stand_ins
 from labctl.uq import PartModel
 

@@ -8,8 +8,8 @@ import numpy as np
 
 import labctl
 from labctl.bench import BenchFile
-from labctl.bench.bench_file import template_text
-from labctl.physics import Beam
+from labctl.bench.config.bench_file import template_text
+from labctl.devices.beam.model import Beam
 
 from .measuring import report
 

@@ -7,7 +7,7 @@ from reservoirpy.nodes import Ridge
 from sklearn.linear_model import RidgeCV
 
 from labctl.bench import read_bench_file
-from labctl.physics.beam_envelope import BeamEnvelope
+from labctl.devices.beam.envelope import BeamEnvelope
 from labctl.reservoir import encoding_for, fit_ridge
 from labctl.reservoir import task as tasks
 from labctl.reservoir.ridge import PENALTIES

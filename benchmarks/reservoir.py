@@ -8,7 +8,7 @@ import numpy as np
 from reservoirpy.nodes import Reservoir
 
 import labctl
-from labctl.bench.bench_file import template_text
+from labctl.bench.config.bench_file import template_text
 from labctl.reservoir import States, cross_validate
 from labctl.reservoir import task as tasks
 from labctl.reservoir.task import delayed

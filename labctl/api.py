@@ -1,7 +1,7 @@
 """The public names, which `labctl` itself offers."""
 
 from .core import events
-from .core.declared import Advanced
+from labctl.core.parameters import Advanced
 from .core.drives import Carrier, Levels, burst, tone
 from .core.errors import (
     BenchInUse,

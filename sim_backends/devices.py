@@ -7,19 +7,21 @@ from typing import Protocol
 import numpy as np
 from pydantic import Field
 
-from labctl.bench import AccelerometerSetup, BeamSetup, Setup
+from labctl.devices.accelerometer.setup import AccelerometerSetup
+from labctl.devices.beam.setup import BeamSetup
+from labctl.bench import Setup
 from labctl.core.arrays import Floats
-from labctl.core.declared import Declared
+from labctl.core.parameters import Declared
 from labctl.core.errors import InstrumentError
 from labctl.core.recorded import Part
 from labctl.core.steps import SHORT
 from labctl.core.units import Fraction, Number, Volts
-from labctl.physics import TARGET_UNITS, Accelerometer, BenchErrors
-from labctl.physics.accelerometer_motion import AccelerometerMotion
-from labctl.physics.beam_motion import BeamMotion
-from labctl.physics.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
+from labctl.devices.accelerometer.model import TARGET_UNITS, Accelerometer, BenchErrors
+from labctl.devices.accelerometer.motion import AccelerometerMotion
+from labctl.devices.beam.motion import BeamMotion
+from labctl.devices.constants import ROOM_TEMPERATURE, STANDARD_GRAVITY
 
-from .beam_readout import BeamReadout
+from labctl.devices.beam.simulation import BeamReadout
 
 _MAINS = 50 * math.tau
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from labctl.bench import Backend
 from labctl.core.recorded import Part
 from labctl.core.units import format_quantity
-from labctl.physics.constants import ROOM_TEMPERATURE
+from labctl.devices.constants import ROOM_TEMPERATURE
 
 from .sine_path import TIME_CONSTANTS_TO_SETTLE
 

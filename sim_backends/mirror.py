@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from labctl.bench.roles import Instrument
+from labctl.bench.instruments.roles import Instrument
 
 # An operator confirms a change once it has settled.
 _OPERATOR_TIME = 300.0

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from labctl.bench import BenchFile, Setup
-from labctl.bench.roles import Instrument, Role
+from labctl.bench.instruments.roles import Instrument, Role
 from labctl.core.arrays import Floats
 from labctl.core.recorded import Part
 

@@ -13,8 +13,8 @@ import tomlkit
 from hypothesis import settings
 
 import labctl
-from labctl.bench.bench_file import parse_bench_text, template_text
-from labctl.bench.rack import Rack
+from labctl.bench.config.bench_file import parse_bench_text, template_text
+from labctl.bench.instruments.rack import Rack
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 if windows := os.environ.get("WINDIR"):
@@ -63,7 +63,7 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def same_seeds(monkeypatch):
     """A run without a seed gets a new one, but each test gets the same series of them."""
-    monkeypatch.setattr("labctl.engine.request.secrets", Mock(randbelow=Random(0).randrange))
+    monkeypatch.setattr("labctl.engine.run.request.secrets", Mock(randbelow=Random(0).randrange))
 
 
 @pytest.fixture

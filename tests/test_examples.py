@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import labctl
-from labctl.physics import Beam
+from labctl.devices.beam.model import Beam
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SOFTENED = Beam().softening(30) ** 0.5

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from labctl.bench import Backend, Station
-from labctl.core.declared import Declared
+from labctl.core.parameters import Declared
 from labctl.core.errors import InstrumentError
 from labctl.core.units import Seconds
 

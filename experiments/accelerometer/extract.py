@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import SkipValidation
 
 from labctl import Recording, Result
-from labctl.bench import AccelerometerSetup
-from labctl.engine.tables import Lines
+from labctl.devices.accelerometer.setup import AccelerometerSetup
+from labctl.engine.run.tables import Lines
 
 from .dies import Dies
 from .extracting import Extracting

@@ -7,7 +7,7 @@ from labctl import Experiment
 from labctl.core.arrays import Floats
 from labctl.core.entries import Listed
 from labctl.core.recorded import Schema
-from labctl.physics import TARGET_UNITS
+from labctl.devices.accelerometer.model import TARGET_UNITS
 
 from .lot import part_schema
 from .saved import Saved

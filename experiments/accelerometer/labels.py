@@ -6,7 +6,7 @@ import numpy as np
 
 from labctl import InputError
 from labctl.core.arrays import Floats
-from labctl.physics import TARGET_UNITS
+from labctl.devices.accelerometer.model import TARGET_UNITS
 from labctl.readers import Column, Table, naming_column, place_columns
 from labctl.readers.headings import means, plain
 

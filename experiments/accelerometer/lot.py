@@ -12,7 +12,7 @@ from labctl import Axis, Fraction, Line, Plot, Points, Result, Tiles
 from labctl.core.arrays import Flags, Floats
 from labctl.core.recorded import TEXT_BYTES, Column, Schema
 from labctl.core.units import format_estimate
-from labctl.engine.tables import Lines
+from labctl.engine.run.tables import Lines
 from labctl.uq import VERDICTS, Extraction
 from labctl.uq.extractor import UNEXPLAINED
 from labctl.uq.metrics import coverage, nrmse

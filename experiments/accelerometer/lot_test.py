@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from labctl import Experiment, InputError, Recording, Result, Step
-from labctl.bench import AccelerometerSetup
-from labctl.engine.tables import Lines
+from labctl.devices.accelerometer.setup import AccelerometerSetup
+from labctl.engine.run.tables import Lines
 
 from .dies import Dies
 from .extracting import Extracting

@@ -9,7 +9,7 @@ import numpy as np
 
 from labctl import InputError, Row, Rows, load
 from labctl.core.units import format_quantity
-from labctl.physics import TARGET_UNITS, Tolerances
+from labctl.devices.accelerometer.model import TARGET_UNITS, Tolerances
 from labctl.uq import Extractor, Options, train_on_model
 from labctl.uq.extractor import as_array, from_array
 

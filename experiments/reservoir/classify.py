@@ -27,7 +27,7 @@ from labctl import (
     Seconds,
     Step,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.events import DRAWING
 from labctl.readers import media, read_table

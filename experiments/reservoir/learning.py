@@ -24,7 +24,7 @@ from labctl import (
     Seconds,
     Step,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Flags, Floats
 from labctl.reservoir import Settings, States, cross_validate
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
-from labctl.bench.twin import matching_beam
+from labctl.devices.beam.twin import matching_beam
 from labctl.core.units import round_significant
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from labctl import Carrier, InputError, Play, Set, Step
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.recorded import RecordedUnit
 from labctl.reservoir import Layout, Settings, encoding_for

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.drives import decay_time
 from labctl.reservoir import Settings
 

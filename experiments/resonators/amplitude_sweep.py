@@ -26,7 +26,7 @@ from labctl import (
     Volts,
     tone,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians

@@ -25,11 +25,11 @@ from labctl import (
     Unit,
     Volts,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.drives import decay_time
 
 if TYPE_CHECKING:
-    from labctl.physics.beam_dynamics import Orbit
+    from labctl.devices.beam.dynamics import Orbit
 
 Rate = Annotated[float, Unit("1/s")]
 # In decay times.
@@ -100,7 +100,7 @@ class Dynamics(Experiment):
         return True
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:
-        from labctl.physics.beam_dynamics import orbit, static_pull_in
+        from labctl.devices.beam.dynamics import orbit, static_pull_in
 
         setup = self.setup_as(BeamSetup)
         beam, pressure = setup.model, self.pressure or setup.pressure
@@ -157,7 +157,7 @@ class Dynamics(Experiment):
         )
 
     def _equilibria(self, highest: float) -> Plot:
-        from labctl.physics.beam_dynamics import equilibria
+        from labctl.devices.beam.dynamics import equilibria
 
         biases, series = np.linspace(0, 1.1 * highest, 200)[1:], []
         found = [equilibria(self.setup_as(BeamSetup).model, bias) for bias in biases]

@@ -21,7 +21,7 @@ from labctl import (
     Unit,
     Volts,
 )
-from labctl.bench.twin import WORST_MISFIT
+from labctl.devices.beam.twin import WORST_MISFIT
 from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity, round_significant
 

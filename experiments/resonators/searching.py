@@ -13,7 +13,7 @@ from labctl import (
     Set,
     Step,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.units import format_quantity
 
 from .conditions import HeldTemperature, UsualPressure

@@ -27,7 +27,7 @@ from labctl import (
     Wait,
     tone,
 )
-from labctl.bench import BeamSetup
+from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians, format_quantity, round_significant

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from labctl.core.arrays import Floats
 from labctl.core.recorded import TEXT_BYTES, Column
-from labctl.engine.tables import Lines
+from labctl.engine.run.tables import Lines
 from labctl.storage.export import cells
 from labctl.storage.naming import new_text_file
 

@@ -13,7 +13,7 @@ from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Ro
 from labctl.core.entries import Listed
 from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, Schema
 from labctl.core.threads import one_thread
-from labctl.engine.tables import Lines
+from labctl.engine.run.tables import Lines
 from labctl.readers import Table, read_table
 from labctl.storage.layout import SCAN
 

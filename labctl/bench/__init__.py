@@ -1,8 +1,10 @@
 """Instrument roles, the bench file, limits and the safe state."""
 
-from .backend import Backend, Station, backends
-from .bench_file import BenchFile, read_bench_file
-from .setups import AccelerometerSetup, BeamSetup, Setup
+from labctl.bench.instruments.backend import Backend, Station, backends
+from labctl.bench.config.bench_file import BenchFile, read_bench_file
+from labctl.devices.accelerometer.setup import AccelerometerSetup
+from labctl.devices.beam.setup import BeamSetup
+from labctl.devices.setup import Setup
 
 __all__ = [
     "AccelerometerSetup",

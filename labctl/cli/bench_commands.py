@@ -30,7 +30,7 @@ def bench() -> None:
 @click.option("--real", is_flag=True, help="For real instruments, with the limits left to you.")
 def init(out: Path, real: bool) -> None:
     """Write a commented bench file: the simulated bench's, or a form for your own."""
-    from labctl.bench.bench_file import template_text
+    from labctl.bench.config.bench_file import template_text
     from labctl.storage.naming import new_text_file
 
     with new_text_file(out) as file:
@@ -49,10 +49,10 @@ def init(out: Path, real: bool) -> None:
 def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) -> None:
     """Report each instrument's identity and state. No output moves."""
     from labctl.bench import read_bench_file
-    from labctl.bench.backend import Unattended
-    from labctl.bench.claim import Claim, Holder
-    from labctl.bench.rack import Rack
-    from labctl.bench.survey import survey
+    from labctl.bench.instruments.backend import Unattended
+    from labctl.bench.instruments.locks import Claim, Holder
+    from labctl.bench.instruments.rack import Rack
+    from labctl.bench.instruments.survey import survey
 
     from .text import print_event, print_survey
 
@@ -77,7 +77,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
 def safe(given: Path | None, bench: Path | None) -> None:
     """Switch the drives off, ramp the bias down, and switch the heater off."""
     from labctl.bench import read_bench_file
-    from labctl.bench.rescue import rescue
+    from labctl.bench.safety.safe_state import rescue
 
     from .text import print_event
 

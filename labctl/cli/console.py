@@ -12,7 +12,7 @@ from labctl.core.errors import explain
 from labctl.core.events import Ended, Event, Instruction, Notice, Progress, Started
 from labctl.core.units import format_duration
 from labctl.engine import Bench, Job
-from labctl.engine.front import Source
+from labctl.engine.bench import Source
 from labctl.storage import Run
 
 from .outcome import Outcome

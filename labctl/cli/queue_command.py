@@ -25,7 +25,7 @@ def queue(
     """Check all the runs of a plan file, and then run each."""
     from labctl.core.errors import InputError
     from labctl.engine import QueueRunner, RunQueue
-    from labctl.engine.plan_file import Unconfirmed
+    from labctl.engine.queue.plan_file import Unconfirmed
 
     from .console import Console
     from .text import print_outcome, print_section

@@ -22,7 +22,7 @@ _EXPERIMENT = click.option(
 @si_json_option
 def resume(file: Path, bench: str | None, json: bool, **given: Any) -> None:
     """Go on with a run from its last whole point, image or part, in the same file."""
-    from labctl.engine.recall import bench_of
+    from labctl.engine.resume.requests import bench_of
 
     follow(bench or bench_of(file), json, lambda opened: opened.start_resume(file, **given))
 
@@ -40,7 +40,7 @@ def replay(file: Path, changes: tuple[str, ...], json: bool, **given: Any) -> No
 
     Any parameter that does not change what was played can be given anew.
     """
-    from labctl.engine.recall import experiment_of
+    from labctl.engine.resume.requests import experiment_of
     from labctl.storage import load
 
     specs = experiment_of(load(file), given["experiment"]).specs()

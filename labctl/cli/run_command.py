@@ -10,9 +10,9 @@ from .outcome import Outcome
 from .parameters import si_json_option
 
 if TYPE_CHECKING:
-    from labctl.core.declared import FieldSpec
+    from labctl.core.parameters import FieldSpec
     from labctl.engine import Bench, Experiment, Job
-    from labctl.engine.front import Source
+    from labctl.engine.bench import Source
 
 
 class _Experiments(click.Group):
@@ -41,7 +41,7 @@ SETTINGS = {"token_normalize_func": lambda token: token.replace("_", "-")}
 
 
 def typed(given: dict[str, Any], specs: Iterable["FieldSpec"]) -> dict[str, Any]:
-    from labctl.core.declared import with_nones
+    from labctl.core.parameters import with_nones
 
     return with_nones({k: value for k, value in given.items() if value not in (None, ())}, specs)
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import click
 
 from labctl.bench import BenchFile, backends
-from labctl.bench.roles import Role
-from labctl.bench.survey import Finding
+from labctl.bench.instruments.roles import Role
+from labctl.bench.instruments.survey import Finding
 from labctl.core.errors import LabctlError
 from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 from pydantic_core import from_json, to_json
 
 from .arrays import Columns
-from .declared import Declared
+from .parameters import Declared
 from .errors import InputError
 from .plots import Plot
 from .units import format_estimate, format_quantity

@@ -4,20 +4,20 @@ The front (`Bench`, `Job`) checks the plan, feeds it to the worker and analyses 
 The worker, in `labctl.engine.worker`, owns the instruments and the run file.
 """
 
-from .carrying import carry
+from labctl.engine.queue.chaining import carry
 from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
-from .front import Bench, replay, resume, run
-from .job import Job
-from .options import RunOptions
-from .plan_file import QueuedRun
-from .preview import Preview
-from .queue_runner import QueueRunner, run_plan
-from .recording import Recording
-from .repeating import Recipe
-from .run_queue import RunQueue
-from .scan import scannable
-from .scan_design import ScanOptions
+from .bench import Bench, replay, resume, run
+from labctl.engine.run.job import Job
+from labctl.engine.run.options import RunOptions
+from labctl.engine.queue.plan_file import QueuedRun
+from labctl.engine.plan.preview import Preview
+from labctl.engine.queue.runner import QueueRunner, run_plan
+from labctl.engine.run.recording import Recording
+from .recipe import Recipe
+from labctl.engine.queue.run_queue import RunQueue
+from labctl.engine.scan.experiment import scannable
+from labctl.engine.scan.design import ScanOptions
 from .scope import ScopeSettings
 
 __all__ = [

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from labctl.bench import Setup
-from labctl.core.declared import Declared, refusal
+from labctl.core.parameters import Declared, refusal
 from labctl.core.errors import InputError
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
@@ -19,8 +19,8 @@ from labctl.core.steps import Step
 from labctl.readers.marks import has_mark
 from labctl.storage import Run, load
 
-from .recording import Recording
-from .tables import Lines, schemas_of
+from labctl.engine.run.recording import Recording
+from labctl.engine.run.tables import Lines, schemas_of
 
 _Kind = TypeVar("_Kind", bound=Setup)
 

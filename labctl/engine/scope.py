@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from labctl.bench import Setup
-from labctl.core.declared import Declared
+from labctl.core.parameters import Declared
 from labctl.core.drives import Levels, tone
 from labctl.core.errors import InputError, Stopped
 from labctl.core.events import Event, ScopeEnded, ScopeFrame

@@ -13,17 +13,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from labctl.bench import BenchFile
-from labctl.bench.addresses import instrument_names
-from labctl.bench.rescue import rescue
-from labctl.bench.ringing import Ringing
+from labctl.bench.instruments.addresses import instrument_names
+from labctl.bench.safety.safe_state import rescue
+from labctl.bench.safety.ringing import Ringing
 from labctl.core.errors import InstrumentError, LabctlError
 from labctl.core.events import Event, Instruction, Notice, Readings
 from labctl.storage import repair_abandoned
 
-from .job import Job
-from .link import Link, WorkerLost
-from .messages import OutputsOff
-from .request import Request
+from labctl.engine.run.job import Job
+from labctl.engine.ipc.worker_client import Link, WorkerLost
+from labctl.engine.ipc.messages import OutputsOff
+from labctl.engine.run.request import Request
 from .scope import Scope
 
 Listener = Callable[[Event], None]

@@ -1,7 +1,7 @@
 """Device equations. The integrators, in `*_motion`, load Numba and so are imported by name."""
 
-from .accelerometer import TARGET_UNITS, Accelerometer, BenchErrors, Parts, ReleaseTest, Tolerances
-from .beam import Beam
+from labctl.devices.accelerometer.model import TARGET_UNITS, Accelerometer, BenchErrors, Parts, ReleaseTest, Tolerances
+from labctl.devices.beam.model import Beam
 
 __all__ = [
     "TARGET_UNITS",

@@ -11,9 +11,9 @@ import numpy as np
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
 from labctl.dsp.demodulation import decimation_for, window_for
-from labctl.physics import Beam
-from labctl.physics.beam_envelope import BeamEnvelope
-from labctl.physics.constants import ROOM_TEMPERATURE
+from labctl.devices.beam.model import Beam
+from labctl.devices.beam.envelope import BeamEnvelope
+from labctl.devices.constants import ROOM_TEMPERATURE
 
 from .settings import Settings
 

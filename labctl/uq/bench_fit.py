@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl.core.arrays import Floats
-from labctl.physics import Parts
+from labctl.devices.accelerometer.model import Parts
 
 from .part_model import PartModel
 from .screen import roughness

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Flags, Floats, Integers
-from labctl.physics.accelerometer import Accelerometer, ReleaseTest
+from labctl.devices.accelerometer.model import Accelerometer, ReleaseTest
 
 from .blocks import blocks
 from .methods import Estimator, Options, Poll, estimator

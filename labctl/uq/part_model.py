@@ -10,7 +10,7 @@ import numpy as np
 
 from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError
-from labctl.physics.accelerometer import Accelerometer, Parts, ReleaseTest
+from labctl.devices.accelerometer.model import Accelerometer, Parts, ReleaseTest
 
 from .blocks import blocks
 from .methods import Labelled
@@ -78,7 +78,7 @@ class PartModel:
         return np.asarray(shrunk).reshape(transients.shape)
 
     def transients(self, variables: Floats) -> Floats:
-        from labctl.physics.accelerometer_motion import release_transients
+        from labctl.devices.accelerometer.motion import release_transients
 
         found = release_transients(self._parts(variables), self.test, 1 + variables[:, DRIVE])
         found *= (1 + variables[:, GAIN, np.newaxis]) / _FEMTO

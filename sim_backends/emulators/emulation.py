@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, Self
 
 import tomlkit
 
-from labctl.bench.bench_file import parse_bench_text
-from labctl.bench.roles import Role
+from labctl.bench.config.bench_file import parse_bench_text
+from labctl.bench.instruments.roles import Role
 from labctl.core.errors import InputError, explain
 from labctl.core.recorded import Part
 

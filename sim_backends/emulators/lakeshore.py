@@ -2,7 +2,7 @@
 
 import math
 
-from labctl.physics.constants import ROOM_TEMPERATURE
+from labctl.devices.constants import ROOM_TEMPERATURE
 
 from .emulator import Emulator
 

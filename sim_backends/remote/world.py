@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from labctl.bench import BenchFile, Setup
-from labctl.bench.roles import Instrument, Role
+from labctl.bench.instruments.roles import Instrument, Role
 from labctl.core.recorded import Part
 
 from ..mirror import Mirror

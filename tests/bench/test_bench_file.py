@@ -5,7 +5,7 @@ import pytest
 
 from labctl import InputError
 from labctl.bench import BenchFile, read_bench_file
-from labctl.bench.bench_file import parse_bench_text, template_text
+from labctl.bench.config.bench_file import parse_bench_text, template_text
 
 
 def test_the_default_is_the_simulated_bench_with_all_nine_roles():

@@ -4,7 +4,7 @@ import pytest
 
 from labctl import Carrier, InputError, Levels, LoadPart, Measure, Play, Set, Wait, tone
 from labctl.bench import read_bench_file
-from labctl.bench.limits import check_action
+from labctl.bench.safety.limits import check_action
 
 FILE = read_bench_file()
 BEAM = FILE.setups["beam"]

@@ -8,9 +8,9 @@ import pytest
 
 from labctl import InstrumentError, Set
 from labctl.bench import read_bench_file
-from labctl.bench.conditions import Conditions, ramp_bias
-from labctl.bench.rack import Rack
-from labctl.bench.safe_state import make_safe
+from labctl.bench.channels.control import Conditions, ramp_bias
+from labctl.bench.instruments.rack import Rack
+from labctl.bench.safety.safe_state import make_safe
 from labctl_sim.daq import SimulatedDaq
 from labctl_sim.instruments import SimulatedValve
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import Field
 
 from labctl import Carrier, DriveVolts, Hertz, InputError, Levels, Result
-from labctl.core.declared import Declared
+from labctl.core.parameters import Declared
 from labctl.core.results import readable
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from labctl import InputError
 from labctl.bench import read_bench_file
-from labctl.engine.plan_file import read_plan
+from labctl.engine.queue.plan_file import read_plan
 
 
 @pytest.mark.parametrize("read", [read_bench_file, read_plan])

@@ -11,7 +11,7 @@ import pytest
 from numpy.polynomial.polynomial import polyval
 
 from labctl.bench import BenchFile, read_bench_file
-from labctl.bench.rack import Rack
+from labctl.bench.instruments.rack import Rack
 from labctl.core.errors import GapError, InstrumentError
 
 SCPI_BIAS = {"backend": "scpi", "model": "2400", "range": [-100, 100]}

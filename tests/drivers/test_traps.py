@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 
 from labctl import InputError, InstrumentError
-from labctl.bench.backend import find_backend
+from labctl.bench.instruments.backend import find_backend
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import labctl
 from labctl.cli import main
-from labctl.engine.quoting import join
+from labctl.engine.recipe import join
 
 AWKWARD = [
     *[

@@ -12,7 +12,7 @@ from qtpy.QtGui import QDesktopServices, QImage
 from qtpy.QtWidgets import QApplication, QDialog
 
 import labctl
-from labctl.engine.plan_file import read_plan
+from labctl.engine.queue.plan_file import read_plan
 
 
 def click_row(user, table, row, modifier=Qt.KeyboardModifier.NoModifier):

@@ -6,8 +6,8 @@ from scipy.integrate import solve_ivp
 
 from labctl import tone
 from labctl.dsp import Timeline
-from labctl.physics import Beam
-from labctl.physics.beam_motion import BeamMotion
+from labctl.devices.beam.model import Beam
+from labctl.devices.beam.motion import BeamMotion
 
 RATE = 2e6
 

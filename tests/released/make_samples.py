@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import labctl
-from labctl.bench.bench_file import template_text
+from labctl.bench.config.bench_file import template_text
 from labctl.storage.layout import FORMAT_VERSION
 
 PLAN = """\

@@ -5,7 +5,7 @@ import gc
 import sys
 
 import labctl
-import labctl.engine.link
+import labctl.engine.ipc.worker_client
 from labctl.core.events import Block, Notice, Paused, Readings
 
 PHASES = ("set-up", "ramp", "streaming", "pause", "shutdown")
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     # As the command line does, to leave sooner.
     atexit.register(gc.freeze)
     if sys.argv[3:]:
-        labctl.engine.link.FRONT_PATIENCE = float(sys.argv[3])
+        labctl.engine.ipc.worker_client.FRONT_PATIENCE = float(sys.argv[3])
     herald = Herald(sys.argv[2], lambda: print(bench.worker_pid, flush=True))
     with labctl.Bench(sys.argv[1], herald) as bench:
         try:

@@ -131,7 +131,7 @@ def test_a_worker_that_is_told_to_end(rig, phased, true_status):
 
 
 def test_a_hung_worker_is_ended(rig, phased, true_status, real_process, monkeypatch):
-    monkeypatch.setattr("labctl.engine.link.WORKER_PATIENCE", 1.5)
+    monkeypatch.setattr("labctl.engine.ipc.worker_client.WORKER_PATIENCE", 1.5)
     herald = phased.Herald("streaming", lambda: real_process(bench.worker_pid).suspend())
     with labctl.Bench(rig.path, herald) as bench, pytest.raises(labctl.Interrupted, match="hung"):
         herald.start(bench).wait()
@@ -180,7 +180,7 @@ def test_a_second_program_is_told_who_has_the_bench(rig):
 def test_an_analysis_that_hangs_does_not_keep_a_stopped_run_open(
     bench, phased, true_status, monkeypatch
 ):
-    monkeypatch.setattr("labctl.engine.job._ANALYSIS_GRACE", 0.1)
+    monkeypatch.setattr("labctl.engine.run.job._ANALYSIS_GRACE", 0.1)
     stuck, never = threading.Event(), threading.Event()
 
     class Stuck(phased.Phased):

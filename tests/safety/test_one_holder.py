@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import labctl
-from labctl.bench.addresses import names_of
-from labctl.bench.bench_file import parse_bench_text
+from labctl.bench.instruments.addresses import names_of
+from labctl.bench.config.bench_file import parse_bench_text
 from labctl.core.events import Block
 
 
@@ -87,7 +87,7 @@ def test_a_listener_that_blocks_does_not_delay_the_rescue(rig, phased, real_proc
 
 def test_a_detached_worker_is_no_descendant_of_its_program(rig, monkeypatch):
     """This is how it starts on Windows, where Jupyter ends all of a kernel's descendants."""
-    monkeypatch.setattr("labctl.engine.worker_process.DETACHED", True)
+    monkeypatch.setattr("labctl.engine.ipc.worker_process.DETACHED", True)
     with labctl.Bench(rig.path) as bench:
         bench.set(bias=2, setup="beam").result()
         descendants = psutil.Process(os.getpid()).children(recursive=True)

@@ -6,7 +6,7 @@ import pytest
 import labctl
 from labctl import Experiment, Play, Set, tone
 from labctl.bench import read_bench_file
-from labctl.engine.worker.response_trip import ResponseTrip
+from labctl.bench.safety.response_trip import ResponseTrip
 
 BEAM = read_bench_file().setups["beam"]
 SCALING, TIME = np.array([0, 1e-3]), np.arange(50_000) / 2e6

@@ -6,7 +6,7 @@ import pytest
 
 from labctl import Experiment, InputError, Play, Set, tone
 from labctl.bench import read_bench_file
-from labctl.bench.rack import Rack
+from labctl.bench.instruments.rack import Rack
 from labctl.core.errors import GapError
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, stats
 from sklearn import metrics as peer
 
-from labctl.physics import Accelerometer, Parts, ReleaseTest
+from labctl.devices.accelerometer.model import Accelerometer, Parts, ReleaseTest
 from labctl.uq import Extractor, Labelled, Options, PartModel, method_names, train, train_on_model
 from labctl.uq.bench_fit import fit_bench
 from labctl.uq.metrics import coverage, nrmse, radar_area, scores

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 
-from ..messages import Pipe
+from labctl.engine.ipc.messages import Pipe
 from .server import Server
 
 # Nothing that a driver prints or reads may get among the messages.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from labctl.core.errors import GapError, LabctlError, Stopped
 
-from ..tasks import Task
+from labctl.engine.plan.validation import Task
 
 
 class Controls:

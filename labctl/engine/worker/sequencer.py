@@ -5,27 +5,27 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from labctl.bench.clean_start import arm_cut_outs, start_clean
-from labctl.bench.conditions import Conditions
-from labctl.bench.demands import Demands
-from labctl.bench.limits import StepChecker
-from labctl.bench.preflight import check_instruments
-from labctl.bench.rack import Rack
-from labctl.bench.readings import read_conditions
-from labctl.bench.watch import Watch
+from labctl.bench.safety.clean_start import arm_cut_outs, start_clean
+from labctl.bench.channels.control import Conditions
+from labctl.bench.safety.requirements import Demands
+from labctl.bench.safety.limits import StepChecker
+from labctl.bench.safety.requirements import check_instruments
+from labctl.bench.instruments.rack import Rack
+from labctl.bench.channels.control import read_conditions
+from labctl.bench.safety.monitor import Watch
 from labctl.core.errors import GapError
 from labctl.core.events import Block, Notice, Paused, Readings
 from labctl.core.recorded import STREAMS, Part
 from labctl.core.steps import Ask, LoadPart, Measure, Play, Set, Wait
 
-from ..messages import StageDone, UnitDone
-from ..options import RunOptions
-from ..tasks import Task
-from .capture import UNRECORDED, Played
+from labctl.engine.ipc.messages import StageDone, UnitDone
+from labctl.engine.run.options import RunOptions
+from labctl.engine.plan.validation import Task
+from labctl.bench.acquirers.daq_capture import UNRECORDED, Played
 from .controls import Controls
-from .outlet import Outlet
-from .player import QUEUE_TIME, Player
-from .response_trip import ResponseTrip
+from .publisher import Outlet
+from labctl.bench.acquirers.daq_stream import QUEUE_TIME, Player
+from labctl.bench.safety.response_trip import ResponseTrip
 
 # The device gets the rest of a dwell to settle before the lock-in's filter has to.
 _LOCK_IN_SHARE = 0.5

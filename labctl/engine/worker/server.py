@@ -7,32 +7,21 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from queue import SimpleQueue
 
-from labctl.bench.claim import Claim
+from labctl.bench.instruments.locks import Claim
 from labctl.core.errors import Interrupted, LabctlError, Stopped, portable
 from labctl.core.events import Notice
 from labctl.dsp import warm_up
 from labctl.storage import repair_abandoned
 
-from ..heartbeat import Heartbeat
-from ..messages import (
-    Answer,
-    Begin,
-    Feed,
-    Finish,
-    Hold,
-    Open,
-    OutputsOff,
-    Pause,
-    Pipe,
-    PlanEnded,
-    Read,
-    Reply,
-    Stop,
-)
+from labctl.engine.ipc.heartbeat import Heartbeat
+from labctl.engine.ipc.messages import Answer, Begin, Feed, Finish, Hold, Open, OutputsOff, Pause, Pipe, PlanEnded, Read, Reply, Stop
 from .controls import Controls
-from .last_words import tell_user
-from .outlet import Outlet
-from .steward import Steward
+from .publisher import Outlet
+from .supervisor import Steward
+
+import subprocess
+import sys
+from contextlib import suppress
 
 _FRONT_GONE = "the program that started this run ended"
 _Request = Begin | Hold | Read | Finish | OutputsOff
@@ -187,3 +176,18 @@ class Server:
             self._outlet.finish_alone(self._last_words, failed=bool(unsafe))
         if self._front_gone:
             tell_user([*unsafe, *self._steward.chores * was_open], self._holder.is_alive())
+
+
+# The flags ask for an error's icon, and for a box that stays above all other windows.
+_MESSAGE_BOX = (
+    "import ctypes, sys; ctypes.windll.user32.MessageBoxW(0, sys.argv[1], 'labctl', 4112)"
+)
+
+
+def tell_user(lines: list[str], program_is_alive: bool) -> None:
+    with suppress(OSError):
+        for text in lines:
+            print(f"labctl: {text}", file=sys.stderr, flush=True)
+    # On Windows the worker's console is hidden. The box waits for a click, in its own process.
+    if lines and sys.platform == "win32" and not program_is_alive:
+        subprocess.Popen([sys.executable, "-Ic", _MESSAGE_BOX, "\n".join(lines)])

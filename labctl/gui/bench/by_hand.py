@@ -3,11 +3,11 @@
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from labctl.bench import Setup
-from labctl.bench.roles import Role
+from labctl.bench.instruments.roles import Role
 from labctl.core.errors import InputError, explain
 from labctl.core.events import READING_UNITS
 from labctl.core.units import format_quantity
-from labctl.engine.field_limits import Conditions, check_limits
+from labctl.bench.safety.limits import Conditions, check_limits
 
 from ..forms import Entry, Form, with_setups
 from ..inbox import Frame

@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu
 
 from labctl.bench import BenchFile, read_bench_file
-from labctl.bench.bench_file import template_text
+from labctl.bench.config.bench_file import template_text
 from labctl.core.errors import InputError
 
 from ..background import Lane

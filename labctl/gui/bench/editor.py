@@ -9,7 +9,7 @@ from qtpy.QtGui import QColor, QFontDatabase, QSyntaxHighlighter
 from qtpy.QtWidgets import QPlainTextEdit
 
 from labctl.bench import BenchFile
-from labctl.bench.bench_file import parse_bench_text
+from labctl.bench.config.bench_file import parse_bench_text
 from labctl.core.errors import InputError, LabctlError
 from labctl.storage.naming import replace_text_file
 

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QWidget
 from labctl.core.errors import InputError
 from labctl.core.results import readable
 from labctl.engine import ScopeSettings
-from labctl.engine.field_limits import check_limits
+from labctl.bench.safety.limits import check_limits
 
 from ..forms import Form
 from ..inbox import Frame

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QWidget
 
-from labctl.core.declared import with_nones
+from labctl.core.parameters import with_nones
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
 from labctl.engine.catalogue import is_file_name
-from labctl.engine.plain import nones_as_words, without_idle_nones
+from labctl.core.parameters import nones_as_words, without_idle_nones
 
 from ..background import Lane
 from ..copying import add_copy_actions

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from labctl.bench import BenchFile
 from labctl.engine import Experiment, RunOptions
-from labctl.engine.options import DeviceOptions
+from labctl.engine.run.options import DeviceOptions
 
 from ..forms import Form, may_use_setup, with_setups
 from ..widgets import column, label

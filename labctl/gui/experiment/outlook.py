@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QGridLayout, QWidget
 
 from labctl.core.errors import InputError, LimitError, Stopped, explain
 from labctl.engine import Bench, Experiment, Preview
-from labctl.engine.preview import preview
-from labctl.engine.request import Request
+from labctl.engine.plan.preview import preview
+from labctl.engine.run.request import Request
 
 from ..background import Lane
 from ..widgets import OneLine, column, holding, label, say, tip

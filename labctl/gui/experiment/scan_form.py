@@ -7,11 +7,11 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QToolButton, QWidget
 
-from labctl.core.declared import FieldSpec
+from labctl.core.parameters import FieldSpec
 from labctl.core.errors import InputError
 from labctl.engine import Experiment, ScanOptions
-from labctl.engine.scan import scannable
-from labctl.engine.scan_design import as_text
+from labctl.engine.scan.experiment import scannable
+from labctl.engine.scan.design import as_text
 
 from ..forms import Entry, Form, Menu
 from ..widgets import button, column, holding, label, row

@@ -8,7 +8,7 @@ from qtpy.QtCore import QMimeData, Qt
 from qtpy.QtGui import QDragEnterEvent, QDragMoveEvent, QDropEvent, QPainter, QPaintEvent, QPalette
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QStyle
 
-from labctl.core.declared import NONE, FieldSpec
+from labctl.core.parameters import NONE, FieldSpec
 
 from ..file_dialogs import choose_file, choose_folder, choose_new_file
 from ..widgets import Choice

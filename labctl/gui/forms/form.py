@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QToolButton, QWidget
 
-from labctl.core.declared import FieldSpec
+from labctl.core.parameters import FieldSpec
 
 from ..theme import set_tone
 from ..widgets import label, tip

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from labctl.bench import BenchFile
-from labctl.core.declared import FieldSpec
+from labctl.core.parameters import FieldSpec
 from labctl.engine import Experiment
 
 

@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 
 from labctl.core.errors import InputError, LabctlError
 from labctl.engine import QueuedRun, Recipe, RunQueue
-from labctl.engine.options import DeviceOptions
-from labctl.engine.plan_file import Plan, Unconfirmed, read_plan
+from labctl.engine.run.options import DeviceOptions
+from labctl.engine.queue.plan_file import Plan, Unconfirmed, read_plan
 
 from ..background import Lane
 from ..file_dialogs import choose_file, choose_new_file, write_chosen

@@ -10,12 +10,12 @@ from qtpy.QtCore import Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QTabWidget, QWidget
 
-from labctl.core.declared import FieldSpec
+from labctl.core.parameters import FieldSpec
 from labctl.core.errors import explain
 from labctl.core.events import Ended, Event, Started
 from labctl.core.results import readable
 from labctl.engine import Recipe
-from labctl.engine.options import ResumeOptions
+from labctl.engine.run.options import ResumeOptions
 from labctl.storage import Run, load
 from labctl.storage.describing import about, parameter_texts
 from labctl.storage.layout import UNITS

@@ -6,7 +6,7 @@ import pytest
 
 import labctl
 from labctl.core.events import Live
-from labctl.physics import TARGET_UNITS, Accelerometer, ReleaseTest
+from labctl.devices.accelerometer.model import TARGET_UNITS, Accelerometer, ReleaseTest
 from labctl.uq import PartModel
 from labctl_experiments.accelerometer.saved import Saved
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import labctl
 from labctl.core.events import Live
-from labctl.physics import TARGET_UNITS
+from labctl.devices.accelerometer.model import TARGET_UNITS
 from labctl_experiments.accelerometer.lot_test import AccelerometerTest
 from labctl_experiments.accelerometer.specification import parse_limits
 

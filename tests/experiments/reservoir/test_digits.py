@@ -5,7 +5,7 @@ from PIL import Image
 
 import labctl
 from labctl.core.events import Live
-from labctl.physics import Beam
+from labctl.devices.beam.model import Beam
 from labctl.reservoir.twin import Simulation, Twin, drive_at_nodes
 from labctl_experiments.reservoir import mnist
 from labctl_experiments.reservoir.saved import read_settings

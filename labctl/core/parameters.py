@@ -1,0 +1,196 @@
+"""Fields declared once, with a unit and a help text, for forms, options and files to read."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from itertools import groupby
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+
+from .errors import InputError
+from .paths import user_path
+from .units import Unit, format_quantity
+
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+NONE = "None"
+
+
+class Advanced:
+    """Marks a field that few users change, as in `Annotated[int, Advanced]`. Forms fold it away."""
+
+
+@dataclass(frozen=True)
+class FieldSpec:
+    """What a view needs to know about one field."""
+
+    name: str
+    kind: Any
+    unit: str
+    limit: str | None
+    choices: tuple[str, ...]
+    required: bool
+    default: Any
+    help: str
+    advanced: bool
+    takes_none: bool = False
+
+    @property
+    def default_text(self) -> str:
+        """The default as a user would type it."""
+        if self.default is None:
+            return ""
+        if self.kind is float and not isinstance(self.default, str):
+            return format_quantity(self.default, self.unit, digits=12)
+        return str(self.default)
+
+
+def with_nones(values: Mapping[str, Any], specs: Iterable[FieldSpec]) -> dict[str, Any]:
+    """A command line, a form and a plan file have no None, and write it as that word."""
+    words = {
+        spec.name: {NONE} if spec.kind in (str, Path) else {NONE, NONE.lower()}
+        for spec in specs
+        if spec.takes_none and NONE not in spec.choices
+    }
+    return {
+        name: None if isinstance(value, str) and value in words.get(name, ()) else value
+        for name, value in values.items()
+    }
+
+
+class Declared(BaseModel):
+    """Frozen fields that refuse unknown names, NaN and infinity. A docstring is a field's help."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+
+    @field_validator("*")
+    @classmethod
+    def _expand_home(cls, value: Any) -> Any:
+        return user_path(value) if isinstance(value, Path) else value
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], within: str = "") -> Self:
+        """Validate `values`, or raise one InputError that names each bad field of `within`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise refusal(error, cls, within) from None
+
+    @classmethod
+    def read_each(cls, name: str, values: Iterable[Any]) -> list[Any]:
+        """As the field `name` would hold them, in JSON's types. Raises ValueError."""
+        config = ConfigDict(allow_inf_nan=False)
+        reader = TypeAdapter[Any](cls.model_fields[name].rebuild_annotation(), config=config)
+        try:
+            return [reader.dump_python(reader.validate_python(v), mode="json") for v in values]
+        except ValidationError as error:
+            raise ValueError(_reason(error.errors()[0], cls)) from None
+
+    @classmethod
+    def specs(cls) -> tuple[FieldSpec, ...]:
+        return _specs(cls)
+
+
+def refusal(error: ValidationError, model: type[BaseModel], within: str = "") -> InputError:
+    """Turn pydantic's report into one short reason for each field."""
+    reasons = {}
+    for details in error.errors():
+        # A union's tag often repeats the name before it, as in setups.beam.beam.q.
+        names = [name for name, _ in groupby(map(str, (within, *details["loc"]))) if name]
+        reasons[".".join(names).removesuffix(".[key]")] = _reason(details, model)
+    return InputError(reasons.pop("", ""), reasons)
+
+
+def _reason(error: ErrorDetails, model: type[BaseModel]) -> str:
+    match error["type"]:
+        case "missing":
+            return "is required"
+        case "extra_forbidden":
+            close = get_close_matches(str(error["loc"][-1]), model.model_fields, 1)
+            hint = f" (did you mean {close[0]}?)" if close and len(error["loc"]) == 1 else ""
+            return f"is not a known name{hint}"
+        case "path_type" if hasattr(data := error["input"], "shape"):
+            how = "its to_csv(path, index=False)" if hasattr(data, "to_csv") else "numpy.save"
+            return f"takes a path: save the {type(data).__name__} with {how}, and give that file"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case _ if error["msg"].startswith("Input "):
+            return f"{error['msg'].removeprefix('Input ')} (got {error['input']!r:.60})"
+    return error["msg"]
+
+
+@cache
+def _specs(model: type[Declared]) -> tuple[FieldSpec, ...]:
+    specs = []
+    for name, field in model.model_fields.items():
+        parts = [*_unwrap(field.annotation), *field.metadata]
+        kind = parts[0]
+        unit = next((part for part in parts if isinstance(part, Unit)), Unit(""))
+        choices = get_args(kind) if get_origin(kind) is Literal else ()
+        specs.append(
+            FieldSpec(
+                name=name,
+                kind=str if choices else kind,
+                unit=unit.symbol,
+                limit=unit.limit,
+                choices=tuple(map(str, choices)),
+                required=field.is_required(),
+                default=None if field.is_required() else field.default,
+                help=" ".join((field.description or "").split()),
+                advanced=any(part is Advanced for part in parts),
+                takes_none=any(part is NoneType for part in parts),
+            )
+        )
+    return tuple(specs)
+
+
+def _unwrap(annotation: Any) -> Iterator[Any]:
+    """The bare type under `Annotated` and `| None`, then its markers, with NoneType among them."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        yield from _unwrap(arguments[0])
+        yield from arguments[1:]
+    elif origin in (Union, UnionType):
+        yield from _unwrap(next(option for option in arguments if option is not NoneType))
+        yield from (option for option in arguments if option is NoneType)
+    else:
+        yield annotation
+
+
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(plain, value))
+    if isinstance(value, PathLike):
+        return fspath(value)
+    return np.asarray(value).tolist() if hasattr(value, "__array__") else value
+
+
+def without_idle_nones(settings: Mapping[str, Any], specs: Iterable[FieldSpec]) -> dict[str, Any]:
+    """A None stays where it differs from leaving the name out, which would bring the default."""
+    idle = {s.name for s in specs if not s.takes_none or (s.default is None and not s.required)}
+    return {k: value for k, value in settings.items() if value is not None or k not in idle}
+
+
+def nones_as_words(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A command line and a plan file have only a word for None. `with_nones` reads it back."""
+    return {name: NONE if value is None else value for name, value in settings.items()}

@@ -1,0 +1,197 @@
+"""What crosses between the front and the worker, beside events. Only data crosses."""
+
+import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from labctl.bench import BenchFile
+from labctl.bench.instruments.locks import Holder
+from labctl.bench.safety.requirements import Demands
+from labctl.core.errors import LabctlError
+from labctl.core.events import Status
+from labctl.core.recorded import Part, Schema
+from labctl.core.steps import Set
+from labctl.storage import Header
+
+from labctl.engine.run.options import RunOptions
+from labctl.engine.plan.validation import Task
+
+
+@dataclass(frozen=True)
+class Open:
+    """Take the bench. `patience` is the silence after which the front counts as hung."""
+
+    file: BenchFile
+    holder: Holder
+    patience: float
+
+
+@dataclass(frozen=True)
+class Resume:
+    """Where a run goes on: the rows of each stream to keep, and the next unit, time and sample."""
+
+    path: Path
+    rows: dict[str, int]
+    unit: int
+    time: float
+    sample: int
+    note: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Open the run file and expect a plan. The reply is the file's path."""
+
+    header: Header
+    schemas: dict[str, Schema]
+    options: RunOptions
+    demands: Demands
+    resume: Resume | None
+
+    @property
+    def setup(self) -> str:
+        return self.header.setup
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Take one step outside a run, and keep the conditions. A drive's reply is its unit."""
+
+    setup: str
+    task: Task
+    demands: Demands
+    realtime: bool
+
+
+@dataclass(frozen=True)
+class Read:
+    """The reply is a Chamber."""
+
+
+@dataclass(frozen=True)
+class Chamber:
+    """A fresh reading of each condition, and whether the device may be cooling from earlier use."""
+
+    readings: dict[str, float]
+    is_cooling: bool
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The next step of the plan. None ends it."""
+
+    tasks: list[Task] | None
+
+
+@dataclass(frozen=True)
+class Pause:
+    paused: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the operator told the analysis, for the journal."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Drop the plan that is playing. The outputs then go safe, as at every end."""
+
+
+@dataclass(frozen=True)
+class OutputsOff:
+    """Stop, and make everything safe whether or not a plan is playing."""
+
+    setup: str = ""
+
+
+@dataclass(frozen=True)
+class Energised:
+    """The set-up whose outputs may be on from here, or None once they have been seen to."""
+
+    setup: str | None
+    held: Set = field(default_factory=Set)
+    """The conditions that have been reached outside a run."""
+
+
+@dataclass(frozen=True)
+class Interim:
+    """The results so far, for the file to keep in case no Finish comes."""
+
+    results: dict[str, Any]
+    units: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Close the run file with these attributes, and the plots as storage encodes them."""
+
+    status: Status
+    error: str
+    results: dict[str, Any]
+    result_units: dict[str, str]
+    plots: bytes = b""
+
+
+@dataclass(frozen=True)
+class UnitDone:
+    """Every block of this unit has been sent."""
+
+    number: int
+    part: Part | None
+
+
+@dataclass(frozen=True)
+class StageDone:
+    """Every step that has been sent so far has been carried out."""
+
+
+@dataclass(frozen=True)
+class PlanEnded:
+    """The outputs have been made safe. `error` says why the plan did not reach its end."""
+
+    error: LabctlError | None
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Ends an Open, a Begin, a Hold, a Read, a Finish or an OutputsOff, in the order asked."""
+
+    value: object
+    error: LabctlError | None
+
+
+class Pipe:
+    """Messages over a pair of anonymous pipes, which no other process can reach."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+        self._sending = threading.Lock()
+
+    def send(self, message: object) -> None:
+        """A dead peer is noticed by whoever is receiving, so it is no error here."""
+        data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        with self._sending, suppress(OSError, ValueError):
+            self._outgoing.write(data)
+            self._outgoing.flush()
+
+    def __iter__(self) -> Iterator[Any]:
+        """Messages until the peer hangs up or dies."""
+        with self._incoming, suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                yield pickle.load(self._incoming)
+
+    def hang_up(self) -> None:
+        with self._sending, suppress(OSError):
+            self._outgoing.close()

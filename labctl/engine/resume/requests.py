@@ -1,0 +1,153 @@
+"""Turns a run file into a request to resume it or to replay it."""
+
+import pickle
+import tomllib
+from collections.abc import Mapping
+from itertools import chain, zip_longest
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from labctl.bench import BenchFile, Setup, read_bench_file
+from labctl.bench.config.bench_file import parse_bench_text
+from labctl.devices.setup import parse_setup
+from labctl.core.errors import InputError
+from labctl.core.toml_files import blaming
+from labctl.storage import Run, load
+from labctl.storage.layout import SCAN_PREFIX, UNITS
+
+from labctl.engine.catalogue import experiment_names, find_experiment
+from .digests import code_digest
+from labctl.engine.experiment import Experiment
+from labctl.bench.safety.limits import check_limits
+from .digests import parameters_again
+from labctl.engine.known_device import informed
+from labctl.engine.run.options import ReplayOptions, ResumeOptions, RunOptions
+from .recorded_run import Past
+from labctl.engine.run.request import STORED_OPTIONS, Request
+from labctl.engine.scan.experiment import Scan, own_class, scan_of
+from labctl.engine.plan.validation import walk
+
+RunPath = str | PathLike[str]
+Kind = str | type[Experiment] | None
+# A run may go on under other limits, but not on other wiring.
+_FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation"}
+
+
+def bench_of(path: RunPath) -> BenchFile:
+    """A real bench is read from its file as that stands now, with today's limits and addresses."""
+    run = _recorded(path, "resumed")
+    if not run.bench:
+        return read_bench_file()
+    stored = parse_bench_text(run.bench, run.bench_path) if run.simulated else None
+    if stored and not stored.emulator:
+        return stored
+    if not Path(run.bench_path).is_file():
+        raise InputError(f"its bench file, {run.bench_path}, is not there: give one with --bench")
+    return read_bench_file(run.bench_path)
+
+
+def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: BenchFile) -> Request:
+    run, chosen = _recorded(path, "resumed"), ResumeOptions.parse(settings)
+    if run.status in ("finished", "running"):
+        state = "is still running" if run.status == "running" else "has finished"
+        raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
+    found = experiment_of(run, kind)
+    if run.code and run.code != code_digest(own_class(found)):
+        raise InputError(
+            f"the code of {run.experiment} has changed since {run.path.name} began, so old and "
+            "new rows would not match. Undo the change, or start a new run"
+        )
+    experiment = found(**parameters_again(run))
+    stored = {name: value for name, value in run.options.items() if name in STORED_OPTIONS}
+    options = RunOptions.parse(stored | chosen.model_dump() | {"out": run.path})
+    if isinstance(experiment, Scan) and not experiment.drives_bench():
+        study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
+        return Request(study, options, run.setup, run.seed, Past(run))
+    if run.simulated != file.simulated:
+        raise InputError("simulated and real data cannot share a run")
+    name = file.choose_setup(experiment.device, run.setup)
+    if file.wired not in (None, name):
+        raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
+    setup = informed(file, name, options)
+    _check_unchanged(parse_setup(run.setup_values), setup)
+    experiment = experiment.bound(setup, run.seed)
+    check_limits(experiment, experiment.setup)
+    return Request(experiment, options, name, run.seed, Past(run))
+
+
+def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request:
+    """`settings` holds the parameters to change, and the options."""
+    run, changes = _recorded(path, "replayed"), dict(settings)
+    given = {name: changes.pop(name) for name in ReplayOptions.model_fields if name in changes}
+    chosen = ReplayOptions.parse({"note": run.note} | given)
+    found, setup = experiment_of(run, kind), _setup_of(run)
+
+    files = {name: changes[name] for name in changes.keys() & run.files.keys()}
+    parameters = parameters_again(run, files)
+
+    def changed(**values: Any) -> Experiment:
+        return found(**parameters | files | values).bound(setup, run.seed)
+
+    experiment, original = changed(**changes), changed()
+    for name in changes:
+        value = getattr(experiment, name)
+        if value != getattr(original, name) and not _same_plan(original, changed(**{name: value})):
+            reason = "it changes what is played, which takes a new run on the bench"
+            raise InputError(fields={name: reason})
+    options = RunOptions(sample=run.sample, **chosen.model_dump())
+    return Request(experiment, options, run.setup, run.seed, Past(run), replays=True)
+
+
+def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
+    """Never from a file that only the run names, since opening one must not run any code."""
+    name = run.experiment.removeprefix(SCAN_PREFIX)
+    if kind is None and run.source not in experiment_names():
+        raise InputError(f"{run.source or name} is not installed: give its file with --experiment")
+    found = kind if isinstance(kind, type) else find_experiment(kind or run.source)
+    if found.command_name() != name:
+        raise InputError(
+            f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"
+        )
+    return found if name == run.experiment else scan_of(found)
+
+
+def _recorded(path: RunPath, fate: str) -> Run:
+    run = load(path)
+    if run.replay_of:
+        raise InputError(f"{run.path.name} is a replay. The recording is {run.replay_of}")
+    if UNITS not in run.streams:
+        raise InputError(f"{run.path.name} recorded nothing on a bench, so it cannot be {fate}")
+    return run
+
+
+def _setup_of(run: Run) -> Setup | None:
+    """A default stays a default, since an analysis may ask whether a value was stated."""
+    if not run.setup:
+        return None
+    setup = parse_setup(run.setup_values)
+    with blaming(f"the bench file in {run.path.name}", 'drive = "5 V"'):
+        stated = tomllib.loads(run.bench).get("setups", {}).get(run.setup, {})
+    return parse_setup(
+        _with_keys(setup.model_dump(exclude_defaults=True), stated, run.setup_values)
+    )
+
+
+def _with_keys(table: dict[str, Any], keys: Any, values: dict[str, Any]) -> dict[str, Any]:
+    """`table`, with each key that `keys` has at any depth taken from `values`."""
+    for key in values.keys() & (keys if isinstance(keys, dict) else ()):
+        is_table = isinstance(values[key], dict)
+        inner = table.get(key, {})
+        table[key] = _with_keys(inner, keys[key], values[key]) if is_table else values[key]
+    return table
+
+
+def _check_unchanged(then: Setup, now: Setup) -> None:
+    keys = [key for key in type(then).model_fields if key not in _FREE_TO_CHANGE]
+    if changed := [key for key in keys if getattr(then, key) != getattr(now, key, None)]:
+        raise InputError(f"the set-up has changed since the run began: {', '.join(changed)}")
+
+
+def _same_plan(first: Experiment, second: Experiment) -> bool:
+    pairs = zip_longest(*(walk(chain(each.plan(), each.outlook())) for each in (first, second)))
+    return all(pickle.dumps(one) == pickle.dumps(other) for one, other in pairs)

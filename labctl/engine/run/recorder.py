@@ -1,0 +1,115 @@
+"""Puts a run's messages into its file."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labctl.core.errors import LabctlError
+from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
+from labctl.storage import RunLog, create_run, load
+from labctl.storage.layout import PLOTS
+
+from labctl.engine.ipc.messages import Begin, Finish, Interim, Told, UnitDone
+from .tables import Declare
+
+
+class Scribe:
+    def __init__(self) -> None:
+        self.log: RunLog | None = None
+        self.run_time: Callable[[], float] = lambda: 0.0
+        self._interim = Interim({}, {})
+
+    def begin(self, begin: Begin, now: Callable[[], float] = lambda: 0.0) -> Path:
+        resume = begin.resume
+        start = now() - (resume.time if resume else 0.0)
+        self.run_time, self._interim = lambda: now() - start, Interim({}, {})
+        path = resume.path if resume else create_run(begin.options.out, begin.header, begin.schemas)
+        self.log = RunLog(path, resume.rows if resume else None)
+        if resume:
+            self.journal("resumed", instruments=begin.header.instruments, **resume.note)
+        return path
+
+    def record(self, message: object) -> None:
+        match message:
+            case Block(stream, columns) if log := self.log:
+                log.append(stream, columns)
+            case Declare(table, schema) if log := self.log:
+                log.declare(table, schema)
+            case Notice(text, warning):
+                self.journal("warning" if warning else "notice", text=text)
+            case Instruction(text):
+                self.journal("instruction", text=text)
+            case Interim(results, units):
+                self._interim = message
+                self.journal("results", results=results, units=units)
+            case Prompt(text):
+                self.journal("prompt", text=text)
+            case Told(text):
+                self.journal("told", text=text)
+            case Paused(paused):
+                self.journal("paused" if paused else "continued")
+            case Readings(values):
+                self.journal("readings", **values)
+            case UnitDone(number, part):
+                if part:
+                    self.journal("part", unit=number, **vars(part))
+                row = {"unit": np.array([number], "i4"), "time": np.array([self.run_time()])}
+                self.record(Block("units", row))
+
+    def journal(self, kind: str, **details: object) -> None:
+        if log := self.log:
+            log.journal(self.run_time(), kind, **details)
+
+    def finish(self, finish: Finish) -> Path | None:
+        """Close the file, and return where it is now."""
+        self.journal("results", results=finish.results, units=finish.result_units)
+        self.journal("ended", status=finish.status, error=finish.error)
+        log, self.log = self.log, None
+        if log is None:
+            return None
+        attributes = dict(vars(finish))
+        if plots := attributes.pop("plots"):
+            log.add_line(PLOTS, plots)
+        return log.close(attributes)
+
+    def finish_alone(self, error: str, failed: bool = False) -> None:
+        """With the last results that the front sent."""
+        status: Status = "failed" if failed else "interrupted"
+        self.finish(Finish(status, error, self._interim.results, self._interim.units))
+
+
+class LocalScribe:
+    """Takes the worker's place for a run that needs no instrument."""
+
+    def __init__(self) -> None:
+        self._scribe = Scribe()
+
+    def send(self, message: object) -> None:
+        self._scribe.record(message)
+
+    def request(self, message: Begin | Finish) -> Future[Any]:
+        reply: Future[Any] = Future()
+        try:
+            if isinstance(message, Begin):
+                reply.set_result(self._scribe.begin(message))
+            else:
+                reply.set_result(self._scribe.finish(message))
+        except LabctlError as error:
+            reply.set_exception(error)
+        return reply
+
+
+def amend(path: Path, finish: Finish) -> Status:
+    """Give a file that its writer left behind the whole truth. Returns the status it then has."""
+    with suppress(LabctlError, OSError):
+        if (run := load(path)).status != "finished":
+            scribe, last = Scribe(), max((entry["time"] for entry in run.journal()), default=0.0)
+            scribe.log, scribe.run_time = RunLog(path), lambda: last
+            scribe.finish(finish)
+    with suppress(LabctlError):
+        return load(path).status
+    return "failed"

@@ -1,0 +1,143 @@
+"""Turns what a user asked for into a checked experiment, bound to a set-up and a seed."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from labctl.bench import BenchFile
+from labctl.core.errors import InputError
+from labctl.core.recorded import Schema, streams_for
+from labctl.storage import Header
+from labctl.storage.naming import DEFAULT_FOLDER
+from labctl.storage.run import Stream
+
+from labctl.engine.catalogue import find_experiment, source_of
+from labctl.engine.resume.digests import code_digest
+from labctl.engine.experiment import Experiment
+from labctl.bench.safety.limits import check_limits
+from labctl.engine.resume.digests import given_files
+from labctl.engine.known_device import informed
+from labctl.engine.ipc.messages import Begin
+from .options import DeviceOptions, RunOptions
+from labctl.engine.resume.recorded_run import Past
+from labctl.engine.scan.experiment import Scan, own_class, scan_of
+from labctl.engine.scan.design import ScanOptions
+from labctl.engine.plan.validation import Tally
+
+Runnable = str | Experiment | type[Experiment]
+# The only options that a run's file keeps, and that are taken from one. It keeps `setup` only if
+# that was named, because a repeat must not overrule what is `wired` by then.
+STORED_OPTIONS = (*DeviceOptions.model_fields, "raw", "setup")
+_RESERVED = {
+    *RunOptions.model_fields,
+    *ScanOptions.model_fields,
+    "bench",
+    "experiment",
+    "json",
+    "help",
+    "preview",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    experiment: Experiment
+    options: RunOptions
+    setup: str
+    """Empty for a study."""
+    seed: int
+    past: Past | None = None
+    """What is replayed, or else resumed."""
+    replays: bool = False
+    code: str = ""
+    """The digest of a user's own experiment, taken before any of it has run."""
+
+    @property
+    def plays(self) -> bool:
+        """Whether it needs the instruments."""
+        return self.experiment.drives_bench() and not self.replays
+
+    @property
+    def resumes(self) -> Past | None:
+        return None if self.replays else self.past
+
+    def is_simulated(self, file: BenchFile) -> bool:
+        if self.past:
+            return self.past.run.simulated
+        return file.simulated if self.plays else self.experiment.studies_simulated_data()
+
+    def stored_tables(self) -> dict[str, Stream] | None:
+        """The tables that a resumed run has written already."""
+        run = self.resumes.run if self.resumes else None
+        return {name: run.streams[name] for name in run.tables} if run else None
+
+    def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
+        experiment, options, past = self.experiment, self.options, self.past
+        origin: dict[str, Any] = {}
+        if self.setup and not self.replays:
+            origin = {"bench": file.text, "bench_path": file.path}
+        elif past and self.replays:
+            run = past.run
+            origin = {
+                "bench": run.bench,
+                "instruments": run.instruments,
+                "replay_of": str(run.path),
+            }
+        # A scan of a study has streams too, though empty, so that it is resumed like any other.
+        records = self.plays or (isinstance(experiment, Scan) and not self.replays)
+        header = Header(
+            experiment=experiment.command_name(),
+            parameters=experiment.model_dump(mode="json"),
+            parameter_units={spec.name: spec.unit for spec in experiment.specs()},
+            seed=self.seed,
+            source=source_of(own_class(type(experiment))),
+            code=self.code,
+            options=self._options_that_matter(),
+            files=given_files(experiment) if records else {},
+            sample=options.sample,
+            note=options.note,
+            simulated=self.is_simulated(file),
+            setup=self.setup,
+            setup_values=experiment.setup.model_dump(mode="json") if self.setup else {},
+            tables=list(tables),
+            **origin,
+        )
+        extra_inputs = experiment.setup.extra_inputs if self.setup else ()
+        streams = streams_for(extra_inputs, options.raw) if records else {}
+        resume = self.resumes.resume() if self.resumes else None
+        # The worker's own folder is the one in which it started.
+        options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
+        return Begin(header, tables | streams, options, tally.demands, resume)
+
+    def _options_that_matter(self) -> dict[str, Any]:
+        """For repeating or resuming the run."""
+        twin = self.options.twin
+        chosen = {name: getattr(self.options, name) for name in STORED_OPTIONS}
+        chosen |= {"twin": twin and str(twin.absolute())}
+        return {name: value for name, value in chosen.items() if value}
+
+
+def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) -> Request:
+    """`settings` holds the experiment's parameters and the run's options together."""
+    parameters = dict(settings)
+    given = {name: parameters.pop(name) for name in RunOptions.model_fields if name in parameters}
+    if isinstance(runnable, Experiment):
+        parameters = runnable.model_dump() | parameters
+        runnable = type(runnable)
+    kind = find_experiment(runnable) if isinstance(runnable, str) else runnable
+    if taken := _RESERVED & set(kind.model_fields):
+        raise InputError(f"rename the parameter {taken.pop()}: every run has such an option")
+    if hasattr(kind, "analyze") and kind.analyse is Experiment.analyse:
+        raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
+    scan = {name: parameters.pop(name, None) for name in ScanOptions.model_fields}
+    if scan := {name: value for name, value in scan.items() if value is not None}:
+        kind, parameters = scan_of(kind), parameters | scan
+    code = code_digest(own_class(kind))
+    experiment, options = kind(**parameters), RunOptions.parse(given)
+    seed = secrets.randbelow(10**9) if options.seed is None else options.seed
+    setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
+    experiment = experiment.bound(informed(file, setup, options) if setup else None, seed)
+    if setup:
+        check_limits(experiment, experiment.setup)
+    return Request(experiment, options, setup, seed, code=code)

@@ -1,0 +1,250 @@
+"""Has charge of the outputs: whatever switches them on ends here with their being made safe."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from labctl.bench import BenchFile
+from labctl.bench.instruments.backend import Unattended
+from labctl.bench.instruments.calls import STOP
+from labctl.bench.safety.clean_start import report_live_outputs
+from labctl.bench.instruments.background_call import Errand
+from labctl.bench.safety.requirements import check_instruments
+from labctl.bench.instruments.rack import HUNG, Rack
+from labctl.bench.channels.control import read_conditions
+from labctl.bench.instruments.roles import Role
+from labctl.bench.safety.safe_state import make_safe
+from labctl.bench.safety.monitor import Watch
+from labctl.core.errors import InstrumentError, LabctlError, Stopped, Tripped, portable
+from labctl.core.events import Prompt, Readings
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import Set
+
+from labctl.engine.ipc.messages import Begin, Chamber, Energised, Hold
+from labctl.engine.run.options import RunOptions
+from .controls import Controls
+from .publisher import Outlet
+from .sequencer import Sequencer
+
+from collections.abc import Callable
+
+from labctl.core.arrays import Columns
+from labctl.core.events import Block
+from labctl.core.recorded import RecordedUnit, concatenate
+
+from labctl.engine.ipc.messages import UnitDone
+
+# For a stopped plan to come back from the call that it is in.
+_LONGEST_CALL = 30.0
+
+
+class Steward(Unattended):
+    """It is also the operator whom the instruments address."""
+
+    def __init__(
+        self, file: BenchFile, outlet: Outlet, stop: Callable[[LabctlError], None]
+    ) -> None:
+        super().__init__(outlet.emit)
+        self._outlet, self._stop = outlet, stop
+        self._controls: Controls | None = None
+        self._held: Set | None = None
+        # So that a script does not play on, unaware that its bias has gone.
+        self._lost_hold: LabctlError | None = None
+        self._in_use: set[Role] = set()
+        self.chores: list[str] = []
+        """What the operator was last told to switch off."""
+        self.hung = False
+        """A driver's call has not returned, and only the end of this process frees its port."""
+        self.failures: list[str] = []
+        """Of the last attempt to make the outputs safe."""
+        self._rack = rack = Rack(file, self, lambda kind, text: outlet.journal(kind, text=text))
+        self._emit(rack.connected())
+        self._emit(read_conditions(rack, self.warn))
+        report_live_outputs(rack)
+        self._watch = Watch(rack, self._emit)
+
+    def ask(self, text: str, wants_reply: bool = False) -> str:
+        if self._controls is None:
+            return super().ask(text)
+        answer = self._controls.answer_to(lambda: self._emit(Prompt(text, wants_reply)))
+        self._outlet.journal("answer", text=answer)
+        return answer
+
+    def instruct(self, text: str) -> None:
+        self.chores.append(text)
+        super().instruct(text)
+
+    def begin(self, begin: Begin) -> Path:
+        """Refuse the run, or open its file. No output moves, unless one was set by hand."""
+        rack, header = self._rack, begin.header
+        was_heated = self._held and self._held.temperature
+        self.release(Stopped())
+        self._lost_hold = None
+        first_unit = begin.resume.unit if begin.resume else 0
+        rack.wire(header.setup, header.seed, begin.options.realtime, first_unit)
+        begin = replace(begin, header=replace(header, instruments=self._prepare(begin)))
+        path = self._outlet.begin(begin, rack.clock.now)
+        self._outlet.emit(Energised(header.setup))
+        if was_heated and "temperature_controller" not in begin.demands.roles:
+            self.warn("The temperature set by hand has ended. To hold one, scan the temperature.")
+        return path
+
+    def play(self, begin: Begin, controls: Controls) -> LabctlError | None:
+        """Returns why the plan did not reach its end, or the outputs their safe state."""
+        first_sample = begin.resume.sample if begin.resume else 0
+        sequencer = Sequencer(
+            self._rack, controls, self._outlet, self._watch, begin.options, first_sample
+        )
+        self._controls = controls
+        try:
+            work = partial(sequencer.run, begin.demands)
+            errand = self._perform(work, controls, begin.header.setup)
+            error = self._wind_up(errand, controls)
+            if not (self.failures or self.hung):
+                # Ranges, filters and loads as the run left them, which the header cannot know.
+                self._outlet.journal("settings", instruments=self._rack.snapshot())
+            return error
+        finally:
+            self._controls = None
+
+    def hold(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+        """Take one step, and stay where it leads, under watch."""
+        lost, self._lost_hold, sets = self._lost_hold, None, isinstance(hold.task.action, Set)
+        if lost and not sets:
+            raise Tripped(f"the conditions are not those that were set: {lost}")
+        try:
+            return self._step(hold, controls)
+        except LabctlError as error:
+            self._lost_hold = error if sets and not isinstance(error, Stopped) else None
+            raise
+
+    def _step(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+        rack, action = self._rack, hold.task.action
+        if rack.setup != hold.setup:
+            self.release(Stopped())
+        if not (held := self._held):
+            rack.wire(hold.setup, 0, hold.realtime)
+        try:
+            if held and not isinstance(action, Set):
+                # Asking every instrument for its settings would slow a scope to a crawl.
+                check_instruments(rack, rack.file.setups[rack.setup], hold.demands)
+            else:
+                self._prepare(hold)
+        except InstrumentError as failure:
+            # What is held may be what can no longer be reached, and so no longer watched.
+            self.release(failure)
+            raise
+        self._in_use |= hold.demands.roles.keys()
+        self._outlet.emit(Energised(hold.setup, held or Set()))
+        gatherer, options = Gatherer(self._outlet.emit), RunOptions.parse({})
+        sequencer = Sequencer(
+            rack, controls, self._outlet, self._watch, options, emit=gatherer.emit
+        )
+        controls.feed([hold.task])
+        controls.feed(None)
+        errand = self._perform(partial(sequencer.run, hold.demands, held), controls, hold.setup)
+        if not errand.done.is_set() or errand.error or controls.reason:
+            raise self._wind_up(errand, controls) or Stopped()
+        changes = action.targets() if isinstance(action, Set) else {}
+        self._held = replace(held or Set(), **changes)
+        self._outlet.emit(Energised(hold.setup, self._held))
+        return None if isinstance(action, Set) else gatherer.unit()
+
+    def read(self) -> Chamber:
+        self._emit(readings := read_conditions(self._rack, self.warn))
+        has_heater = "temperature_controller" in self._rack.instruments
+        return Chamber(readings.values, has_heater and bool(self._rack.cooling))
+
+    def release(self, why: LabctlError) -> None:
+        """End what `hold` began."""
+        if self._held:
+            if not isinstance(why, Stopped):
+                self._lost_hold = why
+                self.warn(f"The outputs are being switched off: {why}")
+            self._make_safe()
+
+    def switch_off(self) -> None:
+        self._lost_hold = None
+        self._outlet.emit(Energised(self._rack.setup))
+        if self._make_safe(everything=True):
+            raise InstrumentError("; ".join(self.failures))
+
+    def is_stuck(self) -> bool:
+        return any(map(self._rack.is_hung, self._rack.file.instruments))
+
+    def close(self) -> None:
+        self._watch.close()
+        self._rack.close()
+
+    def _prepare(self, request: Begin | Hold) -> dict[str, dict[str, object]]:
+        """Returns the instruments' settings."""
+        rack, before = self._rack, self._rack.connected()
+        rack.connect()
+        settings = rack.snapshot()
+        if rack.connected() != before:
+            self._emit(rack.connected())
+        check_instruments(rack, rack.file.setups[rack.setup], request.demands)
+        # The card knows its scaling only now.
+        return settings | rack.snapshot(["daq"])
+
+    def _perform(self, work: Callable[[], None], controls: Controls, setup: str) -> Errand:
+        """Returns when the work ends or is stopped, wherever it then is."""
+
+        def stoppable() -> None:
+            STOP.set(controls.stopped)
+            work()
+
+        self._watch.guard(self._rack.file.setups[setup], self._stop)
+        errand = Errand("sequencer", stoppable, then=controls.over.set)
+        while not controls.over.wait(0.25):
+            for role in filter(self._rack.is_hung, self._rack.file.instruments):
+                controls.stop(InstrumentError(f"the {role}: {HUNG}"))
+        return errand
+
+    def _wind_up(self, errand: Errand, controls: Controls) -> LabctlError | None:
+        failures = self._make_safe(then_wait_for=errand)
+        error = portable(errand.error) if errand.error else None
+        if isinstance(error, Stopped) or not errand.done.is_set():
+            error = controls.reason
+        if not failures:
+            return error
+        before = [str(error)] if error and not isinstance(error, Stopped) else []
+        return InstrumentError("; and then: ".join([*before, "; ".join(failures)]))
+
+    def _make_safe(
+        self, everything: bool = False, then_wait_for: Errand | None = None
+    ) -> list[str]:
+        self._held = None
+        self._watch.stand_down()
+        self.chores, also = [], self._rack.file.instruments if everything else self._in_use
+        self.failures = make_safe(self._rack, self._emit, also)
+        self._in_use = set()
+        for failure in self.failures:
+            self.warn(failure)
+        self.hung = self.is_stuck()
+        if then_wait_for and not self.hung:
+            deadline = time.monotonic() + _LONGEST_CALL
+            self.hung = not then_wait_for.wait(lambda: time.monotonic() > deadline)
+        if not self.failures:
+            self._emit(Readings({"drive": 0.0}))
+        if not self.hung:
+            self._outlet.emit(Energised(None))
+        return self.failures
+
+
+
+class Gatherer:
+    def __init__(self, pass_on: Callable[[object], None]) -> None:
+        self._pass_on = pass_on
+        self._blocks: dict[str, list[Columns]] = {}
+
+    def emit(self, message: object) -> None:
+        if isinstance(message, Block):
+            self._blocks.setdefault(message.stream, []).append(message.columns)
+        elif not isinstance(message, UnitDone):
+            self._pass_on(message)
+
+    def unit(self) -> RecordedUnit:
+        return RecordedUnit(0, {name: concatenate(rows) for name, rows in self._blocks.items()})
