@@ -3,8 +3,8 @@
 import numpy as np
 from scipy import signal
 
-from labctl.dsp import Demodulator, Oscillator
 from labctl.bench.acquirers.daq_stream import BLOCK_TIME
+from labctl.dsp import Demodulator, Oscillator
 
 from .measuring import median_times, report
 

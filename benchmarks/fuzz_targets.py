@@ -378,11 +378,11 @@ limits = { drive = "2 V", bias = "0 V", bias_slew = 5 }
 
 def bench_files():
     from labctl.bench.config.bench_file import read_bench_file
+    from labctl.devices.accelerometer.model import Accelerometer
     from labctl.devices.accelerometer.setup import AccelerometerSetup
+    from labctl.devices.beam.model import Beam
     from labctl.devices.beam.setup import BeamSetup
     from labctl.devices.setup import parse_setup
-    from labctl.devices.accelerometer.model import Accelerometer
-    from labctl.devices.beam.model import Beam
 
     with zipfile.ZipFile(_ROOT / "tests/released/version_1.zip") as archive:
         archive.extract("twin.h5")

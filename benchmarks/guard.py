@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from labctl import Carrier, Levels, Play, Set, Wait, burst, tone
-from labctl.devices.setup import parse_setup
 from labctl.bench.safety.pull_in_guard import PullIn, check_travel
+from labctl.devices.setup import parse_setup
 
 from .full_equation import true_travel
 from .measuring import report

@@ -22,8 +22,8 @@ from pydantic import Field
 
 from labctl.bench import Backend, Station
 from labctl.core.arrays import Counts, Floats
-from labctl.core.parameters import Declared
 from labctl.core.errors import InputError, InstrumentError
+from labctl.core.parameters import Declared
 from labctl.core.units import format_quantity
 
 from .ni_errors import RESERVED, UNSUPPORTED, explained

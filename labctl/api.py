@@ -1,8 +1,10 @@
 """The public names, which `labctl` itself offers."""
 
-from .core import events
 from labctl.core.parameters import Advanced
-from .core.drives import Carrier, Levels, burst, tone
+
+from .bench import Acquirer, Channel
+from .core import events
+from .core.drives import Carrier, Demodulator, Levels, burst, tone
 from .core.errors import (
     BenchInUse,
     InputError,
@@ -15,7 +17,7 @@ from .core.errors import (
 )
 from .core.plots import Axis, Bars, Image, Line, Plot, Points, Tiles
 from .core.results import Result, Row, Rows
-from .core.steps import Ask, LoadPart, Measure, Play, Set, Step, Together, Wait
+from .core.steps import Ask, LoadPart, Measure, Play, Read, Set, Step, Together, Wait
 from .core.units import (
     Acceleration,
     BiasVolts,
@@ -34,6 +36,8 @@ from .core.units import (
     Unit,
     Volts,
 )
+from .devices.device import Device
+from .devices.equation import EquationDevice
 from .engine import (
     Bench,
     Experiment,
@@ -44,16 +48,15 @@ from .engine import (
     Recording,
     RunQueue,
     carry,
-    replay,
-    resume,
-    run,
     run_plan,
 )
+from .engine.bench import replay, resume, run
 from .report import export_plot, figure, write_report
 from .storage import Run, list_runs, load
 
 __all__ = [
     "Acceleration",
+    "Acquirer",
     "Advanced",
     "Ask",
     "Axis",
@@ -64,8 +67,12 @@ __all__ = [
     "Carrier",
     "ChamberKelvin",
     "ChamberPascals",
+    "Channel",
+    "Demodulator",
+    "Device",
     "DriveHertz",
     "DriveVolts",
+    "EquationDevice",
     "Experiment",
     "Fraction",
     "Hertz",
@@ -91,6 +98,7 @@ __all__ = [
     "Preview",
     "QueueRunner",
     "Radians",
+    "Read",
     "Recipe",
     "Recording",
     "Result",

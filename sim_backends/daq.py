@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,9 +10,7 @@ from labctl.core.errors import GapError, InstrumentError
 
 from .instruments import Simulated
 from .sample_queue import SampleQueue
-
-if TYPE_CHECKING:
-    from .world import World
+from .world import World
 
 _RANGE = 10.0
 _FULL_SCALE = 32768
@@ -22,7 +19,7 @@ _FULL_SCALE = 32768
 class SimulatedDaq(Simulated):
     """The device answers when samples are read. In real time, a late writer underflows."""
 
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: World) -> None:
         super().__init__(world)
         self._queue = SampleQueue()
         self._running = False

@@ -1,6 +1,6 @@
 """The slow simulated instruments. Each is a thin handle on the shared world."""
 
-from typing import TYPE_CHECKING
+from functools import partial
 
 from labctl.bench import Backend
 from labctl.core.recorded import Part
@@ -8,9 +8,7 @@ from labctl.core.units import format_quantity
 from labctl.devices.constants import ROOM_TEMPERATURE
 
 from .sine_path import TIME_CONSTANTS_TO_SETTLE
-
-if TYPE_CHECKING:
-    from .world import World
+from .world import World
 
 _GAUGE_NOISE = 3e-4
 _THERMOMETER_NOISE = 2e-3
@@ -18,7 +16,7 @@ _HANDLING_TIME = 0.3
 
 
 class Simulated(Backend):
-    def __init__(self, world: "World") -> None:
+    def __init__(self, world: World) -> None:
         self.world = world
 
     def identity(self) -> str:
@@ -125,3 +123,21 @@ class SimulatedHandler(Simulated):
         part = self.world.load(index)
         self.world.sleep(_HANDLING_TIME)
         return part
+
+
+class SimulatedChannels(Simulated):
+    """Any instrument that the bench file adds. It has the methods that its channels name."""
+
+    def __init__(self, world: World, role: str) -> None:
+        super().__init__(world)
+        for name, channel in world.channels.items():
+            if role in channel.sensors:
+                setattr(self, channel.get, partial(self._get, name, channel.gain))
+                if channel.set:
+                    setattr(self, channel.set, partial(self._set, name, channel.gain))
+
+    def _get(self, name: str, gain: float) -> float:
+        return self.world.other_values[name] / gain
+
+    def _set(self, name: str, gain: float, value: float) -> None:
+        self.world.other_values[name] = value * gain

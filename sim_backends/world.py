@@ -4,19 +4,17 @@ import math
 import threading
 import time
 from collections.abc import Sequence
-from typing import cast
+from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from labctl.bench import BenchFile, Setup
-from labctl.bench.instruments.roles import Instrument, Role
 from labctl.core.arrays import Floats
 from labctl.core.recorded import Part
+from labctl.devices.constants import ROOM_TEMPERATURE, USUAL_PRESSURE
+from labctl.devices.device import Simulation, device_of
 
-from . import instruments
-from .daq import SimulatedDaq
-from .devices import Surroundings, build_device
-from .mirror import Mirror
 from .sine_path import SinePath
 
 _PRESSURE_TIME_CONSTANT = 0.6
@@ -28,17 +26,12 @@ _BARE_INPUT_NOISE = 3e-4
 # Keys that keep the world's random numbers apart from an experiment's own.
 _NOISE, _LOT, _SENSORS = range(2**32 - 3, 2**32)
 
-_INSTRUMENTS: dict[Role, type[instruments.Simulated]] = {
-    "daq": SimulatedDaq,
-    "bias": instruments.SimulatedBias,
-    "generator": instruments.SimulatedGenerator,
-    "lock_in": instruments.SimulatedLockIn,
-    "pressure_gauge": instruments.SimulatedGauge,
-    "pressure_controller": instruments.SimulatedValve,
-    "temperature_controller": instruments.SimulatedHeater,
-    "stage": instruments.SimulatedStage,
-    "handler": instruments.SimulatedHandler,
-}
+@dataclass
+class Surroundings:
+    bias: float = 0.0
+    pressure: float = USUAL_PRESSURE
+    temperature: float = ROOM_TEMPERATURE
+    angle: float = 0.0
 
 
 class World:
@@ -52,15 +45,26 @@ class World:
         self.bias_source = 0.0
         self.held: dict[str, float] = {}
         """The level at which each of the DAQ's outputs rests."""
+        self.channels = file.channels_until_wired()
+        self.other_values = {
+            name: channel.safe if channel.safe is not None else fmean(channel.limits or [0])
+            for name, channel in self.channels.items()
+            if not hasattr(self.around, name)
+        }
+        """The values of the channels that the bench file adds. They follow their targets at once."""
         self._now = 0.0
         self._moving = threading.Lock()
-        self._devices = {name: build_device(name, setup) for name, setup in file.setups.items()}
+        self._devices = {name: _simulate(name, setup) for name, setup in file.setups.items()}
         for name, setup in file.setups.items():
             # This compiles the device's kernels.
             silence = np.zeros((len(setup.outputs), 1))
-            self._devices[name].respond(silence, setup.sample_rate, self.around)
+            self._devices[name].respond(silence, setup.sample_rate, self.conditions)
         first = file.wired or next(iter(file.setups))
         self.mount(first, file.setups[first], 0, realtime=False)
+
+    @property
+    def conditions(self) -> dict[str, float]:
+        return vars(self.around) | self.other_values
 
     def mount(
         self, name: str, setup: Setup, seed: int, realtime: bool, first_unit: int = 0
@@ -72,12 +76,6 @@ class World:
         self._last_drive: Floats = np.zeros(len(_LOOPBACK_TAPS) - 1)
         self.realtime = realtime
         self.keep_pace_from_now()
-
-    def instrument(self, role: Role) -> Instrument:
-        return cast(Instrument, _INSTRUMENTS[role](self))
-
-    def mirror(self, role: Role, manual: Instrument) -> Instrument:
-        return cast(Instrument, Mirror(manual, self.instrument(role), self.advance))
 
     def close(self) -> None:
         pass
@@ -112,8 +110,8 @@ class World:
     def _advance(self, seconds: float, wake: threading.Event) -> None:
         # Only the last stretch can still be seen in the device or the lock-in.
         setup, rate = self._setup, self._setup.sample_rate
-        memory = self.device.memory(self.around) + self.sine.memory
-        forces = self.bias_source, dict(self.held), self.around.angle, self.targets.angle
+        memory = self.device.memory(self.conditions) + self.sine.memory
+        forces = self.bias_source, dict(self.held), self.around.angle, self.targets.angle, dict(self.other_values)
         if forces != self._forces or self.sine.playing:
             self._forces, self._disturbed_at = forces, self._now + seconds * self.sine.playing
         at_rest = self._now - self._disturbed_at > memory
@@ -176,7 +174,7 @@ class World:
 
     def _move(self, volts: Floats, rate: float) -> Floats:
         self.around.bias = self.bias_source * self._setup.bias_gain
-        readout = self.device.respond(volts, rate, self.around)
+        readout = self.device.respond(volts, rate, self.conditions)
         self._last_readout = float(readout[-1])
         self._pass(volts.shape[1] / rate)
         return readout
@@ -192,3 +190,8 @@ class World:
         )
         reach = self.stage_speed * seconds
         around.angle += min(max(targets.angle - around.angle, -reach), reach)
+
+
+def _simulate(name: str, setup: Setup) -> Simulation:
+    device = device_of(setup)
+    return device.simulate(device.SimulationOptions.parse(setup.simulation, f"setups.{name}.simulation"))

@@ -18,8 +18,8 @@ import pandas as pd
 import pytest
 
 from labctl.bench import backends, read_bench_file
-from labctl.bench.instruments.backend import find_backend
 from labctl.bench.config.bench_file import Binding, template_text
+from labctl.bench.instruments.backend import find_backend
 from labctl.cli import commands, main
 from labctl.engine import experiment_names, find_experiment
 from labctl.surrogates import stand_ins

@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from labctl.bench import Backend, Station
-from labctl.core.parameters import Declared
 from labctl.core.errors import InstrumentError
+from labctl.core.parameters import Declared
 from labctl.core.units import Seconds
 
 from .link import Link

@@ -28,11 +28,11 @@ from labctl import (
     Together,
     Volts,
 )
-from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.core.arrays import Floats
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import SHORT
 from labctl.devices.accelerometer.model import TARGET_UNITS, Tolerances
+from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import Table, naming_column, read_table, without_summaries
 from labctl.readers.headings import plain
 from labctl.uq.bench_fit import REACH, fit_bench

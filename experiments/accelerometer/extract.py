@@ -8,7 +8,7 @@ from pydantic import SkipValidation
 
 from labctl import Recording, Result
 from labctl.devices.accelerometer.setup import AccelerometerSetup
-from labctl.engine.run.tables import Lines
+from labctl.engine.run.tables import TableRows
 
 from .dies import Dies
 from .extracting import Extracting
@@ -37,7 +37,7 @@ class Extract(Extracting, OnTransients):
     def needs_setup(self) -> bool:
         return not (self.extractor or self.recorded)
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Lines]:
+    def analyse(self, recording: Recording) -> Iterator[Result | TableRows]:
         limits, saved, told = self.specification(), self.named, []
         if saved is None:
             release = recorded_release(self.recorded) if self.recorded else None

@@ -12,7 +12,7 @@ from labctl import Axis, Fraction, Line, Plot, Points, Result, Tiles
 from labctl.core.arrays import Flags, Floats
 from labctl.core.recorded import TEXT_BYTES, Column, Schema
 from labctl.core.units import format_estimate
-from labctl.engine.run.tables import Lines
+from labctl.engine.run.tables import TableRows
 from labctl.uq import VERDICTS, Extraction
 from labctl.uq.extractor import UNEXPLAINED
 from labctl.uq.metrics import coverage, nrmse
@@ -54,7 +54,7 @@ class Lot:
         names: Sequence[str],
         places: Floats,
         references: Floats,
-    ) -> Lines:
+    ) -> TableRows:
         new = slice(first := self._counts["parts"], first + len(transients))
         self.values[:, new] = found.estimate, found.low, found.high, references
         self.places[:, new], self.verdicts[new] = places, found.verdict
@@ -65,7 +65,7 @@ class Lot:
         self._reasons.update(found.reason[found.verdict == "rejected"].tolist())
         by_target = self.values[:, new].transpose(2, 0, 1).reshape(-1, len(transients))
         columns = np.array(names), *places, decisions, found.verdict, found.reason, *by_target
-        return Lines("parts", self._schema, dict(zip(self._schema, columns, strict=True)))
+        return TableRows("parts", self._schema, dict(zip(self._schema, columns, strict=True)))
 
     def so_far(self) -> dict[str, Any]:
         """The fields of a LotResult, in constant time."""

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from labctl import Experiment, InputError, Recording, Result, Step
 from labctl.devices.accelerometer.setup import AccelerometerSetup
-from labctl.engine.run.tables import Lines
+from labctl.engine.run.tables import TableRows
 
 from .dies import Dies
 from .extracting import Extracting
@@ -63,7 +63,7 @@ class AccelerometerTest(Extracting, _OnParts):
     def plan(self) -> Iterator[Step]:
         return self._release.steps(self._count)
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Lines]:
+    def analyse(self, recording: Recording) -> Iterator[Result | TableRows]:
         release, limits = self._release, self.specification()
         saved = self.named or Saved.for_setup(release, recording.say)
         told = self._dies.notes + saved.check(Protocol.of(release), release)

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from labctl import Levels, LoadPart, Play, Set, Step, Together
-from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.core.arrays import Floats
 from labctl.core.steps import Action
 from labctl.devices.accelerometer.model import BenchErrors, ReleaseTest, Tolerances
+from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.uq import PartModel
 
 # Long enough to bring even a heavily damped mass to rest.

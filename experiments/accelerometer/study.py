@@ -8,9 +8,9 @@ import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from labctl import Advanced, Axis, Bars, Experiment, Fraction, Line, Plot, Recording, Result, Rows
-from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.core import entries
 from labctl.devices.accelerometer.model import TARGET_UNITS
+from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.uq import Options, method_names
 from labctl.uq.metrics import radar_area
 from labctl.uq.studies import Outcome, cases, run_case

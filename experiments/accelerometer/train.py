@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from labctl import Advanced, InputError, Recording, Result, Row, Rows
-from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.core import entries
 from labctl.core.arrays import Flags
 from labctl.devices.accelerometer.model import TARGET_UNITS, ReleaseTest
+from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import read_table, without_summaries
 from labctl.uq import NETWORKS, Labelled, Options, Trained, method_names, train, train_on_model
 from labctl.uq.suspects import still_parts, wild_parts

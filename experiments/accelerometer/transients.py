@@ -12,8 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from labctl import Advanced, Experiment, Hertz, InputError, Run, load
-from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.devices.accelerometer.model import TARGET_UNITS
+from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import Column, Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
 from labctl.readers.files import is_hdf5

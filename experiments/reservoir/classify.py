@@ -27,9 +27,9 @@ from labctl import (
     Seconds,
     Step,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.events import DRAWING
+from labctl.devices.beam.setup import BeamSetup
 from labctl.readers import media, read_table
 from labctl.reservoir import Task
 from labctl.reservoir.scores import probabilities

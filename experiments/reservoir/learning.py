@@ -24,8 +24,8 @@ from labctl import (
     Seconds,
     Step,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Flags, Floats
+from labctl.devices.beam.setup import BeamSetup
 from labctl.reservoir import Settings, States, cross_validate
 
 from .outcome import Outcome, predictions, short
@@ -166,6 +166,6 @@ class Learning(OperatingPoint, Generic[_Result]):
             yield "_without_cubic", trials.states(settings, recording.say)[0]
         inputs = States()
         for sample in task.samples:
-            recording.say()
+            recording.check_cancelled()
             inputs.add(self.player.encoding.control(sample))
         yield "_without_device", inputs

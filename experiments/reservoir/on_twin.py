@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
-from labctl.devices.beam.twin import matching_beam
 from labctl.core.units import round_significant
+from labctl.devices.beam.twin import matching_beam
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 
 from ..resonators.probing import Prober

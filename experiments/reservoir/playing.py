@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from labctl import Carrier, InputError, Play, Set, Step
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.recorded import RecordedUnit
+from labctl.devices.beam.setup import BeamSetup
 from labctl.reservoir import Layout, Settings, encoding_for
 
 from ..resonators.probing import Prober

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.drives import decay_time
+from labctl.devices.beam.setup import BeamSetup
 from labctl.reservoir import Settings
 
 _REFERENCE = 189_146

@@ -26,10 +26,10 @@ from labctl import (
     Volts,
     tone,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians
+from labctl.devices.beam.setup import BeamSetup
 from labctl.fitting.jumps import sharpest_step
 
 from .conditions import HeldTemperature, UsualPressure

@@ -25,8 +25,8 @@ from labctl import (
     Unit,
     Volts,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.drives import decay_time
+from labctl.devices.beam.setup import BeamSetup
 
 if TYPE_CHECKING:
     from labctl.devices.beam.dynamics import Orbit
@@ -118,7 +118,7 @@ class Dynamics(Experiment):
             )
 
         def at(vac: float, cycles: int = cycles) -> "Orbit":
-            recording.say()
+            recording.check_cancelled()
             return orbit(beam, frequency, vac, self.vdc, q, settling, cycles)
 
         highest = static_pull_in(beam)

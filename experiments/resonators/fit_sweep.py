@@ -63,7 +63,7 @@ class FitSweep(FromFile):
         fit = fit_sweep(data.axis, data.values, data.drive)
         rows = []
         for group in self._groups(data, fit):
-            recording.say()
+            recording.check_cancelled()
             own = fit_sweep(data.axis[group], data.values[group])
             drive = math.nan if data.drive is None else data.drive[group].mean()
             rows.append(own)

@@ -21,9 +21,9 @@ from labctl import (
     Unit,
     Volts,
 )
-from labctl.devices.beam.twin import WORST_MISFIT
 from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity, round_significant
+from labctl.devices.beam.twin import WORST_MISFIT
 
 from .probing import Measured
 from .searching import AtOnePoint

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from labctl import Carrier, InputError, NoResult, Play, Recording, Step, tone
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Complexes
 from labctl.core.drives import decay_time
 from labctl.core.units import format_quantity, round_significant
+from labctl.devices.beam.setup import BeamSetup
 
 if TYPE_CHECKING:
     from labctl.fitting.envelope import EnvelopeFit, Record

@@ -13,8 +13,8 @@ from labctl import (
     Set,
     Step,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.units import format_quantity
+from labctl.devices.beam.setup import BeamSetup
 
 from .conditions import HeldTemperature, UsualPressure
 from .probing import Prober, around

@@ -27,16 +27,17 @@ from labctl import (
     Wait,
     tone,
 )
-from labctl.devices.beam.setup import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians, format_quantity, round_significant
+from labctl.devices.beam.setup import BeamSetup
 from labctl.fitting import SweepFit, fit_sweep
 
 from .conditions import HeldTemperature, UsualPressure
 from .probing import NoResonance, Prober, around
 from .searching import checked_range
 from .sweep_result import SweepResult
+from labctl.bench.acquirers.acquirer import Acquirer, Route, acquirers_of
 
 # In units of the amplitude's decay time, Q / (pi f0).
 _DWELL = 8.0
@@ -90,8 +91,8 @@ class Sweep(Experiment):
     """Time at each frequency. Default: 8 decay times. With a dwell, there is no search first."""
     pressure: UsualPressure = None
     temperature: HeldTemperature = None
-    route: Annotated[Literal["daq", "lock-in"], Advanced] = "daq"
-    """Drive and read with the DAQ, or with the function generator and the lock-in."""
+    route: Annotated[Route, Advanced] = "daq"
+    """The signal path: the DAQ, the function generator with the lock-in, or one of your own."""
     average: Annotated[Fraction, Advanced] = Field(0.33, ge=0.01, le=1)
     """The share of each dwell, at its end, over which the DAQ's envelope is averaged."""
 
@@ -168,15 +169,12 @@ class Sweep(Experiment):
         return _Path(frequency, self.dwell or max(_DWELL * decay_time(f0, q), 5e-3))
 
     def _steps(self, path: _Path) -> Iterator[Step]:
+        acquirer = self._acquirer
         for n, frequency in enumerate(path.frequency.tolist()):
             # From rest, the way down starts on the lower branch even if the way up never left.
             if n % self.points == 0:
                 yield Wait(2 * path.dwell)
-            continues = n % self.points > 0
-            if self.route == "daq":
-                yield Play(tone(frequency, self.vac, path.dwell), continues)
-            else:
-                yield Measure(frequency, self.vac, path.dwell, continues)
+            yield acquirer.tone(frequency, self.vac, path.dwell, continues=n % self.points > 0)
 
     def _fitted(self, path: _Path, response: Complexes, clipped: bool) -> SweepResult:
         fit = fit_sweep(path.frequency, response, electrodes=True)
@@ -199,8 +197,12 @@ class Sweep(Experiment):
         return self.setup_as(BeamSetup)
 
     @property
+    def _acquirer(self) -> Acquirer:
+        return acquirers_of(self.setup)[self.route]
+
+    @property
     def _searches(self) -> bool:
-        return self.route == "daq" and self.dwell is None
+        return self._acquirer.records_transients and self.dwell is None
 
     @property
     def _prober(self) -> Prober:

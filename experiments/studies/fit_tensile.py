@@ -33,7 +33,7 @@ from labctl.surrogates import TensileFit, fit_tensile
 
 from . import examples
 from .curves import Curve, CurveFinder
-from .own_tables import Headed, as_lines, short
+from .own_tables import Headed, as_table_rows, short
 from .study import Output, Study, StudyResult
 from .variables import Sheet, counted, listed
 
@@ -99,7 +99,7 @@ class FitTensile(Study):
         within = entries.span(self.straight, "fraction", "straight") if self.straight else None
         curves, fits = self._curves(recording), {}
         for name, curve in curves.items():
-            recording.say()
+            recording.check_cancelled()
             fit = fits[name] = fit_tensile(
                 curve.strain, curve.stress, self.offset, self.rng(1), within
             )
@@ -112,7 +112,7 @@ class FitTensile(Study):
             ("elastic_limit (%)", [100 * fit.elastic_limit for fit in fits.values()]),
         ]
         self.write_csv(columns)
-        yield as_lines("samples", columns)
+        yield as_table_rows("samples", columns)
         for name, fit in fits.items():
             yield SpecimenRow(specimen=short(name), **{key: getattr(fit, key) for key in _MEASURES})
         yield Tensile(
@@ -129,7 +129,7 @@ class FitTensile(Study):
         roles = {role.lower(): place for role, place in columns.items()}
         found, seen = {}, Counter[str]()
         for curve in self._each_curve(CurveFinder(roles, self.length, self.area, self.notes)):
-            recording.say()
+            recording.check_cancelled()
             seen[curve.name] += 1
             found[curve.name + f" #{seen[curve.name]}" * (seen[curve.name] > 1)] = curve
             if len(found) > _MOST_SPECIMENS:

@@ -23,7 +23,7 @@ from .design_plots import effect_plots, front_plot
 from .designs import in_words, shown, space_of, variables_of_plan
 from .goals import Wishes
 from .modelling import BASELINE, ModelledResult, ModelRow, Models
-from .own_tables import as_lines, columns_of, write_csv
+from .own_tables import as_table_rows, columns_of, write_csv
 from .samples import MOST_INPUTS, Samples
 from .study import Output, StudyResult, TableStudy
 from .variables import Variable, listed
@@ -136,7 +136,7 @@ class OptimizeDesign(TableStudy):
         x = space.latin_hypercube(designs, self.rng(1))
         numbered = (Path(f"designs{f'-{n}' * (n > 1)}.csv") for n in count(1))
         path = self.csv or next(each for each in numbered if not each.exists())
-        yield as_lines("designs", columns := columns_of(inputs, x))
+        yield as_table_rows("designs", columns := columns_of(inputs, x))
         write_csv(path, columns)
         a, b = np.flatnonzero(space.free)[[0, min(1, space.free.sum() - 1)]]
         axes = Axis(inputs[a].heading), Axis(inputs[b].heading)
@@ -206,10 +206,10 @@ class OptimizeDesign(TableStudy):
             )
 
         inputs, responses = samples.inputs + samples.constants, samples.responses
-        yield as_lines("designs", columns := columns_of(inputs, held(following)))
+        yield as_table_rows("designs", columns := columns_of(inputs, held(following)))
         self.write_csv(columns)
         on_front = columns_of(inputs + responses, np.hstack([held(x[front]), y[front]]))
-        yield as_lines("pareto", [*on_front, ("desirability", goals.desirability(y[front]))])
+        yield as_table_rows("pareto", [*on_front, ("desirability", goals.desirability(y[front]))])
         extrapolated = bool(models.coverage.is_outside(best)[0])
         self._warn(goals, y[0], extrapolated, responses)
         aimed = [n for n, goal in enumerate(goals.each) if goal.weight]

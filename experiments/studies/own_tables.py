@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from labctl.core.arrays import Floats
 from labctl.core.recorded import TEXT_BYTES, Column
-from labctl.engine.run.tables import Lines
+from labctl.engine.run.tables import TableRows
 from labctl.storage.export import cells
 from labctl.storage.naming import new_text_file
 
@@ -27,7 +27,7 @@ def columns_of(variables: Iterable[Variable], values: Floats) -> list[tuple[str,
     ]
 
 
-def as_lines(table: str, columns: Headed) -> Lines:
+def as_table_rows(table: str, columns: Headed) -> TableRows:
     """`labctl export` puts the names and units together again."""
     schema, values = {}, {}
     for heading, column in columns:
@@ -39,7 +39,7 @@ def as_lines(table: str, columns: Headed) -> Lines:
             name += "_"
         values[name] = own = np.asarray(column)
         schema[name] = Column(f"S{own.itemsize}" if own.dtype.kind == "U" else "f8", unit)
-    return Lines(table, schema, values)
+    return TableRows(table, schema, values)
 
 
 def write_csv(path: Path, columns: Headed) -> None:

@@ -13,7 +13,7 @@ from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Ro
 from labctl.core.entries import Listed
 from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, Schema
 from labctl.core.threads import one_thread
-from labctl.engine.run.tables import Lines
+from labctl.engine.run.tables import TableRows
 from labctl.readers import Table, read_table
 from labctl.storage.layout import SCAN
 
@@ -35,7 +35,7 @@ class StudyResult(Result):
         return self.figures
 
 
-Output = Iterator[StudyResult | Row | Rows | Lines]
+Output = Iterator[StudyResult | Row | Rows | TableRows]
 
 
 class Study(Experiment):

@@ -1,18 +1,22 @@
-"""Instrument roles, the bench file, limits and the safe state."""
+"""The bench: its file, instruments, channels and acquirers, and what keeps it safe."""
 
-from labctl.bench.instruments.backend import Backend, Station, backends
-from labctl.bench.config.bench_file import BenchFile, read_bench_file
-from labctl.devices.accelerometer.setup import AccelerometerSetup
-from labctl.devices.beam.setup import BeamSetup
 from labctl.devices.setup import Setup
 
+from .acquirers.acquirer import Acquirer, Playback, Played, Task
+from .channels.channel import Channel
+from .config.bench_file import BenchFile, read_bench_file
+from .instruments.backend import Backend, Station, backends
+
 __all__ = [
-    "AccelerometerSetup",
+    "Acquirer",
     "Backend",
-    "BeamSetup",
     "BenchFile",
+    "Channel",
+    "Playback",
+    "Played",
     "Setup",
     "Station",
+    "Task",
     "backends",
     "read_bench_file",
 ]

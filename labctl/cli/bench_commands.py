@@ -50,7 +50,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     """Report each instrument's identity and state. No output moves."""
     from labctl.bench import read_bench_file
     from labctl.bench.instruments.backend import Unattended
-    from labctl.bench.instruments.locks import Claim, Holder
+    from labctl.bench.instruments.locks import Holder, InstrumentLocks
     from labctl.bench.instruments.rack import Rack
     from labctl.bench.instruments.survey import survey
 
@@ -58,7 +58,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
 
     file = read_bench_file(bench or given)
     with (
-        Claim(file, Holder.this_program()),
+        InstrumentLocks(file, Holder.this_program()),
         closing(Rack(file, Unattended(print_event), lambda kind, text: None)) as rack,
     ):
         findings = survey(rack)

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import click
 
 from labctl.bench import BenchFile, backends
-from labctl.bench.instruments.roles import Role
-from labctl.bench.instruments.survey import Finding
+from labctl.bench.instruments.survey import InstrumentReport
 from labctl.core.errors import LabctlError
 from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable
@@ -60,7 +59,7 @@ def print_event(event: Event) -> None:
             click.secho(f"By hand, now: {text}", fg="yellow", err=True)
 
 
-def print_survey(file: BenchFile, findings: Mapping[Role, Finding]) -> None:
+def print_survey(file: BenchFile, findings: Mapping[str, InstrumentReport]) -> None:
     lines: dict[str, str] = {}
     for role, found in findings.items():
         settings = ", ".join(f"{name} {value}" for name, value in found.settings.items())

@@ -1,6 +1,8 @@
-"""What the DAQ plays, described as data. Amplitudes are peak volts at the device."""
+"""What a `Play` step plays and demodulates, as data. Amplitudes are peak volts at the device."""
 
-from dataclasses import dataclass
+import math
+import re
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,8 +44,22 @@ class _Symbols:
 class Carrier(_Symbols):
     """A sine whose amplitude steps from symbol to symbol, without a jump in phase.
 
-    `offsets` detune each symbol, by up to the demodulator's bandwidth. The response is still
-    demodulated at `frequency`, and the next drive takes up that frequency's phase.
+    Parameters
+    ----------
+    frequency : float or str
+        The carrier's frequency.
+    amplitudes : array_like
+        The peak volts of each symbol.
+    durations : float or array_like
+        The seconds for all symbols, or for each.
+    offsets : array_like, optional
+        Hertz that detune each symbol, by up to the demodulator's bandwidth. The response is still
+        demodulated at `frequency`, and the next drive takes up that frequency's phase.
+
+    Examples
+    --------
+    >>> Carrier("189 kHz", [0.1, 0.3, 0.2], 1e-3).peak
+    0.3
     """
 
     frequency: float
@@ -72,7 +88,20 @@ class Carrier(_Symbols):
 
 
 class Levels(_Symbols):
-    """Steady voltages, a row for each output. The response is recorded without demodulation."""
+    """Steady voltages, whose response is recorded sample by sample.
+
+    Parameters
+    ----------
+    volts : array_like
+        A row for each output, and a column for each symbol.
+    durations : float or array_like
+        The seconds for all symbols, or for each.
+
+    Examples
+    --------
+    >>> Levels([[1.6, 0], [0, 0]], 1e-3).duration
+    0.002
+    """
 
     def __init__(self, volts: ArrayLike, durations: ArrayLike) -> None:
         rows = np.array(volts, dtype=float, ndmin=2)
@@ -84,13 +113,97 @@ class Levels(_Symbols):
 Drive = Carrier | Levels
 
 
+@dataclass(frozen=True)
+class Demodulator:
+    """An envelope that a `Play` records beside the response at its carrier's frequency.
+
+    Parameters
+    ----------
+    name : str
+        The analysis finds the envelope as `unit.demodulated(name)`, and the run file has it as the
+        stream `demodulator_NAME`.
+    input : str, optional
+        The set-up's `input`, which is the default, or one of its `extra_inputs`.
+    harmonic : int
+        The multiple of the carrier's frequency at which to demodulate.
+    frequency : float, optional
+        A fixed frequency in hertz, in place of a harmonic.
+    bandwidth : float, optional
+        The hertz to either side that pass the filter. By default it is as wide as it can be.
+    rate : float, optional
+        The rows that are recorded each second. By default there are about four for each hertz of
+        bandwidth.
+
+    Examples
+    --------
+    >>> Demodulator("second", harmonic=2, bandwidth=500).frequency_for(189e3)
+    378000.0
+    """
+
+    name: str
+    _: KW_ONLY
+    input: str | None = None
+    harmonic: int = 1
+    frequency: float | None = None
+    bandwidth: float | None = None
+    rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9_]{1,40}", str(self.name)):
+            raise InputError(f"name a demodulator with letters, digits and _, not {self.name!r:.60}")
+        if not isinstance(self.harmonic, int) or self.harmonic < 1:
+            raise InputError("a demodulator's harmonic is a whole number from 1; or give a frequency")
+        if self.frequency is not None and self.harmonic != 1:
+            raise InputError("a demodulator takes a harmonic or a frequency, but not both")
+        for key in ("frequency", "bandwidth", "rate"):
+            if (given := getattr(self, key)) is not None:
+                if not 0 < (hertz := in_si(given, "Hz")) < math.inf:
+                    raise InputError(f"a demodulator's {key} must be positive")
+                object.__setattr__(self, key, hertz)
+
+    def frequency_for(self, carrier: float) -> float:
+        return self.frequency or self.harmonic * carrier
+
+
 def tone(frequency: Quantity, amplitude: Quantity, duration: Quantity) -> Carrier:
-    """A steady sine."""
+    """Describe a steady sine.
+
+    Parameters
+    ----------
+    frequency, amplitude, duration : float or str
+        Numbers in SI units, or text with units. The amplitude is in peak volts.
+
+    Returns
+    -------
+    Carrier
+
+    Examples
+    --------
+    >>> tone("189 kHz", "100 mV", "20 ms").frequency
+    189000.0
+    """
     return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V")], in_si(duration, "s"))
 
 
 def burst(frequency: Quantity, amplitude: Quantity, on: Quantity, off: Quantity) -> Carrier:
-    """A steady sine, then silence during which the response is still recorded."""
+    """Describe a steady sine, and then a silence during which the response is still recorded.
+
+    Parameters
+    ----------
+    frequency, amplitude : float or str
+        Numbers in SI units, or text with units. The amplitude is in peak volts.
+    on, off : float or str
+        The durations of the sine and of the silence.
+
+    Returns
+    -------
+    Carrier
+
+    Examples
+    --------
+    >>> burst(189e3, 0.1, on="20 ms", off="30 ms").duration
+    0.05
+    """
     durations = [in_si(on, "s"), in_si(off, "s")]
     return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V"), 0.0], durations)
 

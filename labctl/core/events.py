@@ -20,12 +20,9 @@ class Connected:
 
 @dataclass(frozen=True)
 class Readings:
-    """New values, in SI units, of some of drive, bias, pressure, temperature and angle."""
+    """New values of some channels, in SI units. `drive` is the peak voltage that is playing."""
 
     values: dict[str, float]
-
-
-READING_UNITS = {"drive": "V", "bias": "V", "pressure": "Pa", "temperature": "K", "angle": "rad"}
 
 
 @dataclass(frozen=True)

@@ -5,22 +5,18 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache
 from itertools import groupby
+from os import PathLike, fspath
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from .errors import InputError
 from .paths import user_path
 from .units import Unit, format_quantity
-
-from collections.abc import Iterable, Mapping
-from os import PathLike, fspath
-from typing import Any
-
-import numpy as np
 
 NONE = "None"
 

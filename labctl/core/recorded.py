@@ -1,6 +1,6 @@
 """What the bench records: its streams, and their rows gathered into units for an analysis."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,6 +22,7 @@ TEXT_BYTES = 64
 SIMULATED_HEADING, SIMULATED_CELL = "labctl_origin", "simulated"
 # Samples for each row of the envelope, unless a cycle of the carrier is longer.
 DECIMATION = 100
+CHANNEL_READINGS = "channel_readings"
 
 _WHEN = {"unit": Column("i4"), "time": Column("f8", "s")}
 _QUADRATURES = {"x": Column("f4", "V"), "y": Column("f4", "V")}
@@ -42,17 +43,27 @@ STREAMS: dict[str, Schema] = {
     "raw": {"counts": Column("i2")},
     "extra_envelopes": _WHEN,
     "extra_signals": _WHEN,
+    CHANNEL_READINGS: _WHEN,
 }
 
 
-def streams_for(extra_inputs: Sequence[str], raw: bool) -> dict[str, Schema]:
-    """Those of one run, with the columns of each extra input."""
+def demodulator_stream(name: str) -> str:
+    return f"demodulator_{name}"
+
+
+def streams_for(
+    extra_inputs: Sequence[str], demodulators: Iterable[str], channels: Mapping[str, str], raw: bool
+) -> dict[str, Schema]:
+    """Return the streams of one run. `channels` gives the unit of each channel that it reads."""
     streams = {name: dict(schema) for name, schema in STREAMS.items()}
     for name in extra_inputs:
         streams["extra_envelopes"] |= {f"{name}_{key}": v for key, v in _QUADRATURES.items()}
         streams["extra_signals"][name] = Column("f4", "V")
         streams["raw"][name] = Column("i2")
-    wanted = {"raw": raw, "extra_envelopes": extra_inputs, "extra_signals": extra_inputs}
+    streams |= {demodulator_stream(name): STREAMS["envelope"] for name in sorted(demodulators)}
+    streams[CHANNEL_READINGS] |= {name: Column("f8", unit) for name, unit in channels.items()}
+    wanted = dict.fromkeys(("extra_envelopes", "extra_signals"), bool(extra_inputs))
+    wanted |= {"raw": raw, CHANNEL_READINGS: bool(channels)}
     return {name: schema for name, schema in streams.items() if wanted.get(name, True)}
 
 
@@ -91,7 +102,15 @@ class Trace:
 
 @dataclass(frozen=True)
 class RecordedUnit:
-    """Everything recorded for one point, image or part."""
+    """Everything that was recorded for one point, image or part.
+
+    Attributes
+    ----------
+    number : int
+        The unit's place in the run, counted from 0.
+    part : Part or None
+        The part that was in the socket.
+    """
 
     number: int
     streams: Mapping[str, Columns]
@@ -115,8 +134,21 @@ class RecordedUnit:
         rows = self._rows("signal")
         return self._trace(rows, rows["volts"])
 
+    @property
+    def readings(self) -> dict[str, float]:
+        """The last value of each channel that a `Read` step of this unit has recorded."""
+        rows = self._rows(CHANNEL_READINGS)
+        read = {name: rows[name][~np.isnan(rows[name])] for name in rows if name not in _WHEN}
+        return {name: float(values[-1]) for name, values in read.items() if len(values)}
+
+    def demodulated(self, name: str) -> Trace:
+        """Return the complex envelope that the `Demodulator` of this name has recorded."""
+        if not (rows := self.streams.get(demodulator_stream(name))):
+            raise InputError(f"no Play of this unit has a demodulator {name!r}")
+        return self._trace(rows, rows["x"] + 1j * rows["y"])
+
     def extra(self, channel: str) -> Trace:
-        """Of one of the set-up's `extra_inputs`: its envelope, or its samples if Levels played."""
+        """Return the envelope of one of the `extra_inputs`, or its samples if Levels played."""
         envelopes, signals = self._rows("extra_envelopes"), self._rows("extra_signals")
         if f"{channel}_x" in envelopes:
             return self._trace(
@@ -128,7 +160,7 @@ class RecordedUnit:
 
     @property
     def duration(self) -> float:
-        """For how long its drives played."""
+        """The seconds for which the unit's drives played."""
         return float(self._rows("plays")["duration"].sum())
 
     @property

@@ -9,8 +9,8 @@ from pydantic import ConfigDict
 from pydantic_core import from_json, to_json
 
 from .arrays import Columns
-from .parameters import Declared
 from .errors import InputError
+from .parameters import Declared
 from .plots import Plot
 from .units import format_estimate, format_quantity
 

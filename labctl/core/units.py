@@ -78,6 +78,15 @@ def in_si(value: Quantity, unit: str) -> float:
         raise InputError(str(error)) from None
 
 
+def check_range(what: str, value: float, low: float, high: float, unit: str) -> None:
+    if not low <= value <= high:
+        side, bound = ("most", high) if value > high else ("least", low)
+        raise InputError(
+            f"{what} must be at {side} {format_quantity(bound, unit)}, "
+            f"not {format_quantity(value, unit)}"
+        )
+
+
 def _convert(number: float, given: str, unit: str) -> float:
     if given.lower().startswith(("db", "decibel")):
         # Pint would take it for a ratio of powers.

@@ -8,30 +8,20 @@ from numba import njit
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Complexes, Counts, Floats, Integers
-from labctl.core.recorded import DECIMATION
 
 from .oscillator import Oscillator, phasor
 
 # Side lobes 80 dB down, and a main lobe that ends before the carrier's distance from DC.
 _KAISER_BETA = 11.0
-_WINDOW_PER_DECIMATION = 3.84
-# A whole number of unrolled vector operations.
-_WINDOW_MULTIPLE = 64
-
-LONGEST_WINDOW = 8192
 
 
-class Demodulator:
+class IqFilter:
     """Gives Z for an input |Z| sin(phase + arg Z), where `phase` is the oscillator's."""
 
-    def __init__(self, oscillator: Oscillator, volts_per_count: float) -> None:
-        self._words = oscillator.words
-        cycles = oscillator.cycles_per_sample
-        self.decimation = decimation_for(cycles)
-        window = window_for(self.decimation)
-        self.reach = len(window) // 2
-        phase = 2 * math.pi * cycles * np.arange(-self.reach, self.reach)
-        weights = 2 * volts_per_count * window
+    def __init__(self, oscillator: Oscillator, length: int, volts_per_count: float) -> None:
+        self._words, self.reach = oscillator.words, length // 2
+        phase = 2 * math.pi * oscillator.cycles_per_sample * np.arange(-self.reach, self.reach)
+        weights = 2 * volts_per_count * _window(length)
         self._taps = _aligned(np.array([weights * np.sin(phase), weights * np.cos(phase)]))
 
     def at(self, samples: Integers, counts: Counts, first: int) -> Complexes:
@@ -44,10 +34,6 @@ class Demodulator:
         return envelope
 
 
-def decimation_for(cycles_per_sample: float) -> int:
-    return max(DECIMATION, math.ceil(1 / cycles_per_sample))
-
-
 def _aligned(taps: Floats) -> Floats:
     """In single precision on a cache line's boundary, which makes the filter a fifth faster."""
     memory = np.empty(taps.size + 16, np.float32)
@@ -57,9 +43,8 @@ def _aligned(taps: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def window_for(decimation: int) -> Floats:
-    """Centred on the sample at half its length."""
-    length = _WINDOW_MULTIPLE * math.ceil(decimation * _WINDOW_PER_DECIMATION / _WINDOW_MULTIPLE)
+def _window(length: int) -> Floats:
+    """The window is centred on the sample at half its length."""
     window = np.kaiser(length + 1, _KAISER_BETA)[:-1]
     return window / float(window.sum())
 

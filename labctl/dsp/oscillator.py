@@ -37,6 +37,9 @@ class Oscillator:
         step = round(cycles_per_sample * _TURN)
         return Oscillator(step, (self.offset + (self.step - step) * at) % _TURN)
 
+    def multiplied(self, harmonic: int) -> "Oscillator":
+        return Oscillator(self.step * harmonic % _TURN, self.offset * harmonic % _TURN)
+
     def delayed(self, samples: float) -> "Oscillator":
         return Oscillator(self.step, (self.offset - round(self.step * samples)) % _TURN)
 

@@ -1,23 +1,23 @@
-"""Experiments and the life of a run.
+"""Experiments, and the life of a run. docs/architecture.md follows one run through these folders.
 
-The front (`Bench`, `Job`) checks the plan, feeds it to the worker and analyses what comes back.
-The worker, in `labctl.engine.worker`, owns the instruments and the run file.
+`plan` checks the steps, `run` conducts the analysis, `ipc` talks to the worker process, and
+`worker` owns the instruments. `resume`, `scan` and `queue` build on single runs.
 """
 
-from labctl.engine.queue.chaining import carry
+from .bench import Bench
 from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
-from .bench import Bench, replay, resume, run
-from labctl.engine.run.job import Job
-from labctl.engine.run.options import RunOptions
-from labctl.engine.queue.plan_file import QueuedRun
-from labctl.engine.plan.preview import Preview
-from labctl.engine.queue.runner import QueueRunner, run_plan
-from labctl.engine.run.recording import Recording
+from .plan.preview import Preview
+from .queue.chaining import carry
+from .queue.plan_file import QueuedRun
+from .queue.run_queue import RunQueue
+from .queue.runner import QueueRunner, run_plan
 from .recipe import Recipe
-from labctl.engine.queue.run_queue import RunQueue
-from labctl.engine.scan.experiment import scannable
-from labctl.engine.scan.design import ScanOptions
+from .run.job import Job, RunState
+from .run.options import RunOptions
+from .run.recording import Recording
+from .scan.design import ScanOptions
+from .scan.experiment import scannable
 from .scope import ScopeSettings
 
 __all__ = [
@@ -31,14 +31,12 @@ __all__ = [
     "Recording",
     "RunOptions",
     "RunQueue",
+    "RunState",
     "ScanOptions",
     "ScopeSettings",
     "carry",
     "experiment_names",
     "find_experiment",
-    "replay",
-    "resume",
-    "run",
     "run_plan",
     "scannable",
 ]

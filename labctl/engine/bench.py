@@ -9,19 +9,20 @@ from os import PathLike
 from typing import Any, Self
 
 from labctl.bench import BenchFile, read_bench_file
+from labctl.bench.safety.limits import check_fields
 from labctl.core.drives import Drive
 from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import Action, Measure, Play, Wait
 from labctl.core.units import Quantity, in_si
-from labctl.storage import Run
-
-from .manual_control import Direct, awaited
-from labctl.bench.safety.limits import check_limits, only_field_for
-from labctl.engine.run.job import Job
-from labctl.engine.ipc.messages import Chamber, Read
 from labctl.engine.plan.preview import Preview, preview
 from labctl.engine.resume.requests import Kind, RunPath, bench_of, to_replay, to_resume
+from labctl.engine.run.job import Job
 from labctl.engine.run.request import Request, Runnable, prepare
+from labctl.storage import Run
+
+from .ipc.messages import ChannelState, ReadChannels
+from .ipc.worker_client import awaited
+from .manual_control import ManualControl
 from .scope import Sampled, Scope, ScopeSettings, sampled
 from .session import Listener, Session
 
@@ -41,11 +42,12 @@ class Bench:
     ) -> None:
         self.file = file if isinstance(file, BenchFile) else read_bench_file(file)
         self._session = session = Session(self.file, listener)
-        self._direct = Direct(session)
+        self.channels = self.file.channels_until_wired()
+        self._manual = ManualControl(session)
         # A notebook cell that runs again drops its old Bench, whose outputs may be on.
         weakref.finalize(self, session.close_when_idle).atexit = False
         if connect:
-            session.live_link()
+            session.started_worker()
 
     @property
     def stops(self) -> int:
@@ -55,11 +57,11 @@ class Bench:
     @property
     def opened(self) -> Future[None]:
         """Done once the instruments are connected, or have failed to."""
-        return (self._session.link or self._session.live_link()).opened
+        return (self._session.worker or self._session.started_worker()).opened
 
     @property
     def worker_pid(self) -> int:
-        return (self._session.link or self._session.live_link()).process.pid
+        return (self._session.worker or self._session.started_worker()).process.pid
 
     @property
     def readings(self) -> dict[str, float]:
@@ -83,12 +85,12 @@ class Bench:
     def start(self, experiment: Runnable, /, **settings: Any) -> Job:
         """Start a run and return at once. `settings` are parameters and run options."""
         request = self.validate(experiment, **settings)
-        # A run begins by ending what was set by hand, and the device would cool under it.
-        link = self._session.link
-        held = link.held(request.setup).temperature if link and request.plays else None
-        name = only_field_for("temperature", type(request.experiment))
-        if held and name and getattr(request.experiment, name) is None:
-            request = self.validate(experiment, **settings | {name: held})
+        # A run begins by ending what was set by hand, and a heated device would cool under it.
+        worker, parameters = self._session.worker, request.experiment
+        for channel, value in worker.held(request.setup).items() if worker and request.plays else ():
+            name = parameters.field_for(channel)
+            if name and getattr(parameters, name) is None and self.channels[channel].drifts_back:
+                request = self.validate(experiment, **(settings := settings | {name: value}))
         return self._session.start(request)
 
     def start_resume(self, path: RunPath, /, experiment: Kind = None, **options: Any) -> Job:
@@ -103,19 +105,19 @@ class Bench:
         """Run an experiment to its end."""
         return self.start(experiment, **settings).wait()
 
-    def set(self, **conditions: Any) -> Future[None]:
+    def set(self, /, setup: str | None = None, realtime: bool = False, **values: Any) -> Future[None]:
         """Bring bias, pressure, temperature or angle to a value by hand, within the limits.
 
         They stay, under watch, until the next run, `outputs_off` or `close`.
         """
-        return self._direct.set(conditions)
+        return self._manual.set(values, setup, realtime)
 
     def read(self) -> dict[str, float]:
         """Bias, pressure, temperature and angle, after any `set`. In a run, the newest readings."""
         with self._session.lock:
             if self.job:
                 return self.readings
-            reply: Future[Chamber] = self._session.free_link().request(Read())
+            reply: Future[ChannelState] = self._session.idle_worker().request(ReadChannels())
         with self._safe_if_interrupted():
             return awaited(reply).readings
 
@@ -132,17 +134,17 @@ class Bench:
 
     def wait(self, seconds: Quantity, setup: str | None = None) -> None:
         """Let time pass on the bench's clock."""
-        self._take(Wait(in_si(seconds, "s")), setup)
+        self._take(Wait(seconds), setup)
 
     def start_scope(self, **settings: Any) -> None:
         """Send ScopeFrame events until `stop_scope`, a run or Outputs off. See ScopeSettings."""
         chosen = ScopeSettings.parse(settings)
-        name = self._direct.choose_setup(chosen.setup)
-        check_limits(chosen, setup := self.file.setups[name])
-        step, direct = chosen.step(setup), self._direct
+        name = self._manual.choose_setup(chosen.setup)
+        check_fields(chosen, setup := self.file.setups[name])
+        step, manual = chosen.step(setup), self._manual
 
         def frame(cancelled: Callable[[], bool]) -> Sampled:
-            unit = direct.take(step, name, cancelled, for_scope=True)
+            unit = manual.take(step, name, cancelled)
             return sampled(unit, chosen.duration, setup.sample_rate)
 
         with self._session.lock:
@@ -176,7 +178,7 @@ class Bench:
     def _take(self, action: Action, setup: str | None) -> RecordedUnit:
         stops = self.stops
         with self._safe_if_interrupted():
-            return self._direct.take(action, setup, lambda: self.stops != stops)
+            return self._manual.take(action, setup, lambda: self.stops != stops)
 
     @contextmanager
     def _safe_if_interrupted(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from labctl.core.errors import InputError, explain
 from labctl.core.paths import user_path
-from labctl.core.plugins import plugins
+from labctl.core.plugins import load_plugin, plugins
 
 from .experiment import Experiment
 
@@ -27,27 +27,17 @@ def find_experiment(name: str) -> type[Experiment]:
     if is_file_name(name):
         experiment, source = _from_file(user_path(name)), str(user_path(name).absolute())
     else:
-        experiment, source = _installed(name), name
+        experiment, source = load_plugin("experiments", name), name
     _SOURCES[experiment] = source
     return experiment
 
 
 def source_of(kind: type[Experiment]) -> str:
-    """What finds it again, which need not be its class's name. Empty for a script's own class."""
+    """Return the name or the file that finds it again. A script's own class has neither."""
     with suppress(InputError):
         if kind not in _SOURCES:
             find_experiment(kind.command_name())
     return _SOURCES.get(kind, "")
-
-
-def _installed(name: str) -> type[Experiment]:
-    if name not in plugins("experiments"):
-        raise InputError(f"there is no experiment {name!r}; try {', '.join(experiment_names())}")
-    try:
-        experiment: type[Experiment] = plugins("experiments")[name].load()
-    except Exception as error:
-        raise InputError(f"the experiment {name} cannot be loaded: {explain(error)}") from error
-    return experiment
 
 
 def _from_file(path: Path) -> type[Experiment]:

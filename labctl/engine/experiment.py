@@ -11,36 +11,59 @@ import numpy as np
 from pydantic import ValidationError
 
 from labctl.bench import Setup
-from labctl.core.parameters import Declared, refusal
 from labctl.core.errors import InputError
+from labctl.core.parameters import Declared, refusal
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
 from labctl.core.steps import Step
+from labctl.devices.device import DEFAULT_DEVICE
+from labctl.engine.run.recording import Recording
+from labctl.engine.run.tables import TableRows, schemas_of
 from labctl.readers.marks import has_mark
 from labctl.storage import Run, load
-
-from labctl.engine.run.recording import Recording
-from labctl.engine.run.tables import Lines, schemas_of
 
 _Kind = TypeVar("_Kind", bound=Setup)
 
 
 class Experiment(Declared):
-    """Parameters as fields, a `plan` of steps, and an analysis of what was recorded.
+    """The base of everything a user runs: parameters as fields, a `plan`, and an analysis.
 
     The first line of a subclass's docstring is its summary, and a field's docstring is its help.
+
+    Parameters
+    ----------
+    **parameters
+        A value for any of its fields, as a number in SI units or as text with a unit.
+
+    Examples
+    --------
+    >>> import labctl
+    >>> class Peak(labctl.Result):
+    ...     volts: labctl.Volts
+    >>> class OneTone(labctl.Experiment):
+    ...     vac: labctl.DriveVolts = 0.1
+    ...
+    ...     def plan(self):
+    ...         yield labctl.Set(bias=30)
+    ...         yield labctl.Play(labctl.tone(189_146, self.vac, 0.02))
+    ...
+    ...     def analyse(self, recording):
+    ...         for unit in recording:
+    ...             yield Peak(volts=abs(unit.envelope.values[-1]))
+    >>> labctl.run(OneTone, vac="50 mV").results["volts"] > 0.1
+    True
     """
 
-    device: ClassVar[str | None] = "beam"
-    """The kind of set-up that the plan is meant for. Any other is refused. None takes all."""
+    device: ClassVar[str | None] = DEFAULT_DEVICE
+    """The kind of device that the plan is meant for. Any other is refused. None takes all."""
     tables: ClassVar[tuple[type[Row], ...]] = ()
     """The kinds of Row that `analyse` yields."""
     has_stages: ClassVar[bool] = False
     """Whether `analyse` adds to the plan, with `recording.stage`."""
+    data_parameter: ClassVar[str] = "file"
+    """The name of the parameter through which a study takes its data."""
     reads_runs_of: ClassVar[tuple[str, ...]] = ("",)
-    """A study is offered runs as its `file` whose experiments' names start like one of these."""
-    reports_progress: ClassVar[bool] = False
-    """Whether `analyse` yields Progress events, in place of the count of units."""
+    """A study is offered the runs of the experiments whose names start like one of these."""
 
     _setup: Setup | None = None
     _seed: int = 0
@@ -56,36 +79,42 @@ class Experiment(Declared):
         return iter(())
 
     def outlook(self) -> Iterator[Step]:
-        """What the stages are expected to play. It is checked with the plan, but never played."""
+        """Yield what the stages are expected to play. It is checked, but never played."""
         return iter(())
 
-    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows | Lines]:
+    def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows | TableRows]:
         """Yield results and rows. No output moves until this first reads from `recording`."""
         return iter(())
 
     def needs_setup(self) -> bool:
-        """An experiment with a plan does, and so may a study of the set-up's model."""
+        """An experiment with a plan needs a set-up, and so may a study of the set-up's model."""
         return self.drives_bench()
 
     def schemas(self) -> dict[str, Schema]:
-        """The columns of each table. One that depends on the parameters is yielded as Lines."""
+        """Return the columns of each table. A table that has none here is yielded as TableRows."""
         return schemas_of(self.tables)
 
     def largest_staged_drive(self) -> float:
-        """The peak that no stage will exceed, for the preview. By default, the set-up's limit."""
+        """Return the peak that no stage exceeds, for the preview. The default is the limit."""
         return self.setup.limits.drive if self.has_stages else 0.0
 
-    def is_adaptive(self) -> bool:
-        return self.has_stages
+    @classmethod
+    def hands_on(cls, run: Run) -> dict[str, Any]:
+        """Return what a finished run of this experiment offers others, by the name of the setting.
+
+        By default, a run with a table offers itself as the data of a study.
+        """
+        has_table = run.tables and run.streams[run.tables[0]].rows
+        return {cls.data_parameter: str(run.path)} if has_table else {}
 
     @classmethod
     def takes_from(cls, run: Run, offered: dict[str, Any]) -> dict[str, Any]:
-        """What to carry over from a finished run. `offered` is what labctl would choose."""
+        """Return what to carry over from a finished run. `offered` is what labctl would choose."""
         return offered
 
     def studies_simulated_data(self) -> bool:
-        """Its `file` holds simulated data, or else it has only a set-up's model to go by."""
-        if not isinstance(file := getattr(self, "file", None), Path):
+        """Say whether its data is simulated, or whether it has only a set-up's model to go by."""
+        if not isinstance(file := getattr(self, self.data_parameter, None), Path):
             return self.needs_setup()
         if file.suffix.lower() not in (".h5", ".hdf5"):
             return has_mark(file)
@@ -94,7 +123,7 @@ class Experiment(Declared):
         return False
 
     def rng(self, *keys: int) -> np.random.Generator:
-        """Random numbers that depend only on the run's seed and `keys`, such as a unit's number."""
+        """Return random numbers that depend only on the run's seed and on `keys`."""
         return np.random.default_rng([self._seed, *keys])
 
     @property
@@ -105,14 +134,25 @@ class Experiment(Declared):
         return self._setup
 
     def setup_as(self, kind: type[_Kind]) -> _Kind:
-        """The same, typed as the kind that goes with `device`."""
+        """Return the set-up, typed as the kind that goes with `device`."""
         assert isinstance(self.setup, kind)
         return self.setup
 
     @classmethod
     def drives_bench(cls) -> bool:
-        """False for a study, which has no plan."""
+        """A study has no plan, and so it does not."""
         return cls.plan is not Experiment.plan
+
+    @classmethod
+    def may_use_setup(cls) -> bool:
+        """Whether a study does use one can depend on its parameters."""
+        return cls.drives_bench() or cls.needs_setup is not Experiment.needs_setup
+
+    @classmethod
+    def field_for(cls, quantity: str) -> str | None:
+        """Return the one parameter that the limit of this quantity bounds, if there is just one."""
+        names = [spec.name for spec in cls.specs() if spec.limit == quantity]
+        return names[0] if len(names) == 1 else None
 
     @classmethod
     def command_name(cls) -> str:
@@ -128,7 +168,7 @@ class Experiment(Declared):
         return inspect.cleandoc(cls.__doc__ or "")
 
     def bound(self, setup: Setup | None, seed: int) -> Self:
-        """A fresh copy for one run, with nothing cached from another."""
+        """Return a fresh copy for one run, with nothing cached from another."""
         copy = self.model_construct(
             **{name: getattr(self, name) for name in type(self).model_fields}
         )

@@ -1,34 +1,37 @@
 """A run, or a form's settings, as the command line or the Python that repeats it."""
 
-from collections.abc import Iterable, Mapping
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
 from pathlib import Path
-from typing import Any, Self
+from subprocess import list2cmdline
+from typing import Any, Literal, Self
 from unicodedata import normalize
 
-from labctl.core.parameters import FieldSpec
 from labctl.core.errors import InputError
+from labctl.core.parameters import FieldSpec, nones_as_words, plain, without_idle_nones
+from labctl.engine.run.options import RunOptions
+from labctl.engine.run.request import STORED_OPTIONS
+from labctl.engine.scan.design import ScanOptions, as_text
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX
 
 from .catalogue import experiment_names, find_experiment
-from labctl.engine.run.options import RunOptions
-from labctl.core.parameters import nones_as_words, plain, without_idle_nones
-from labctl.engine.run.request import STORED_OPTIONS
-from labctl.engine.scan.design import ScanOptions, as_text
-
-import re
-import shlex
-import sys
-from collections.abc import Sequence
-from subprocess import list2cmdline
-from typing import Literal
-
-from labctl.core.errors import InputError
 
 _COMMAND_OPTIONS = ("bench", "experiment", "json", "help", "preview")
 _LONGEST_LINE = 88
+Shell = Literal["posix", "powershell", "cmd"]
+USUAL_SHELL: Shell = "powershell" if sys.platform == "win32" else "posix"
+
+# PowerShell would read 1e3 or -0.50 as a number, but hands a program the text as typed.
+_PLAIN_IN_POWERSHELL = re.compile(r"--[\w-]+|-?\d[\d.e+-]*|[\w/][\w./\\:-]*", re.ASCII)
+_PLAIN_IN_CMD = re.compile(r"[\w./\\:+-]+")
+_SPECIAL_IN_CMD = re.compile(r'[()%!^"<>&|]')
+
+
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Recipe:
             for text in _texts(name, value):
                 # As a word of its own, a value such as --json would be taken for that option.
                 words += [f"{flag}={text}"] if text.startswith("--") else [flag, text]
-        return join(["labctl", *words], shell)
+        return quote_for_shell(["labctl", *words], shell)
 
     def python(self) -> str:
         call, first = ("replay", self.replay_of) if self.replay_of else ("run", self.experiment)
@@ -110,16 +113,7 @@ def _texts(name: str, value: Any) -> list[str]:
     return [str(value).lower() if isinstance(value, bool) else as_text(value)]
 
 
-Shell = Literal["posix", "powershell", "cmd"]
-USUAL_SHELL: Shell = "powershell" if sys.platform == "win32" else "posix"
-
-# PowerShell would read 1e3 or -0.50 as a number, but hands a program the text as typed.
-_PLAIN_IN_POWERSHELL = re.compile(r"--[\w-]+|-?\d[\d.e+-]*|[\w/][\w./\\:-]*", re.ASCII)
-_PLAIN_IN_CMD = re.compile(r"[\w./\\:+-]+")
-_SPECIAL_IN_CMD = re.compile(r'[()%!^"<>&|]')
-
-
-def join(words: Sequence[str], shell: Shell) -> str:
+def quote_for_shell(words: Sequence[str], shell: Shell) -> str:
     match shell:
         case "posix":
             return shlex.join(words)

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from labctl.bench import Setup
-from labctl.core.parameters import Declared
 from labctl.core.drives import Levels, tone
 from labctl.core.errors import InputError, Stopped
 from labctl.core.events import Event, ScopeEnded, ScopeFrame
+from labctl.core.parameters import Declared
 from labctl.core.plots import Axis, Line, Plot
 from labctl.core.recorded import RecordedUnit
 from labctl.core.results import Result
@@ -28,27 +28,27 @@ class ScopeSettings(Declared):
     vac: DriveVolts = Field(0, ge=0)
     """A tone to play during each frame. 0 only listens."""
     frequency: DriveHertz | None = Field(None, gt=0)
-    """Of that tone. Default: the set-up's resonance."""
+    """The frequency of that tone. Default: the set-up's resonance."""
     duration: Seconds = Field(0.02, ge=1e-3, le=1)
-    """Of a frame. A longer one resolves finer. A tone plays for as long again before it."""
+    """The length of a frame. A tone plays for as long again before it."""
     setup: str | None = None
     """The bench file's set-up that is wired."""
 
     def step(self, setup: Setup) -> Play:
         if not self.vac:
             return Play(Levels([0], self.duration))
-        if not (frequency := self.frequency or getattr(setup, "resonance", None)):
+        if not (frequency := self.frequency or setup.usual_frequency):
             raise InputError(fields={"frequency": "is required for a tone on this set-up"})
-        return Play(tone(frequency, self.vac, 2 * self.duration))
+        return Play(tone(frequency, self.vac, 2 * self.duration), keep_samples=True)
 
 
 class Sampled(Result):
     mean: Volts
     rms: Volts
-    """About the mean."""
+    """This is taken about the mean."""
     peak_frequency: Hertz
     peak_amplitude: Volts
-    """Of the spectrum's highest line, in peak volts."""
+    """The peak volts of the spectrum's highest line."""
 
     time: np.ndarray
     volts: np.ndarray
@@ -69,7 +69,7 @@ class Sampled(Result):
 
 
 def sampled(unit: RecordedUnit, duration: float, rate: float) -> Sampled:
-    """Of the unit's last `duration`."""
+    """Analyse the last `duration` of the unit."""
     volts = unit.signal.values[-max(round(duration * rate), 8) :].astype(float)
     turn = 2 * np.pi * np.arange(len(volts)) / len(volts)
     window = sum(weight * np.cos(n * turn) for n, weight in enumerate(_FLAT_TOP))

@@ -14,16 +14,16 @@ from contextlib import suppress
 
 from labctl.bench import BenchFile
 from labctl.bench.instruments.addresses import instrument_names
+from labctl.bench.safety.pull_in_guard import Ringing
 from labctl.bench.safety.safe_state import rescue
-from labctl.bench.safety.ringing import Ringing
 from labctl.core.errors import InstrumentError, LabctlError
 from labctl.core.events import Event, Instruction, Notice, Readings
+from labctl.engine.ipc.messages import OutputsOff
+from labctl.engine.ipc.worker_client import WorkerClient, WorkerLost
+from labctl.engine.run.job import Job
+from labctl.engine.run.request import Request
 from labctl.storage import repair_abandoned
 
-from labctl.engine.run.job import Job
-from labctl.engine.ipc.worker_client import Link, WorkerLost
-from labctl.engine.ipc.messages import OutputsOff
-from labctl.engine.run.request import Request
 from .scope import Scope
 
 Listener = Callable[[Event], None]
@@ -37,7 +37,7 @@ class Session:
     def __init__(self, file: BenchFile, listener: Listener | None) -> None:
         self.file, self.listener = file, listener
         self.lock = threading.RLock()
-        self.link: Link | None = None
+        self.worker: WorkerClient | None = None
         self.scope: Scope | None = None
         self.readings: dict[str, float] = {}
         self.ringing = Ringing(file)
@@ -57,8 +57,8 @@ class Session:
         with self.lock:
             self.check_free()
             self.stop_scope()
-            link = self.live_link() if request.plays else None
-            self._job = Job(request, self.file, link, self.emit, self.ringing)
+            worker = self.started_worker() if request.plays else None
+            self._job = Job(request, self.file, worker, self.emit, self.ringing)
             self._job.start()
             return self._job
 
@@ -74,7 +74,7 @@ class Session:
             self.stop_scope()
             if self._job:
                 self._job.abort()
-            asked = self.link.request(OutputsOff()) if self.link else None
+            asked = self.worker.request(OutputsOff()) if self.worker else None
 
         def see_to_it() -> None:
             if holders := self._other_holders():
@@ -102,10 +102,10 @@ class Session:
                 self._job.abort("interrupted")
                 self._job.join()
         finally:
-            if self.link:
-                self.link.hang_up()
-        if self.link:
-            self.link.join()
+            if self.worker:
+                self.worker.hang_up()
+        if self.worker:
+            self.worker.join()
         _OPEN.discard(self)
 
     def close_when_idle(self) -> None:
@@ -119,9 +119,9 @@ class Session:
         if not self._closed:
             threading.Thread(target=finish_and_close, name="closing", daemon=True).start()
 
-    def free_link(self) -> Link:
+    def idle_worker(self) -> WorkerClient:
         self.check_free()
-        return self.live_link()
+        return self.started_worker()
 
     def check_free(self) -> None:
         if self._closed:
@@ -129,14 +129,14 @@ class Session:
         if self.job:
             raise LabctlError("the bench is busy with another run")
 
-    def live_link(self) -> Link:
+    def started_worker(self) -> WorkerClient:
         with self.lock:
-            link = self.link
-            if link is None or link.lost or (link.opened.done() and link.opened.exception()):
-                link = self.link = Link(
+            worker = self.worker
+            if worker is None or worker.lost or (worker.opened.done() and worker.opened.exception()):
+                worker = self.worker = WorkerClient(
                     self.file, self._deliver, self._after_death, self._is_responsive
                 )
-            return link
+            return worker
 
     def emit(self, event: Event) -> None:
         try:
@@ -149,7 +149,7 @@ class Session:
 
     @property
     def _holds_instruments(self) -> bool:
-        return bool(self.link and self.link.is_open and not (self._closed or self.link.lost))
+        return bool(self.worker and self.worker.is_open and not (self._closed or self.worker.lost))
 
     def _other_holders(self) -> list["Session"]:
         """The sessions of this program that keep this one from its instruments."""

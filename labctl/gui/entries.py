@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 from labctl.core.errors import InputError
+from labctl.devices.device import find_device
 from labctl.engine import experiment_names, find_experiment
 
-from .forms import may_use_setup
-
 _FIRST_GROUPS = ("Resonators", "Accelerometer", "Reservoir", "Fit a file", "Studies", "Bench")
-_GROUP_OF_DEVICE = {"beam": "Resonators", None: "Bench"}
 _BROKEN = "Cannot be loaded"
 
 
@@ -28,13 +26,14 @@ def entries() -> list[Entry]:
 def _entry(name: str) -> Entry:
     try:
         kind = find_experiment(name)
+        device = find_device(kind.device) if kind.device else None
     except InputError as error:
         return Entry(_BROKEN, name, str(error))
     _, *folders, _ = f".{kind.__module__}".split(".")
     if len(folders) > 1:
         group = folders[-1].replace("_", " ").capitalize()
     else:
-        group = _GROUP_OF_DEVICE.get(kind.device, str(kind.device).capitalize())
-    if group == "Resonators" and not may_use_setup(kind):
+        group = (device.group or str(kind.device).capitalize()) if device else "Bench"
+    if group == "Resonators" and not kind.may_use_setup():
         group = "Fit a file"
     return Entry(group, name, kind.summary())

@@ -9,7 +9,7 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
 from labctl.bench import BenchFile
 from labctl.core.errors import InputError, LabctlError, Stopped, explain
-from labctl.core.events import READING_UNITS, Connected, Ended, Event, ScopeEnded
+from labctl.core.events import Connected, Ended, Event, ScopeEnded
 from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
 
 from .background import Lane
@@ -60,6 +60,10 @@ class Session(QObject):
         self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
         self._timer.timeout.connect(self._show_frames)
         self._timer.start()
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        return self.bench.channels
 
     @property
     def busy(self) -> bool:
@@ -138,7 +142,7 @@ class Session(QObject):
             self._awaited.append((future, reached))
             self.state_changed.emit()
 
-        words = ", ".join(f"{k} {text}" for k, text in conditions.items() if k in READING_UNITS)
+        words = ", ".join(f"{k} {text}" for k, text in conditions.items() if k in self.channels)
         if self._is_free(needs_instruments=True):
             self.announce(f"Setting {words}…")
             self._begin(

@@ -10,10 +10,10 @@ import numpy as np
 
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
-from labctl.dsp.demodulation import decimation_for, window_for
-from labctl.devices.beam.model import Beam
 from labctl.devices.beam.envelope import BeamEnvelope
+from labctl.devices.beam.model import Beam
 from labctl.devices.constants import ROOM_TEMPERATURE
+from labctl.dsp.demodulation import decimation_for, window_for
 
 from .settings import Settings
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from labctl.core.arrays import Columns
-from labctl.core.recorded import STREAMS, Part, RecordedUnit, concatenate
+from labctl.core.recorded import Part, RecordedUnit, concatenate
 
 from .layout import UNITS
 from .run import Run
@@ -15,7 +15,8 @@ _CHUNK_ROWS = 1 << 18
 
 
 def _by_unit(run: Run) -> list[str]:
-    return [name for name in run.streams if name != UNITS and "unit" in STREAMS.get(name, ())]
+    recorded = run.streams.keys() - {UNITS, *run.tables}
+    return [name for name in recorded if "unit" in run.streams[name].units]
 
 
 def whole_units(run: Run) -> int:

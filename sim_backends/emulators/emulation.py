@@ -16,12 +16,11 @@ from typing import Any, NamedTuple, Self
 import tomlkit
 
 from labctl.bench.config.bench_file import parse_bench_text
-from labctl.bench.instruments.roles import Role
 from labctl.core.errors import InputError, explain
 from labctl.core.recorded import Part
 
 from ..remote.connection import HOST, Message, receive, send
-from ..world import World
+from ..simulator import Simulator
 from .alicat import Alicat
 from .card import MODELS, Card
 from .daqmx import Daqmx
@@ -68,7 +67,7 @@ class Emulation:
         if source is None:
             source = files(__package__).joinpath("bench.toml").read_text(encoding="utf-8")
         self._file = file = parse_bench_text(source, path)
-        self.world = World(file)
+        self.world = Simulator(file)
         self.history: deque[Change] = deque(maxlen=_HISTORY)
         self.served: dict[str, Served] = {}
         self._lock = threading.RLock()
@@ -200,7 +199,7 @@ class Emulation:
         self._pass(seconds)
         self.world.keep_pace_from_now()
 
-    def _simulated(self, role: Role, method: str, arguments: list[Any]) -> object:
+    def _simulated(self, role: str, method: str, arguments: list[Any]) -> object:
         if method.startswith("_"):
             raise InputError(f"{role} has no method {method}")
         value = getattr(self.world.instrument(role), method)(*arguments)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, cast
 
 from labctl.bench import BenchFile, Setup
-from labctl.bench.instruments.roles import Instrument, Role
+from labctl.bench.instruments.roles import Instrument
 from labctl.core.recorded import Part
 
 from ..mirror import Mirror
@@ -37,10 +37,10 @@ class RemoteWorld:
         self._call("mount", name, seed, realtime, first_unit)
         self.realtime = realtime
 
-    def instrument(self, role: Role) -> Instrument:
+    def instrument(self, role: str) -> Instrument:
         return cast(Instrument, _Remote(partial(self._call, "instrument", role)))
 
-    def mirror(self, role: Role, manual: Instrument) -> Instrument:
+    def mirror(self, role: str, manual: Instrument) -> Instrument:
         advance = partial(self._call, "advance")
         return cast(Instrument, Mirror(manual, self.instrument(role), advance))
 

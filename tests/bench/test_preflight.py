@@ -5,9 +5,9 @@ import pytest
 
 from labctl import InstrumentError
 from labctl.bench import read_bench_file
-from labctl.bench.safety.clean_start import start_clean
 from labctl.bench.channels.control import Conditions
 from labctl.bench.instruments.rack import Rack
+from labctl.bench.safety.safe_state import start_clean
 
 
 def test_a_run_does_not_start_on_a_bias_beyond_its_set_up():

@@ -17,8 +17,7 @@ from hypothesis import strategies as st
 
 from labctl import InputError, InstrumentError
 from labctl.bench import Station
-from labctl.bench.instruments.backend import find_backend
-from labctl.bench.instruments.clock import WallClock
+from labctl.bench.instruments.backend import WallClock, find_backend
 from labctl_drivers.links import Link
 
 # What to ask while the link fails, and something else whose right answer is known.

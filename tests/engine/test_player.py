@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labctl import Carrier, Levels, Play
-from labctl.devices.beam.setup import BeamSetup
+from labctl.bench.acquirers.daq_stream import Player
 from labctl.core.events import Block
 from labctl.core.recorded import concatenate
+from labctl.devices.beam.setup import BeamSetup
 from labctl.engine.plan.validation import Task
-from labctl.bench.acquirers.daq_stream import Player
 
 RATE, VOLTS_PER_COUNT = 2e6, 1e-4
 AMPLITUDES = np.random.default_rng(0).uniform(0, 3, (3, 9))

@@ -5,9 +5,9 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from labctl import tone
-from labctl.dsp import Timeline
 from labctl.devices.beam.model import Beam
 from labctl.devices.beam.motion import BeamMotion
+from labctl.dsp import Timeline
 
 RATE = 2e6
 

@@ -17,11 +17,11 @@ import labctl
 from labctl import Carrier, Experiment, Levels, Measure, Play, Set, tone
 from labctl.bench import BenchFile, read_bench_file
 from labctl.bench.safety.pull_in_guard import PullIn, check_travel
-from labctl.dsp import Timeline
-from labctl.engine import experiment_names, find_experiment
 from labctl.devices.accelerometer.model import Accelerometer
 from labctl.devices.accelerometer.motion import AccelerometerMotion
 from labctl.devices.beam.motion import BeamMotion
+from labctl.dsp import Timeline
+from labctl.engine import experiment_names, find_experiment
 
 BEAM, ACCELEROMETER = read_bench_file().setups.values()
 WIDE_SWEEP = {"start": 189e3, "stop": 193e3, "points": 81, "direction": "up"}

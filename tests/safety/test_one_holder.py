@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 import labctl
-from labctl.bench.instruments.addresses import names_of
 from labctl.bench.config.bench_file import parse_bench_text
+from labctl.bench.instruments.addresses import names_of
 from labctl.core.events import Block
 
 

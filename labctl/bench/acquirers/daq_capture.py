@@ -3,74 +3,81 @@
 Every value is taken at a sample number that the drive fixes, so block boundaries leave no trace.
 """
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
 from labctl.core.arrays import Columns, Complexes, Counts, Floats, Integers
-from labctl.core.drives import Carrier
+from labctl.core.drives import Carrier, Demodulator
 from labctl.core.events import Block
-from labctl.dsp import LONGEST_WINDOW, Demodulator, Segment
+from labctl.core.recorded import demodulator_stream
+from labctl.core.steps import Play
+from labctl.devices.setup import Setup
+from labctl.dsp import IqFilter, Oscillator, Segment
 
-from labctl.engine.plan.validation import Task
+from .acquirer import UNRECORDED, Played, Task
+from .daq_timing import filter_for
 
-UNRECORDED = -1
-"""The unit of rows that are only watched, as when drives are repeated after a pause."""
-
-
-@dataclass
-class _Pending:
-    task: Task
-    segment: Segment
-    demodulator: Demodulator | None
-    done: int
-    clipped: int = 0
-    extra_clipped: set[str] = field(default_factory=set)
-
-    @property
-    def reach(self) -> int:
-        return self.demodulator.reach if self.demodulator else 0
+# This covers the longest filter that a carrier has by default.
+_LEAST_HISTORY = 8192
+_RESPONSE = Demodulator("response")
 
 
-@dataclass(frozen=True)
-class Played:
-    """All blocks of this task have been given."""
-
-    task: Task
-    clipped: int
-    extra_clipped: set[str]
-
-
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """A stream's first sample: its number among the run's samples, and its time."""
 
     sample: int
     time: float
 
 
+class _Output(NamedTuple):
+    """A demodulator at work on one drive. Outputs of one stream share their times."""
+
+    stream: str
+    prefix: str
+    """What the names of its columns begin with."""
+    row: int
+    """The row of its input among the counts."""
+    filter: IqFilter
+    row_step: int
+
+
+@dataclass
+class _Pending:
+    task: Task
+    segment: Segment
+    outputs: list[_Output]
+    keeps_samples: bool
+    reach: int
+    """The samples to either side of a row that its filters read."""
+    done: int
+    clipped: Counter[str] = field(default_factory=Counter)
+
+
 class Capture:
+    """`scaling` has a row for each of `inputs`, of which the first is the device's response."""
+
     def __init__(
         self,
-        rate: float,
+        setup: Setup,
+        inputs: Sequence[str],
         scaling: Floats,
         rails: tuple[int, int],
-        delay: float,
         origin: Origin,
-        extra: Sequence[str] = (),
     ) -> None:
-        """`delay` is in samples. `scaling` has a row for the input, and one for each `extra`."""
-        self._extra, self._rails = list(enumerate(extra, 1)), rails
-        self._rate, self._scaling, self._origin = rate, scaling, origin
-        self._shift = round(delay)
-        self._delay_left = delay - self._shift
+        self._inputs, self._scaling, self._rails = inputs, scaling, rails
+        self._rate, self._origin = setup.sample_rate, origin
+        self._shift = round(setup.delay_samples)
+        self._delay_left = setup.delay_samples - self._shift
         self._pending: deque[_Pending] = deque()
         # Samples are numbered by when the device gave them. `_end` is the first not yet seen.
         self._counts: Counts = np.empty((len(scaling), 0), np.int16)
+        self._history = _LEAST_HISTORY
         self._end = origin.sample - self._shift
         self._reads_to = origin.sample
 
@@ -80,25 +87,36 @@ class Capture:
         return self._reads_to - self._end if self._pending else 0
 
     def peak_within(self, samples: int) -> float:
-        """Of the drives whose response the next samples hold."""
+        """Return the peak voltage of the drives whose response the next samples hold."""
         begun = takewhile(
             lambda pending: pending.segment.start <= self._end + samples, self._pending
         )
         return max((pending.segment.drive.peak for pending in begun), default=0.0)
 
     def expect(self, task: Task, segment: Segment) -> None:
-        demodulator = None
-        if isinstance(segment.drive, Carrier):
-            reference = segment.oscillator.delayed(self._delay_left)
-            demodulator = Demodulator(reference, self._scaling[0, 1])
-        self._pending.append(pending := _Pending(task, segment, demodulator, segment.start))
-        self._reads_to = max(self._reads_to, segment.stop + pending.reach)
+        step = task.action
+        assert isinstance(step, Play)
+        outputs: list[_Output] = []
+        if has_carrier := isinstance(step.drive, Carrier):
+            outputs.append(response := self._output(_RESPONSE, "envelope", step, segment))
+            outputs += [
+                response._replace(stream="extra_envelopes", prefix=f"{name}_", row=row)
+                for row, name in enumerate(self._inputs[1:], 1)
+            ]
+        for each in step.demodulators:
+            outputs.append(self._output(each, demodulator_stream(each.name), step, segment))
+        reach = max((output.filter.reach for output in outputs), default=0)
+        keeps_samples = step.keep_samples or not has_carrier
+        self._pending.append(_Pending(task, segment, outputs, keeps_samples, reach, segment.start))
+        self._reads_to = max(self._reads_to, segment.stop + reach)
+        self._history = max(self._history, 2 * reach)
 
     def take(self, counts: Counts) -> Iterator[Block | Played]:
-        if not self._counts.size:
+        past = self._counts[:, -self._history :] if self._counts.size else counts[:, :1]
+        if (lacking := self._history - past.shape[1]) > 0:
             # The first window reaches back before the stream, where the input is taken as steady.
-            self._counts = counts[:, :1].repeat(LONGEST_WINDOW, axis=1)
-        self._counts = np.hstack((self._counts[:, -LONGEST_WINDOW:], counts))
+            past = np.pad(past, ((0, 0), (lacking, 0)), "edge")
+        self._counts = np.hstack((past, counts))
         self._end += counts.shape[1]
         while self._pending:
             pending = self._pending[0]
@@ -108,48 +126,54 @@ class Capture:
             pending.done = max(pending.done, stop)
             if pending.done < pending.segment.stop:
                 return
-            self._pending.popleft()
-            if pending.task.unit is not None:
-                yield self._summary(pending)
-            yield Played(pending.task, pending.clipped, pending.extra_clipped)
+            first = self._pending.popleft().segment.start
+            start = self._origin.time + (first - self._origin.sample) / self._rate
+            yield Played(pending.task, start, first + self._shift, +pending.clipped)
+
+    def _output(self, wanted: Demodulator, stream: str, step: Play, segment: Segment) -> _Output:
+        if wanted.frequency:
+            oscillator = Oscillator().retuned(wanted.frequency / self._rate, at=0)
+        else:
+            oscillator = segment.oscillator.multiplied(wanted.harmonic)
+        length, row_step = filter_for(wanted, step.frequency_of_drive, self._rate)
+        band_pass = IqFilter(oscillator.delayed(self._delay_left), length, self._scaling[0, 1])
+        row = self._inputs.index(wanted.input) if wanted.input else 0
+        return _Output(stream, "", row, band_pass, row_step)
 
     def _record(self, pending: _Pending, start: int, stop: int) -> Iterator[Block]:
-        first = self._end - self._counts.shape[1]
-        counts = (every := self._counts[:, start - first : stop - first])[0]
-        pending.extra_clipped |= {name for row, name in self._extra if self._clipped(every[row])}
-        pending.clipped += self._clipped(counts)
-        segment, demodulator = pending.segment, pending.demodulator
-        if demodulator is None or pending.task.in_full:
-            volts = [
-                polyval(row.astype(np.float64), scaling).astype(np.float32)
-                for row, scaling in zip(every, self._scaling, strict=True)
-            ]
+        segment, first = pending.segment, self._end - self._counts.shape[1]
+        counts = self._counts[:, start - first : stop - first]
+        for name, row in zip(self._inputs, counts, strict=True):
+            pending.clipped[name] += self._clipped(row)
+        if pending.keeps_samples:
+            volts = {
+                name: polyval(row.astype(np.float64), scaling).astype(np.float32)
+                for name, row, scaling in zip(self._inputs, counts, self._scaling, strict=True)
+            }
             when = self._when(pending, np.arange(start, stop))
-            yield Block("signal", when | {"volts": volts[0]})
-            if self._extra:
-                yield Block("extra_signals", when | {name: volts[row] for row, name in self._extra})
-        if demodulator is None:
-            return
-        step = demodulator.decimation
-        grid = np.arange(start + (segment.start - start) % step, stop, step)
-        if len(grid):
-            when = self._when(pending, grid)
-            extra: Columns = {}
-            yield Block(
-                "envelope", when | _quadratures(demodulator.at(grid, self._counts[0], first))
-            )
-            for row, name in self._extra:
-                envelope = demodulator.at(grid, self._counts[row], first)
-                envelope *= float(self._scaling[row, 1] / self._scaling[0, 1])
-                extra |= _quadratures(envelope, f"{name}_")
-            if extra:
-                yield Block("extra_envelopes", when | extra)
+            yield Block("signal", when | {"volts": volts.pop(self._inputs[0])})
+            if volts:
+                yield Block("extra_signals", when | volts)
+        streams: dict[str, Columns] = {}
+        for output in pending.outputs:
+            grid = np.arange(start + (segment.start - start) % output.row_step, stop, output.row_step)
+            if len(grid):
+                if output.stream not in streams:
+                    streams[output.stream] = self._when(pending, grid)
+                streams[output.stream] |= self._demodulate(output, grid, first)
+        yield from (Block(stream, columns) for stream, columns in streams.items())
         low, high = np.searchsorted(segment.edges[1:], (start, stop), side="right")
-        if high > low:
+        if high > low and isinstance(segment.drive, Carrier):
             ends = segment.edges[low + 1 : high + 1]
-            nodes = _quadratures(demodulator.at(ends, self._counts[0], first))
+            nodes = self._demodulate(pending.outputs[0], ends, first)
             drive = segment.drive.volts[low:high].astype(np.float32)
             yield Block("nodes", self._when(pending, ends) | {"drive": drive} | nodes)
+
+    def _demodulate(self, output: _Output, samples: Integers, first: int) -> Columns:
+        envelope: Complexes = output.filter.at(samples, self._counts[output.row], first)
+        if output.row:
+            envelope *= float(self._scaling[output.row, 1] / self._scaling[0, 1])
+        return {f"{output.prefix}x": envelope.real, f"{output.prefix}y": envelope.imag}
 
     def _clipped(self, counts: Counts) -> int:
         low, high = self._rails
@@ -157,26 +181,9 @@ class Capture:
             return 0
         return int(np.count_nonzero((counts <= low) | (counts >= high)))
 
-    def _summary(self, pending: _Pending) -> Block:
-        segment = pending.segment
-        drive = segment.drive
-        row = {
-            "duration": drive.duration,
-            "frequency": drive.frequency if isinstance(drive, Carrier) else 0.0,
-            "peak": drive.peak,
-            "first_sample": segment.start + self._shift,
-            "clipped": pending.clipped,
-        }
-        when = self._when(pending, segment.edges[:1])
-        return Block("plays", when | {name: np.array([value]) for name, value in row.items()})
-
     def _when(self, pending: _Pending, samples: Integers) -> Columns:
         unit = pending.task.unit
         return {
             "unit": np.full(len(samples), UNRECORDED if unit is None else unit, np.int32),
             "time": self._origin.time + (samples - self._origin.sample) / self._rate,
         }
-
-
-def _quadratures(envelope: Complexes, prefix: str = "") -> Columns:
-    return {f"{prefix}x": envelope.real, f"{prefix}y": envelope.imag}

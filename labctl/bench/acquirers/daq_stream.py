@@ -2,75 +2,68 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from labctl.bench import Setup
-from labctl.bench.safety.requirements import configure_daq
-from labctl.bench.instruments.roles import Daq
 from labctl.core.arrays import Floats
 from labctl.core.events import Block, Readings
 from labctl.core.steps import Play
+from labctl.devices.setup import Setup
 from labctl.dsp import Segment, Timeline
 
-from labctl.engine.plan.validation import Task
-from .daq_capture import Capture, Origin, Played
-
-# A block is the delay of a stop and of a live result. The queue is the stall that is survived.
-BLOCK_TIME = 0.025
-QUEUE_TIME = 0.5
+from .acquirer import Playback, Played, Task
+from .daq_capture import Capture, Origin
+from .daq_timing import BLOCK_TIME, QUEUE_TIME, configure
 
 
-class Player:
-    """`now` gives the run's time. Samples are numbered through all streams of the run."""
+class DaqStream:
+    """`sample` is the number of the next sample. Numbers go on through all streams of a run."""
 
-    def __init__(self, setup: Setup, now: Callable[[], float], first_sample: int = 0) -> None:
-        self._setup, self._now = setup, now
-        self._sample = first_sample
-        self.running = False
+    def __init__(self, setup: Setup, playback: Playback, sample: int) -> None:
+        self._setup, self._playback, self.sample = setup, playback, sample
         self.block = 2 * round(BLOCK_TIME * setup.sample_rate / 2)
 
-    def stream(
-        self, daq: Daq, tasks: Iterator[Task], loopback: bool = False
-    ) -> Iterator[Block | Played | Readings]:
+    def play(self, tasks: Iterator[Task]) -> Iterator[Block | Played | Readings]:
         """Play until `tasks` ends and the last response is in. Each block ends with `raw`."""
-        setup = self._setup
-        configure_daq(daq, setup, loopback)
+        setup, trip, daq = self._setup, self._playback.trip, self._playback.instruments["daq"]
+        loopback = _play_of(first := next(tasks)).loopback
+        configure(daq, setup, loopback)
         extra = () if loopback else setup.extra_inputs
-        self.scaling = scaling = np.array(daq.scaling(), float)
-        self.rails = daq.rails()
+        scaling, rails = np.array(daq.scaling(), float), daq.rails()
         scaling[0] /= setup.loopback_gain if loopback else setup.input_gain
-        source = _Source(tasks, Timeline(setup.sample_rate, self._sample), setup)
+        source = _Source(chain([first], tasks), Timeline(setup.sample_rate, self.sample), setup)
         daq.write(source.render(round(QUEUE_TIME * setup.sample_rate)))
-        origin = Origin(self._sample, self._now())
+        origin = Origin(self.sample, self._playback.now())
         daq.start()
-        self.running = True
-        capture = Capture(
-            setup.sample_rate, scaling, self.rails, setup.delay_samples, origin, extra
-        )
-        peak = 0.0
+        capture, peak = Capture(setup, (setup.input, *extra), scaling, rails, origin), 0.0
         while True:
             while source.placed:
                 capture.expect(*source.placed.popleft())
             if not capture.samples_missing:
-                break
+                return
             previous, peak = peak, capture.peak_within(self.block)
             if peak != previous:
                 yield Readings({"drive": peak})
             # Some cards move samples in pairs.
             counts = daq.read(min(self.block, 2 * math.ceil(capture.samples_missing / 2)))
-            self._sample += counts.shape[1]
+            self.sample += counts.shape[1]
             yield from capture.take(counts)
             raw = dict(zip(("counts", *extra), counts, strict=True))
             # A loopback has no extra inputs, and the columns must stay of one length.
             yield Block(
                 "raw", {name: 0 * counts[0] for name in setup.extra_inputs if loopback} | raw
             )
+            trip.check_overload(counts[0], rails)
+            if not loopback:
+                trip.check_input(counts[0], scaling[0])
             daq.write(source.render(counts.shape[1]))
-        daq.make_safe()
-        self.running = False
-        yield Readings({"drive": 0.0})
+
+
+def _play_of(task: Task) -> Play:
+    assert isinstance(task.action, Play)
+    return task.action
 
 
 class _Source:
@@ -85,8 +78,7 @@ class _Source:
     def render(self, count: int) -> Floats:
         first, self._written = self._written, self._written + count
         while self._timeline.stop < self._written and (task := next(self._tasks, None)):
-            assert isinstance(task.action, Play)
-            self._segments.append(self._timeline.append(task.action.drive))
+            self._segments.append(self._timeline.append(_play_of(task).drive))
             self.placed.append((task, self._segments[-1]))
         samples = np.zeros((len(self._setup.outputs), count))
         for segment in self._segments:

@@ -1,186 +1,201 @@
-"""Brings bias, pressure, temperature and angle to their targets, on the bench's clock."""
+"""Reads channels, and brings them to their targets on the bench's clock."""
 
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator
-
-from labctl.core.errors import InstrumentError, LimitError, Stopped, Tripped
-from labctl.core.events import READING_UNITS, Event, Notice, Readings
-from labctl.core.steps import Set
-from labctl.core.units import format_quantity
-
-from labctl.bench.safety.limits import check_limit
-from labctl.bench.instruments.rack import Rack
-from labctl.bench.instruments.roles import Instrument
-from labctl.devices.setup import Setup
-
-from collections.abc import Callable
-
-from labctl.core.errors import Stopped, explain
-from labctl.core.events import Readings
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from labctl.bench.instruments.rack import Rack
-from labctl.bench.instruments.roles import Role
+from labctl.bench.safety.limits import check_channel
+from labctl.core.errors import InstrumentError, LimitError, Stopped, Tripped, explain
+from labctl.core.events import Event, Notice, Readings
+from labctl.core.units import format_duration, format_quantity
+
+from .channel import Channel
 
 _RAMP_INTERVAL = 0.02
-_LONGEST_SETTLING = 3600.0
-# The temperature is steady once a minute's readings lie within the set-up's tolerance.
-_STEADY_INTERVAL, _STEADY_READINGS, _LONGEST_COOLING = 5.0, 13, 4 * 3600.0
+# A channel is steady once the readings of a minute lie within its tolerance.
+_STEADY_INTERVAL, _STEADY_READINGS, _LONGEST_DRIFT = 5.0, 13, 4 * 3600.0
 # Gauges are good to tens of percent, and Torr taken for mbar is off by a third.
-_GAUGE_AGREEMENT = 1.25
-_ANGLE_TOLERANCE = math.radians(0.05)
+_SENSOR_AGREEMENT = 1.25
 
 
-def ramp_bias(rack: Rack, target: float) -> Iterator[float]:
-    """Step from the value that the source reports, yielding each level as it is set."""
-    start = read_bias(rack)
-    if rack.bias.by_hand:
+def read_channels(rack: Rack, report: Callable[[str], None]) -> Readings:
+    """Read all that needs no operator. A failure goes to `report`."""
+    values = {}
+    for name, channel in rack.channels.items():
+        for role in rack.automatic_sensors(channel):
+            try:
+                values[name] = channel.read(rack[role])
+            except Stopped:
+                raise
+            except Exception as error:
+                report(f"The {name} cannot be read: {explain(error)}")
+    return Readings(values)
+
+
+def ramp(rack: Rack, channel: Channel, target: float) -> Iterator[float]:
+    """Step from the value that the instrument reports, and yield each level as it is set."""
+    instrument = rack[channel.instrument]
+    if not channel.slew:
+        channel.write(instrument, target)
+        return
+    start = channel.read(instrument)
+    if instrument.by_hand:
         steps = int(start != target)
     else:
-        steps = math.ceil(abs(target - start) / (rack.bias_slew * _RAMP_INTERVAL))
+        steps = math.ceil(abs(target - start) / (channel.slew * _RAMP_INTERVAL))
     for remaining in reversed(range(steps)):
         rack.clock.sleep(_RAMP_INTERVAL)
         level = target - (target - start) * remaining / steps if remaining else target
-        rack.bias.set_voltage(level / rack.bias_gain + 0.0)
+        channel.write(instrument, level)
         yield level
 
 
-class Conditions:
-    """Carries out Set steps for one run. Setting `stop` ends any wait with Stopped.
+class ChannelControl:
+    """Carries out the slow steps of one run. Setting `stop` ends any wait with Stopped.
 
-    Setting `unbiased` brings the bias to zero, and keeps it there, while the chamber settles.
+    Outputs whose names appear in `made_safe` go to their safe values at once, and stay there, even
+    while the chamber settles.
     """
 
     def __init__(
         self,
         rack: Rack,
-        setup: Setup,
         stop: threading.Event,
         emit: Callable[[Event], None],
-        unbiased: threading.Event | None = None,
+        made_safe: Collection[str] = (),
     ) -> None:
-        self._unbiased = unbiased or threading.Event()
-        self._rack, self._setup, self._stop, self._emit = rack, setup, stop, emit
+        self._rack, self._stop, self._emit, self._made_safe = rack, stop, emit, made_safe
 
     def wait(self, seconds: float) -> None:
         self._rack.clock.sleep(seconds, self._stop)
         if self._stop.is_set():
             raise Stopped
 
-    def apply(self, step: Set, before_bias: Callable[[], None] = lambda: None) -> None:
-        """The bias goes last, so that a run does not switch it on while the chamber settles."""
-        rack, setup = self._rack, self._setup
-        if step.temperature is not None:
-            rack.cooling.set()
-            rack.heater.set_temperature(step.temperature)
-        if step.pressure is not None:
-            rack.valve.set_pressure(step.pressure)
-        if step.angle is not None:
-            rack.stage.set_angle(step.angle)
-            self._settle("angle", step.angle, _ANGLE_TOLERANCE, rack.stage, 0.05)
-            rack.stage.come_to_rest()
-        if step.temperature is not None:
-            tolerance = setup.temperature_tolerance
-            self._settle("temperature", step.temperature, tolerance, rack.heater, 2.0)
-        if step.pressure is not None:
-            self._settle_pressure(step.pressure)
-        if step.bias is not None and not self._unbiased.is_set():
-            if step.bias:
-                before_bias()
-            self.ramp(step.bias)
-            if fault := rack.bias.fault():
-                raise Tripped(fault)
+    def apply(
+        self, targets: Mapping[str, float], before_output: Callable[[], None] = lambda: None
+    ) -> None:
+        """The outputs go last, so that a run does not switch them on while the chamber settles."""
+        rack = self._rack
+        chosen = [channel for name, channel in rack.channels.items() if name in targets]
+        chamber = [channel for channel in chosen if not channel.is_output]
+        for channel in chamber:
+            if channel.drifts_back:
+                rack.drift_mark(channel).set()
+            self.ramp(channel, targets[channel.name])
+        for channel in chamber:
+            self._settle(channel, targets[channel.name])
+        for channel in chosen:
+            if channel.is_output and channel.name not in self._made_safe:
+                if (target := targets[channel.name]) != channel.safe:
+                    before_output()
+                self.ramp(channel, target)
+                if fault := rack[channel.instrument].fault():
+                    raise Tripped(fault)
+                self._settle(channel, target)
 
-    def await_steady_temperature(self) -> None:
-        """A run that leaves the temperature alone must not measure while the device cools."""
-        rack, why = self._rack, "The heater was on earlier, and the device may still be cooling."
-        if rack.heater.by_hand:
-            rack.operator.ask(f"{why} Wait until the temperature is steady.")
+    def ramp(self, channel: Channel, target: float) -> None:
+        for level in ramp(self._rack, channel, target):
+            self._emit(Readings({channel.name: level}))
+            self.wait(0)
+
+    def read(self, names: Collection[str]) -> dict[str, float]:
+        """Read these channels by their best sensors. No names stand for all automatic ones."""
+        rack, values = self._rack, {}
+        for name, channel in rack.channels.items():
+            roles = rack.automatic_sensors(channel)
+            if name in names or (roles and not names):
+                roles = roles or [role for role in channel.sensors if role in rack.instruments]
+                values[name] = channel.read(rack[roles[-1]])
+        self._emit(Readings(values))
+        return values
+
+    def await_steady(self, name: str) -> None:
+        """A run that leaves a channel alone must not measure while that still drifts."""
+        rack, channel = self._rack, self._rack.channels[name]
+        why = f"The {name} was set earlier, and may still be drifting back."
+        if (instrument := rack[channel.instrument]).by_hand:
+            rack.operator.ask(f"{why} Wait until it is steady.")
         else:
-            self._emit(Notice(f"{why} Waiting until the temperature is steady for a minute."))
-            self._await_steady_readings()
-        # A heater that is on now is switched off when this run ends.
-        if not rack.heater.live_output():
-            rack.cooling.clear()
+            self._emit(Notice(f"{why} Waiting until it is steady for a minute."))
+            self._await_steady_readings(channel)
+        # An instrument that is on now is switched off when this run ends.
+        if not instrument.live_output():
+            rack.drift_mark(channel).clear()
 
-    def _await_steady_readings(self) -> None:
-        recent = deque[float](maxlen=_STEADY_READINGS)
-        deadline = self._rack.clock.now() + _LONGEST_COOLING
+    def _await_steady_readings(self, channel: Channel) -> None:
+        rack, name, recent = self._rack, channel.name, deque[float](maxlen=_STEADY_READINGS)
+        deadline = rack.clock.now() + _LONGEST_DRIFT
         while True:
-            recent.append(self._rack.heater.temperature())
-            self._emit(Readings({"temperature": recent[-1]}))
+            recent.append(value := channel.read(rack[channel.instrument]))
+            self._emit(Readings({name: value}))
             change = max(recent) - min(recent)
-            if len(recent) == _STEADY_READINGS and change <= self._setup.temperature_tolerance:
+            if len(recent) == _STEADY_READINGS and change <= channel.tolerance_at(value):
                 return
-            if self._rack.clock.now() > deadline:
+            if rack.clock.now() > deadline:
                 raise InstrumentError(
-                    f"after four hours the temperature still changes by {change:.2g} K a minute. "
-                    "Set a temperature for the run, or raise temperature_tolerance"
+                    f"after four hours the {name} still changes by {change:.2g} {channel.unit} a "
+                    f"minute. Set a {name} for the run, or raise its tolerance"
                 )
             self.wait(_STEADY_INTERVAL)
 
-    def ramp(self, bias: float) -> None:
-        for level in ramp_bias(self._rack, bias):
-            self._emit(Readings({"bias": level}))
-            self.wait(0)
-
-    def _settle_pressure(self, target: float) -> None:
-        """A controller regulates by its own sensor, so a gauge might never show the target."""
-        rack, tolerance = self._rack, self._setup.pressure_tolerance * target
-        has_gauge = "pressure_gauge" in rack.instruments
-        if rack.valve.by_hand:
-            self._settle(
-                "pressure", target, tolerance, rack.gauge if has_gauge else rack.valve, 0.5
-            )
+    def _settle(self, channel: Channel, target: float) -> None:
+        """A controller regulates by its own sensor, so a better one might never show the target."""
+        if not channel.poll_interval:
             return
-        self._settle("pressure", target, tolerance, rack.valve, 0.5)
-        if has_gauge:
-            try:
-                self._emit(Readings({"pressure": (shown := rack.gauge.pressure())}))
-            except InstrumentError as error:
-                self._emit(Notice(f"The gauge cannot confirm the pressure: {error}", warning=True))
-                return
-            if not 1 / _GAUGE_AGREEMENT < shown / target < _GAUGE_AGREEMENT:
-                text = (
-                    f"The gauge shows {format_quantity(shown, 'Pa', digits=3)} where the "
-                    f"controller holds {format_quantity(target, 'Pa')}. Check its unit and the gas."
-                )
-                self._emit(Notice(text, warning=True))
+        own, better = self._rack[channel.instrument], self._rack.instruments.get(channel.better_sensor)
+        self._await_target(channel, target, (own.by_hand and better) or own)
+        channel.after_settling(own)
+        if better and not own.by_hand:
+            self._confirm(channel, target, better)
 
-    def _settle(
-        self, quantity: str, target: float, tolerance: float, sensor: Instrument, interval: float
-    ) -> None:
+    def _confirm(self, channel: Channel, target: float, sensor: object) -> None:
+        name, which = channel.name, channel.better_sensor.replace("_", " ")
+        try:
+            self._emit(Readings({name: (shown := channel.read(sensor))}))
+        except InstrumentError as error:
+            self._emit(Notice(f"The {which} cannot confirm the {name}: {error}", warning=True))
+            return
+        if not 1 / _SENSOR_AGREEMENT < shown / target < _SENSOR_AGREEMENT:
+            text = (
+                f"The {which} shows {format_quantity(shown, channel.unit, digits=3)} where the "
+                f"controller holds {format_quantity(target, channel.unit)}. Check their units, "
+                "and any correction for the gas."
+            )
+            self._emit(Notice(text, warning=True))
+
+    def _await_target(self, channel: Channel, target: float, sensor: object) -> None:
         """Wait for two readings in a row near the target, as one may be a swing through it."""
-        unit = READING_UNITS[quantity]
-        wanted = format_quantity(target, unit)
-        deadline = self._rack.clock.now() + _LONGEST_SETTLING
+        rack, name, by_hand = self._rack, channel.name, getattr(sensor, "by_hand", False)
+        wanted = format_quantity(target, channel.unit)
+        deadline = rack.clock.now() + channel.longest_settling
         was_near = announced = False
-        while True:
-            value: float = getattr(sensor, quantity)()
-            self._emit(Readings({quantity: value}))
-            near = abs(value - target) <= tolerance
-            seen = format_quantity(value, unit, digits=4)
-            if near and (was_near or sensor.by_hand):
+        while name not in self._made_safe:
+            self._emit(Readings({name: (value := channel.read(sensor))}))
+            near = abs(value - target) <= channel.tolerance_at(target)
+            mismatch = f"{name} is {format_quantity(value, channel.unit, digits=4)}, not {wanted}"
+            if near and (was_near or by_hand):
                 return
-            if sensor.by_hand:
-                if self._accepted(quantity, value, f"The {quantity} is {seen}, not {wanted}."):
+            if by_hand:
+                if self._is_accepted(channel, value, f"The {mismatch}."):
                     return
                 continue
-            if self._rack.clock.now() > deadline:
-                raise InstrumentError(f"after an hour the {quantity} is {seen}, not {wanted}")
-            if not (near or announced or quantity == "angle"):
-                self._emit(Notice(f"Waiting for the {quantity} to reach {wanted}."))
+            if not near and rack.clock.now() > deadline:
+                waited = format_duration(channel.longest_settling)
+                raise InstrumentError(f"after a wait of {waited}, the {mismatch}")
+            if channel.is_slow and not (near or announced):
+                self._emit(Notice(f"Waiting for the {name} to reach {wanted}."))
                 announced = True
             was_near = near
-            if self._unbiased.is_set():
-                self.ramp(0)
-            self.wait(interval)
+            for output in map(rack.channels.__getitem__, list(self._made_safe)):
+                self.ramp(output, output.safe or 0.0)
+            self.wait(channel.poll_interval)
 
-    def _accepted(self, quantity: str, value: float, mismatch: str) -> bool:
-        """Lets the operator go on off target, but never beyond a limit."""
+    def _is_accepted(self, channel: Channel, value: float, mismatch: str) -> bool:
+        """The operator may go on off target, but never beyond a limit."""
         try:
-            check_limit(quantity, value, self._setup)
+            check_channel(channel, value)
         except LimitError as error:
             self._rack.operator.ask(f"{error}. Correct it, and read it again.")
             return False
@@ -189,35 +204,3 @@ class Conditions:
         if accepted:
             self._emit(Notice(mismatch, warning=True))
         return accepted
-
-
-
-def read_bias(rack: Rack) -> float:
-    """At the device."""
-    return rack.bias.voltage() * rack.bias_gain + 0.0
-
-
-def readers(rack: Rack) -> dict[Role, tuple[str, Callable[[], float]]]:
-    """What can be read without troubling the operator. A gauge outranks a controller's sensor."""
-    known: dict[Role, tuple[str, Callable[[], float]]] = {
-        "bias": ("bias", lambda: read_bias(rack)),
-        "pressure_controller": ("pressure", lambda: rack.valve.pressure()),
-        "pressure_gauge": ("pressure", lambda: rack.gauge.pressure()),
-        "temperature_controller": ("temperature", lambda: rack.heater.temperature()),
-        "stage": ("angle", lambda: rack.stage.angle()),
-    }
-    automatic = {role for role, instrument in rack.instruments.items() if not instrument.by_hand}
-    return {role: reader for role, reader in known.items() if role in automatic}
-
-
-def read_conditions(rack: Rack, report: Callable[[str], None]) -> Readings:
-    """A failure goes to `report`."""
-    values = {}
-    for quantity, read in readers(rack).values():
-        try:
-            values[quantity] = read()
-        except Stopped:
-            raise
-        except Exception as error:
-            report(f"The {quantity} cannot be read: {explain(error)}")
-    return Readings(values)

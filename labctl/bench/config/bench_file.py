@@ -1,38 +1,31 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
-import math
 import re
 import tomllib
+from functools import partial
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from labctl.core.parameters import Declared
-from labctl.core.errors import InputError
-from labctl.core.paths import user_path
-from labctl.core.toml_files import blaming, read_toml_text
-
+from labctl.bench.acquirers.acquirer import acquirers_of, drive_roles
+from labctl.bench.channels.channel import Channel, channels_of, settable_units
 from labctl.bench.instruments.backend import SIMULATED, backends, find_backend
-from labctl.devices.accelerometer.setup import with_calibration
-from labctl.devices.device import check_measured
-from labctl.bench.instruments.roles import Role
-from labctl.devices.setup import AnySetup
-from labctl.devices.beam.setup import BeamSetup
-from labctl.devices.beam.twin import with_twin
+from labctl.bench.instruments.roles import PROTOCOLS
+from labctl.core.errors import InputError
+from labctl.core.parameters import Declared
+from labctl.core.paths import user_path
+from labctl.core.plugins import plugins
+from labctl.core.toml_files import blaming, read_toml_text
+from labctl.devices.device import SetupOfAnyDevice, device_of, find_device
+from labctl.devices.setup import Setup
+
+if TYPE_CHECKING:
+    from labctl.storage import Run
 
 _LOOPBACK = re.compile(r"socket://127\.0\.0\.1:\d+|TCPIP0?::127\.0\.0\.1::\d+::SOCKET")
-# With this instrument on a real bench, no default may stand in for these keys of a set-up.
-_STATED: dict[Role, tuple[str, ...]] = {
-    "daq": ("outputs", "input", "drive_gain", "readout_gain"),
-    "generator": ("generator_gain",),
-    "lock_in": ("readout_gain",),
-    "bias": ("bias_gain", "limits.bias_slew"),
-    "pressure_controller": ("limits.pressure",),
-    "temperature_controller": ("limits.temperature",),
-}
 
 
 class Binding(Declared):
@@ -41,8 +34,9 @@ class Binding(Declared):
     model_config = ConfigDict(extra="allow")
     backend: Annotated[str, StringConstraints(to_lower=True)]
 
-    def options(self, role: Role) -> Declared:
-        kind = Declared if self.backend == SIMULATED else find_backend(role, self.backend).Options
+    def options(self, role: str) -> Declared:
+        is_installed = f"{role}.{self.backend}" in plugins("backends")
+        kind = find_backend(role, self.backend).Options if is_installed else Declared
         return kind.parse(self.model_extra or {}, within=f"instruments.{role}")
 
 
@@ -52,8 +46,9 @@ class BenchFile(Declared):
     """The set-up that is connected now."""
     emulator: int | None = Field(None, gt=0, lt=2**16)
     """The loopback port at which `labctl bench emulate` serves the card and the clock."""
-    instruments: dict[Role, Binding]
-    setups: dict[str, AnySetup] = Field(min_length=1)
+    instruments: dict[str, Binding]
+    setups: dict[str, SetupOfAnyDevice] = Field(min_length=1)
+    channels: dict[str, dict[str, Any]] = Field(default_factory=dict, max_length=200)
     _text: str = ""
     _path: str = ""
 
@@ -66,12 +61,7 @@ class BenchFile(Declared):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        installed = backends()
-        for role, binding in self.instruments.items():
-            if binding.backend not in installed[role]:
-                choices = ", ".join(installed[role])
-                raise ValueError(f"{role} has no back end {binding.backend!r}; it has {choices}")
-            binding.options(role)
+        self._check_roles()
         names = {binding.backend for binding in self.instruments.values()} - {"manual"}
         if self.emulator:
             self._check_addresses()
@@ -95,29 +85,61 @@ class BenchFile(Declared):
                     "remove the line `emulator` and every simulated back end"
                 )
 
+    def _check_roles(self) -> None:
+        channels, installed = self.channels_until_wired().values(), backends()
+        roles = [*PROTOCOLS, *drive_roles(), *(role for c in channels for role in c.sensors)]
+        for channel in channels:
+            if channel.name in self.channels or channel.instrument in self.instruments:
+                channel.check_complete()
+                if channel.instrument not in self.instruments:
+                    reason = f"{channel.instrument!r} is not among the instruments"
+                    raise InputError(fields={f"channels.{channel.name}.instrument": reason})
+        for role, binding in self.instruments.items():
+            if role not in roles:
+                reason = f"is no role, and no channel uses it. Try {', '.join(dict.fromkeys(roles))}"
+                raise InputError(fields={f"instruments.{role}": reason})
+            if binding.backend not in (choices := installed.get(role, [])) + [SIMULATED]:
+                known = ", ".join(choices or [SIMULATED])
+                raise ValueError(f"{role} has no back end {binding.backend!r}; it has {known}")
+            binding.options(role)
+
     def _check_stated(self) -> None:
-        needed = dict.fromkeys(key for role in self.instruments for key in _STATED.get(role, ()))
+        """On a real bench, some keys have no default, because a wrong value could do harm."""
         for name, setup in self.setups.items():
+            needed = self._required_keys(setup)
             given = {
                 *setup.model_fields_set,
                 *map("limits.{}".format, setup.limits.model_fields_set),
             }
             lacking = [key for key in needed if key not in given]
-            if setup.device == "beam" and "readout_gain" in needed and math.isinf(setup.trip_level):
-                lacking.append("limits.response")
+            try:
+                lacking += device_of(setup).check_real_setup(is_read="readout_gain" in needed)
+            except ValueError as error:
+                raise ValueError(f"the model of setups.{name} {error}") from None
             if setup.loopback and "loopback_gain" not in given:
                 lacking.append("loopback_gain")
-            if (
-                isinstance(setup, BeamSetup)
-                and "model" in given
-                and not 0.5 < setup.resonance / setup.model.natural_frequency < 1.02
-            ):
-                raise ValueError(
-                    f"the model of setups.{name} does not resonate near its resonance: "
-                    "state its natural_frequency, or a twin"
-                )
             if lacking:
                 raise ValueError(f"on a real bench, setups.{name} must state {', '.join(lacking)}")
+
+    def _required_keys(self, setup: Setup) -> list[str]:
+        by_role = [(c.instrument, c.required_keys) for c in channels_of(setup).values()]
+        by_role += [item for each in acquirers_of(setup).values() for item in each.required_keys.items()]
+        keys = (key for role in self.instruments for r, keys in by_role if r == role for key in keys)
+        return list(dict.fromkeys(keys))
+
+    def settable_units(self) -> dict[str, str]:
+        """Return the unit of each channel that can be set."""
+        return settable_units(next(iter(self.setups.values())))
+
+    def channels_until_wired(self) -> dict[str, Channel]:
+        """Until a run names its set-up, channels are read and ramped as the most delicate needs."""
+        setups = [self.setups[self.wired]] if self.wired in self.setups else self.setups.values()
+        first, *others = map(channels_of, setups)
+        for other in others:
+            for name, channel in first.items():
+                channel.gain = max(channel.gain, other[name].gain, key=abs)
+                channel.slew = min(filter(None, (channel.slew, other[name].slew)), default=None)
+        return first
 
     @property
     def text(self) -> str:
@@ -126,21 +148,30 @@ class BenchFile(Declared):
 
     @property
     def path(self) -> str:
-        """Empty for the built-in bench."""
+        """The path of the file, which is empty for the built-in bench."""
         return self._path
 
     def has_model(self, setup: str) -> bool:
-        """The default model is the simulated device, and says nothing of a real one."""
-        return self.simulated or "model" in self.setups[setup].model_fields_set
+        """A built-in default model is the simulated device, and says nothing of a real one."""
+        return self.simulated or self.setups[setup].has_own_model
 
     @property
     def simulated(self) -> bool:
-        """Also true of real drivers on emulators."""
+        """Whether the device is simulated, which it also is behind real drivers on emulators."""
         names = (binding.backend for binding in self.instruments.values())
         return self.emulator is not None or SIMULATED in names
 
+    def check_origin(self, run: "Run", key: str) -> None:
+        """A real bench takes facts about its device and its readout only from a real run."""
+        if run.simulated and not self.simulated:
+            reason = (
+                f"{run.path} is simulated, so it says nothing about a real bench. "
+                f"Run {run.experiment} on this bench, and use that run"
+            )
+            raise InputError(fields={key: reason}) if key else InputError(reason)
+
     def choose_setup(self, device: str | None, name: str | None = None) -> str:
-        """The set-up for an experiment on this kind of device. Never a guess on real hardware."""
+        """Return the set-up for an experiment on this device. On real hardware it never guesses."""
         name = name or self.wired
         if name is not None and name not in self.setups:
             raise InputError(f"the bench has no set-up {name!r}; it has {', '.join(self.setups)}")
@@ -170,17 +201,25 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
     """A twin or a calibration is looked for beside `path`."""
     values = tomllib.loads(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
-    runs: dict[str, str] = {}
+    named_runs: dict[str, Run] = {}
+
+    def load_run(key: str, name: str | Path) -> "Run":
+        from labctl.storage import load
+
+        named_runs[key] = load(Path(path).parent / user_path(name))
+        return named_runs[key]
+
     for name, table in setups.items():
-        if isinstance(table, dict) and table.get("twin"):
-            runs[f"setups.{name}.twin"] = str(table["twin"])
-            setups[name] = with_twin(table, Path(path).parent, f"setups.{name}")
-        elif isinstance(table, dict) and isinstance(table.get("calibration"), str):
-            runs[f"setups.{name}.calibration"] = table["calibration"]
-            setups[name] = with_calibration(table, Path(path).parent, f"setups.{name}")
+        if isinstance(table, dict) and (device := str(table.get("device")).lower()) in plugins("devices"):
+            key = f"setups.{name}"
+            if "channels" in table:
+                raise InputError(fields={f"{key}.channels": "write [channels.NAME], for the whole bench"})
+            setups[name] = find_device(device).with_named_runs(table, partial(load_run, key), key)
+            if isinstance(values.get("channels"), dict):
+                setups[name] |= {"channels": values["channels"]}
     bench = BenchFile.parse(values)
-    for field, run in () if bench.simulated else runs.items():
-        check_measured(Path(path).parent / run, field)
+    for key, run in named_runs.items():
+        bench.check_origin(run, key)
     bench._text, bench._path = text, path
     return bench
 

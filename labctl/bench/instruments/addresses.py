@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from .backend import SIMULATED
 from labctl.bench.config.bench_file import BenchFile
-from .roles import Role
+
+from .backend import SIMULATED
 
 # An instrument answers on all of these itself. Any other port or device name may belong to a
 # gateway with several instruments behind it.
@@ -22,7 +22,7 @@ def instrument_names(file: BenchFile) -> set[str]:
     return {name for role in file.instruments for name in names_of(file, role)}
 
 
-def names_of(file: BenchFile, role: Role) -> set[str]:
+def names_of(file: BenchFile, role: str) -> set[str]:
     """A host may have several network addresses. A simulated or manual instrument has no name."""
     binding = file.instruments[role]
     if binding.backend in (SIMULATED, "manual"):

@@ -1,19 +1,43 @@
 """What a back end is built from, and how one is found."""
 
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-from labctl.core.parameters import Declared
 from labctl.core.errors import InstrumentError
 from labctl.core.events import Event, Instruction, Notice
-from labctl.core.plugins import plugins
-
-from .clock import Clock
-from .roles import PROTOCOLS, Instrument, Role
+from labctl.core.parameters import Declared
+from labctl.core.plugins import load_plugin, plugins
 from labctl.devices.setup import Setup
 
+from .roles import PROTOCOLS, Instrument
+
 SIMULATED = "simulated"
+
+
+class Clock(Protocol):
+    """Settling and dwell use the bench's clock, so that a simulated hour takes seconds."""
+
+    @property
+    def realtime(self) -> bool:
+        """Whether time passes by itself."""
+
+    def now(self) -> float: ...
+
+    def sleep(self, seconds: float, wake: threading.Event | None = None) -> None:
+        """Let time pass, ending early if `wake` is set."""
+
+
+class WallClock:
+    realtime = True
+
+    def now(self) -> float:
+        return time.perf_counter()
+
+    def sleep(self, seconds: float, wake: threading.Event | None = None) -> None:
+        (wake or threading.Event()).wait(seconds)
 
 
 class Operator(Protocol):
@@ -51,10 +75,10 @@ class Simulator(Clock, Protocol):
     def mount(self, name: str, setup: Setup, seed: int, realtime: bool, first_unit: int) -> None:
         """Wire this set-up's device to the instruments, for a run that starts at this unit."""
 
-    def instrument(self, role: Role) -> Instrument:
+    def instrument(self, role: str) -> Instrument:
         """The simulated instrument for this role."""
 
-    def mirror(self, role: Role, manual: Instrument) -> Instrument:
+    def mirror(self, role: str, manual: Instrument) -> Instrument:
         """An instrument that does to the simulated one what the operator confirms."""
 
     def close(self) -> None: ...
@@ -71,10 +95,29 @@ class Station:
 
 
 class Backend:
-    """Base of back ends, registered as `ROLE.NAME` in the entry-point group `labctl.backends`.
+    """The base of drivers, registered as `ROLE.NAME` in the entry-point group `labctl.backends`.
 
-    A subclass adds its role's methods. `Options` declares its keys in the bench file.
-    Building one never changes an output.
+    A subclass adds `identity`, `make_safe` and the methods of its role. Its `Options` declare its
+    keys in the bench file. Building one never changes an output.
+
+    Parameters
+    ----------
+    station : Station
+        The bench's clock, its operator and its log.
+    options : Options
+        The values of its keys.
+
+    Examples
+    --------
+    >>> class Thermometer(Backend):
+    ...     def identity(self):
+    ...         return "A thermometer that always shows 295 K"
+    ...
+    ...     def temperature(self):
+    ...         return 295.0
+    ...
+    ...     def make_safe(self):
+    ...         pass
     """
 
     class Options(Declared):
@@ -117,6 +160,6 @@ def backends() -> dict[str, list[str]]:
     return found
 
 
-def find_backend(role: Role, name: str) -> type[Backend]:
-    backend: type[Backend] = plugins("backends")[f"{role}.{name}"].load()
+def find_backend(role: str, name: str) -> type[Backend]:
+    backend: type[Backend] = load_plugin("backends", f"{role}.{name}")
     return backend

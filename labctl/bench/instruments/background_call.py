@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 
-class Errand:
+class BackgroundCall:
     def __init__(
         self, name: str, work: Callable[[], object], then: Callable[[], None] = lambda: None
     ) -> None:

@@ -30,7 +30,7 @@ def unlogged() -> Iterator[None]:
         _QUIET.reset(token)
 
 
-class Calls:
+class LoggedInstrument:
     """Stands in for `instrument`. `patience` is how long a call may last without any traffic."""
 
     def __init__(self, role: str, log: Log, patience: float) -> None:

@@ -12,16 +12,11 @@ from typing import Self
 import psutil
 from filelock import FileLock, Timeout
 
+from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import BenchInUse
 from labctl.core.folders import state_folder
 
-from .addresses import instrument_names
-from labctl.bench.config.bench_file import BenchFile
-
-from pathlib import Path
-
-from .addresses import names_of
-from labctl.bench.config.bench_file import BenchFile
+from .addresses import instrument_names, names_of
 
 _WAIT_FOR_RAMP, _WAIT_FOR_OWN = 60.0, 3.0
 
@@ -48,7 +43,7 @@ class Holder:
         return False
 
 
-class Claim(ExitStack):
+class InstrumentLocks(ExitStack):
     """Locks each instrument by its address, so that a copy of the bench file is no way round."""
 
     def __init__(self, file: BenchFile, holder: Holder) -> None:
@@ -107,16 +102,16 @@ def _acquire(lock: FileLock, name: str, asker: Holder) -> None:
 
 
 
-class CoolingMark:
-    """The mark of a real heater is a file, since the next run may be another program's."""
+class DriftMark:
+    """Remembers that an instrument such as a heater has been on, until all is steady again.
 
-    def __init__(self, file: BenchFile) -> None:
+    The mark of a real instrument is a file, since the next run may be another program's.
+    """
+
+    def __init__(self, file: BenchFile, role: str) -> None:
         self._is_set = False
-        self._path: Path | None = None
-        if "temperature_controller" in file.instruments:
-            names = names_of(file, "temperature_controller")
-            if name := min(names, default="" if file.simulated else file.path):
-                self._path = state_file(name, ".heated")
+        name = min(names_of(file, role), default="" if file.simulated else file.path)
+        self._path = state_file(name, ".drifting") if name else None
 
     def __bool__(self) -> bool:
         return self._path.exists() if self._path else self._is_set

@@ -5,23 +5,23 @@ import threading
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
+from labctl.bench.channels.channel import Channel, channels_of
+from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import InstrumentError, explain
 from labctl.core.events import Connected
 from labctl.core.plugins import plugins
 
-from labctl.bench import roles
-from .backend import SIMULATED, Operator, Simulator, Station, find_backend
-from labctl.bench.config.bench_file import BenchFile
-from .calls import Calls, Log
-from .clock import Clock, WallClock
-from .locks import CoolingMark
-from .background_call import Errand
+from . import roles
+from .backend import SIMULATED, Clock, Operator, Simulator, Station, WallClock, find_backend
+from .background_call import BackgroundCall
+from .calls import Log, LoggedInstrument
+from .locks import DriftMark
 
 HUNG = "its driver hangs"
 # Seconds for which a call may show no sign of life, where the driver has no timeout to go by.
-_PATIENCE: dict[roles.Role, float] = {"handler": 120.0, "stage": 120.0}
+_PATIENCE: dict[str, float] = {"handler": 120.0, "stage": 120.0}
 _USUAL_PATIENCE = 10.0
 _CONNECTING = 60.0
 
@@ -36,27 +36,41 @@ class Rack:
             kind = "remote" if file.emulator else "world"
             self.simulator = plugins("simulator")[kind].load()(file)
         self.clock: Clock = self.simulator or WallClock()
-        self.instruments: dict[roles.Role, roles.Instrument] = {}
-        self.missing: dict[roles.Role, str] = dict.fromkeys(file.instruments, "")
-        self._calls = {role: Calls(role, log, self._patience(role)) for role in file.instruments}
+        self.instruments: dict[str, roles.Instrument] = {}
+        self.missing: dict[str, str] = dict.fromkeys(file.instruments, "")
+        self._calls = {role: LoggedInstrument(role, log, self._patience(role)) for role in file.instruments}
         self._changing = threading.Lock()
-        self.cooling = CoolingMark(file)
-        # Until a run names its set-up, the bias is read and ramped as the most delicate one needs.
-        self.setup = file.wired or ""
-        possible = [file.setups[file.wired]] if file.wired else file.setups.values()
-        self.bias_gain = max((setup.bias_gain for setup in possible), key=abs)
-        self.bias_slew = min(setup.limits.bias_slew for setup in possible)
+        self._drift_marks: dict[str, DriftMark] = {}
+        self.setup, self.channels = file.wired or "", file.channels_until_wired()
         if connect:
             self.connect()
 
+    def __getitem__(self, role: str) -> Any:
+        return self.instruments[role]
+
+    def automatic_sensors(self, channel: Channel) -> list[str]:
+        """Return the roles that can read a channel without the operator, with the best one last."""
+        found = self.instruments
+        return [role for role in channel.sensors if role in found and not found[role].by_hand]
+
+    def outputs(self, role: str | None = None) -> list[Channel]:
+        """Return the output channels of the bench or of one role, in the order they are made safe."""
+        roles = self.file.instruments if role is None else [role]
+        return [c for c in reversed(self.channels.values()) if c.is_output and c.instrument in roles]
+
+    def drift_mark(self, channel: Channel) -> DriftMark:
+        if channel.instrument not in self._drift_marks:
+            self._drift_marks[channel.instrument] = DriftMark(self.file, channel.instrument)
+        return self._drift_marks[channel.instrument]
+
     def connect(self) -> None:
         """Try the missing instruments, all at once, since each may take its timeout."""
-        errands = {role: Errand(role, partial(self.connect_one, role)) for role in self.missing}
-        for role, errand in errands.items():
-            if not errand.wait(partial(self.is_hung, role)):
+        calls = {role: BackgroundCall(role, partial(self.connect_one, role)) for role in self.missing}
+        for role, call in calls.items():
+            if not call.wait(partial(self.is_hung, role)):
                 self.missing[role] = HUNG
 
-    def connect_one(self, role: roles.Role) -> None:
+    def connect_one(self, role: str) -> None:
         if role in self.instruments:
             return
         calls = self._calls[role]
@@ -74,39 +88,43 @@ class Rack:
 
     def use(self, name: str) -> None:
         """Take this set-up as the one that is connected."""
-        setup = self.file.setups[name]
-        self.setup, self.bias_gain, self.bias_slew = name, setup.bias_gain, setup.limits.bias_slew
+        self.setup, self.channels = name, channels_of(self.file.setups[name])
 
     def wire(self, name: str, seed: int, realtime: bool, first_unit: int = 0) -> None:
-        """The same, and on a simulated bench, connect it."""
+        """Take this set-up as the one that is connected, and connect it if it is simulated."""
         self.use(name)
         if self.simulator:
             self.simulator.mount(name, self.file.setups[name], seed, realtime, first_unit)
 
-    def is_hung(self, role: roles.Role) -> bool:
+    def is_hung(self, role: str) -> bool:
         return role in self._calls and self._calls[role].hung
 
-    def exclusive(self, role: roles.Role) -> AbstractContextManager[object]:
+    def exclusive(self, role: str) -> AbstractContextManager[object]:
         """Keeps other threads from the instrument."""
         return self._calls[role].lock
 
-    def _patience(self, role: roles.Role) -> float:
+    def _patience(self, role: str) -> float:
         binding = self.file.instruments[role]
         if binding.backend == "manual":
             return math.inf
         timeout = getattr(binding.options(role), "timeout", None)
         return _PATIENCE.get(role, 3 + 2 * timeout if timeout else _USUAL_PATIENCE)
 
-    def _build(self, role: roles.Role) -> roles.Instrument:
+    def _build(self, role: str) -> roles.Instrument:
         binding = self.file.instruments[role]
-        if self.simulator and binding.backend == SIMULATED:
+        is_installed = f"{role}.{binding.backend}" in plugins("backends")
+        if self.simulator and binding.backend == SIMULATED and not is_installed:
             return self.simulator.instrument(role)
         calls = self._calls[role]
         station = Station(self.clock, _Unhurried(self.operator, calls), calls.exchanged)
         built = find_backend(role, binding.backend)(station, binding.options(role))
-        if not isinstance(built, roles.PROTOCOLS[role]):
+        used = [c.get for c in self.channels.values() if role in c.sensors]
+        used += [c.set for c in self.channels.values() if role == c.instrument and c.set]
+        lacking = [name for name in used if not callable(getattr(built, name, None))]
+        if lacking or not isinstance(built, roles.PROTOCOLS.get(role, roles.Instrument)):
             built.close()
-            raise InstrumentError(f"{binding.backend} lacks methods of the role {role}")
+            which = f"the method {lacking[0]}" if lacking else "methods"
+            raise InstrumentError(f"{binding.backend} lacks {which} of the role {role}")
         instrument = cast(roles.Instrument, built)
         return (
             self.simulator.mirror(role, instrument)
@@ -114,54 +132,18 @@ class Rack:
             else instrument
         )
 
-    @property
-    def daq(self) -> roles.Daq:
-        return cast(roles.Daq, self.instruments["daq"])
-
-    @property
-    def bias(self) -> roles.BiasSource:
-        return cast(roles.BiasSource, self.instruments["bias"])
-
-    @property
-    def generator(self) -> roles.FunctionGenerator:
-        return cast(roles.FunctionGenerator, self.instruments["generator"])
-
-    @property
-    def lock_in(self) -> roles.LockIn:
-        return cast(roles.LockIn, self.instruments["lock_in"])
-
-    @property
-    def gauge(self) -> roles.PressureGauge:
-        return cast(roles.PressureGauge, self.instruments["pressure_gauge"])
-
-    @property
-    def valve(self) -> roles.PressureController:
-        return cast(roles.PressureController, self.instruments["pressure_controller"])
-
-    @property
-    def heater(self) -> roles.TemperatureController:
-        return cast(roles.TemperatureController, self.instruments["temperature_controller"])
-
-    @property
-    def stage(self) -> roles.RotationStage:
-        return cast(roles.RotationStage, self.instruments["stage"])
-
-    @property
-    def handler(self) -> roles.PartHandler:
-        return cast(roles.PartHandler, self.instruments["handler"])
-
     def connected(self) -> Connected:
         identities = {str(role): found.identity() for role, found in self.instruments.items()}
         return Connected(identities, {str(role): why for role, why in self.missing.items()})
 
     def snapshot(
-        self, only: Collection[str] = tuple(roles.PROTOCOLS)
+        self, only: Collection[str] | None = None
     ) -> dict[str, dict[str, object]]:
-        """Each instrument's identity and settings. One that fails to say is missing from here."""
+        """Return each instrument's identity and settings. One that fails to say becomes missing."""
         found: dict[str, dict[str, object]] = {}
         for role, instrument in self.instruments.items():
             try:
-                if role in only:
+                if only is None or role in only:
                     found[role] = {
                         "identity": instrument.identity(),
                         "settings": instrument.settings(),
@@ -174,10 +156,10 @@ class Rack:
         return found
 
     def close(self) -> None:
-        errands = {role: Errand(role, found.close) for role, found in self.instruments.items()}
-        for role, errand in errands.items():
-            if errand.wait(partial(self.is_hung, role)) and errand.error:
-                self.operator.warn(f"{role} did not close: {explain(errand.error)}")
+        calls = {role: BackgroundCall(role, found.close) for role, found in self.instruments.items()}
+        for role, call in calls.items():
+            if call.wait(partial(self.is_hung, role)) and call.error:
+                self.operator.warn(f"{role} did not close: {explain(call.error)}")
         if self.simulator:
             self.simulator.close()
 
@@ -185,7 +167,7 @@ class Rack:
 class _Unhurried:
     """The operator, for whose answer a driver may wait without counting as hung."""
 
-    def __init__(self, operator: Operator, calls: Calls) -> None:
+    def __init__(self, operator: Operator, calls: LoggedInstrument) -> None:
         self._operator, self._calls = operator, calls
         self.warn, self.instruct = operator.warn, operator.instruct
 

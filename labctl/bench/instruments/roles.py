@@ -1,29 +1,19 @@
-"""What the engine asks of each kind of instrument.
+"""The methods that labctl asks of an instrument in each of the built-in roles.
+
+A role is an instrument's name in the bench file. A new channel or acquirer brings its own roles.
 
 Values are SI, and volts are peak volts at the instrument's own terminals: the engine applies the
 set-up's gains.
 """
 
 from collections.abc import Sequence
-from typing import Literal, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 from labctl.core.arrays import Counts, Floats
 from labctl.core.recorded import Part
 
-Role = Literal[
-    "daq",
-    "bias",
-    "generator",
-    "lock_in",
-    "pressure_gauge",
-    "pressure_controller",
-    "temperature_controller",
-    "stage",
-    "handler",
-]
-# Those that can put a voltage on the device, in the order in which they are made safe.
-DRIVES: tuple[Role, ...] = ("daq", "generator", "lock_in")
-SOURCES: tuple[Role, ...] = (*DRIVES, "bias")
+# These are busy or have nothing to say during a run, so they are not asked for faults.
+UNPOLLED = ("daq", "handler")
 
 
 @runtime_checkable
@@ -37,7 +27,7 @@ class Instrument(Protocol):
         """A snapshot for the run file."""
 
     def reach(self) -> dict[str, tuple[float, float]]:
-        """The range of its drive, amplitude, frequency, bias, pressure, temperature or angle."""
+        """Return the range of its drive, amplitude or frequency, or of a channel that it sets."""
 
     def live_output(self) -> str:
         """What is switched on, in a few words. Empty if nothing is known to be."""
@@ -140,7 +130,7 @@ class PartHandler(Instrument, Protocol):
         """Return once that part of the lot is in the socket. -1 is a dummy that shorts it."""
 
 
-PROTOCOLS: dict[Role, type] = {
+PROTOCOLS: dict[str, type] = {
     "daq": Daq,
     "bias": BiasSource,
     "generator": FunctionGenerator,

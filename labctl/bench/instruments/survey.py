@@ -4,18 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from labctl.bench.acquirers.acquirer import acquirers_of
 from labctl.core.errors import explain
-from labctl.core.events import READING_UNITS
 from labctl.core.units import format_quantity
 
-from labctl.bench.safety.requirements import configure_daq
 from .rack import Rack
-from labctl.bench.channels.control import readers
-from .roles import Role
 
 
 @dataclass
-class Finding:
+class InstrumentReport:
     identity: str = ""
     reading: str = ""
     live_output: str = ""
@@ -23,15 +20,15 @@ class Finding:
     problems: list[str] = field(default_factory=list)
 
 
-def survey(rack: Rack) -> dict[Role, Finding]:
+def survey(rack: Rack) -> dict[str, InstrumentReport]:
     return {role: _examine(rack, role) for role in rack.file.instruments}
 
 
-def _examine(rack: Rack, role: Role) -> Finding:
+def _examine(rack: Rack, role: str) -> InstrumentReport:
     if role in rack.missing:
-        return Finding(problems=[rack.missing[role]])
+        return InstrumentReport(problems=[rack.missing[role]])
     instrument = rack.instruments[role]
-    found = Finding(instrument.identity())
+    found = InstrumentReport(instrument.identity())
 
     def attempt(action: Callable[[], object], about: str = "") -> None:
         try:
@@ -41,12 +38,15 @@ def _examine(rack: Rack, role: Role) -> Finding:
 
     def look() -> None:
         found.live_output, found.settings = instrument.live_output(), instrument.settings()
-        if role in (automatic := readers(rack)):
-            quantity, read = automatic[role]
-            found.reading = format_quantity(read(), READING_UNITS[quantity], digits=5)
+        found.reading = ", ".join(
+            format_quantity(channel.read(instrument), channel.unit, digits=5)
+            for channel in rack.channels.values()
+            if role in rack.automatic_sensors(channel)
+        )
 
     attempt(look)
-    if role == "daq":
-        for name, setup in rack.file.setups.items():
-            attempt(partial(configure_daq, rack.daq, setup), f"for set-up {name}: ")
+    for name, setup in rack.file.setups.items():
+        for acquirer in acquirers_of(setup).values():
+            if acquirer.instruments[:1] == (role,) and set(acquirer.instruments) <= set(rack.instruments):
+                attempt(partial(acquirer.prepare, rack.instruments, ()), f"for set-up {name}: ")
     return found

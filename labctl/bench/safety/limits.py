@@ -1,157 +1,114 @@
-"""Checks a step against a set-up. The front checks the whole plan, and the worker each step."""
+"""Checks values and steps against a set-up's limits.
+
+The front checks a whole plan before it plays, and the worker checks each step again.
+"""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 
-import numpy as np
-
-from labctl.core.drives import Carrier, Levels
+from labctl.bench.acquirers.acquirer import Need, Routing
+from labctl.bench.channels.channel import Channel, channels_of
 from labctl.core.errors import InputError, LimitError
-from labctl.core.steps import SHORT, Action, Ask, LoadPart, Measure, Play, Set, Wait
+from labctl.core.parameters import Declared
+from labctl.core.steps import FREQUENCY_RANGE, Action, Excitation, Read
 from labctl.core.units import format_quantity
-
-from .requirements import UNITS, Demands
-from labctl.bench.instruments.roles import Role
 from labctl.devices.setup import Setup
 
-from typing import Annotated
 
-from labctl.bench import Setup
-from labctl.core.parameters import Declared
-from labctl.core.errors import LimitError
-from labctl.core.units import BiasVolts, ChamberKelvin, ChamberPascals, Unit
-
-LONGEST_WAIT = 86_400.0
-SHORTEST_SYMBOL_SAMPLES = 10
-_FREQUENCIES = (1.0, 100e6)
-# The demodulator needs room between DC, the carrier and its image.
-_CARRIER_CYCLES_PER_SAMPLE = (1 / 2000, 1 / 4)
-# The steps that make a carrier are higher than the carrier: by 1.5% at 10 samples a cycle.
-_STEP_ALLOWANCE = 1.02
+def check_channel(channel: Channel, value: float, is_reading: bool = False) -> None:
+    """Raise LimitError unless the value is allowed. A reading may scatter about a limit."""
+    low, high = channel.limits or (-math.inf, math.inf)
+    slack = channel.scatter_at(low if value < low else high) if is_reading and channel.limits else 0
+    _check(channel.name, channel.unit, value, low, high, slack)
 
 
-def check_limit(
-    quantity: str, value: float, setup: Setup, slack: float = 0, share: float = 0
-) -> None:
-    """Raise LimitError unless the value is allowed, give or take `slack` and a `share` of it."""
-    limits = setup.limits
-    low, high = {
-        "drive": (-limits.drive, limits.drive),
-        "frequency": _FREQUENCIES,
-        "bias": (-limits.bias, limits.bias),
-        "pressure": limits.pressure,
-        "temperature": limits.temperature,
-        "angle": (-math.tau, math.tau),
-    }[quantity]
-    if not low - slack - share * abs(low) <= value <= high + slack + share * high:
-        unit, digits = UNITS[quantity], 4 if slack or share else 12
-        raise LimitError(
-            f"{format_quantity(value, unit, digits)} is beyond the set-up's {quantity} "
-            f"limit of {format_quantity(low if value < low else high, unit)}"
-        )
+def check_limit(quantity: str, value: float, setup: Setup) -> None:
+    """The quantity is "drive", "frequency" or the name of a channel."""
+    if quantity == "drive":
+        _check(quantity, "V", value, -setup.limits.drive, setup.limits.drive)
+    elif quantity == "frequency":
+        _check(quantity, "Hz", value, *FREQUENCY_RANGE)
+    elif channel := channels_of(setup).get(quantity):
+        check_channel(channel, value)
+    else:
+        raise LimitError(f"the bench has no channel {quantity!r}")
 
 
-class StepChecker:
-    """Checks actions in the order played, since what may be driven depends on the bias."""
-
-    def __init__(self, setup: Setup, roles: Collection[Role]) -> None:
-        self._setup, self._roles = setup, roles
-        self.bias = 0.0
-
-    def check(self, action: Action) -> None:
-        check_action(action, self._setup, self._roles)
-        drive = action.drive.peak if isinstance(action, Play) else getattr(action, "amplitude", 0)
-        if isinstance(action, Set) and action.bias is not None:
-            self.bias = action.bias
-        if abs(self.bias) + drive > (total := self._setup.limits.total or math.inf) * (1 + 1e-12):
-            raise LimitError(
-                f"{format_quantity(self.bias, 'V')} of bias and {format_quantity(drive, 'V')} of "
-                f"drive add up to more than the total limit of {format_quantity(total, 'V')}"
-            )
-
-
-def check_action(action: Action, setup: Setup, roles: Collection[Role]) -> None:
-    """Raise InputError unless this bench can do the action within the set-up's limits."""
-    match action:
-        case Set():
-            for quantity, value in action.targets().items():
-                check_limit(quantity, value, setup)
-        case Wait(seconds):
-            _check_range("a wait", seconds, 0, LONGEST_WAIT, "s")
-        case Ask(str()):
-            pass
-        case LoadPart(index):
-            _check_range("a part's index", index, SHORT, math.inf, "")
-        case Play(Carrier() | Levels() as drive):
-            _check_drive(drive, setup)
-            if action.loopback and setup.loopback is None:
-                raise InputError(
-                    'wire a spare input to the drive, and name it in the set-up: loopback = "ai1"'
-                )
-        case Measure(frequency, amplitude, dwell):
-            check_limit("drive", amplitude, setup)
-            _check_range("the generator's amplitude", amplitude, 0, math.inf, "V")
-            _check_range("the generator's frequency", frequency, *_FREQUENCIES, "Hz")
-            _check_range("a dwell", dwell, 1e-4, LONGEST_WAIT, "s")
-        case _:
-            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
-    if missing := [role for role in Demands().add(action, setup).roles if role not in roles]:
-        raise InputError(f"the plan needs {' and '.join(missing)}, which the bench file lacks")
-
-
-def _check_drive(drive: Carrier | Levels, setup: Setup) -> None:
-    check_limit("drive", drive.peak, setup)
-    rate = setup.sample_rate
-    if isinstance(drive, Carrier):
-        low, high = _CARRIER_CYCLES_PER_SAMPLE
-        _check_range("the carrier's frequency", drive.frequency, low * rate, high * rate, "Hz")
-        steps = drive.peak / float(np.sinc(drive.frequency / rate))
-        if steps > setup.limits.drive * _STEP_ALLOWANCE:
-            raise LimitError(
-                f"at {format_quantity(drive.frequency, 'Hz')} the DAQ's steps would reach "
-                f"{format_quantity(steps, 'V', digits=3)}, beyond the set-up's drive limit"
-            )
-    elif len(drive.volts) > (outputs := len(setup.outputs)):
-        raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {outputs}")
-    shortest = float(np.diff(drive.ends, prepend=0).min())
-    floor = SHORTEST_SYMBOL_SAMPLES / rate
-    if shortest < floor * (1 - 1e-6):
-        _check_range("a symbol", shortest, floor, math.inf, "s")
-
-
-def _check_range(what: str, value: float, low: float, high: float, unit: str) -> None:
-    if not low <= value <= high:
-        side, bound = ("most", high) if value > high else ("least", low)
-        raise InputError(
-            f"{what} must be at {side} {format_quantity(bound, unit)}, "
-            f"not {format_quantity(value, unit)}"
-        )
-
-
-
-class Conditions(Declared):
-    bias: BiasVolts | None = None
-    pressure: ChamberPascals | None = None
-    temperature: ChamberKelvin | None = None
-    angle: Annotated[float, Unit("rad", limit="angle")] | None = None
-    setup: str | None = None
-    realtime: bool = False
-
-
-def check_limits(values: Declared, setup: Setup) -> None:
-    """Refuse by name each field that is declared with a limit and lies beyond it."""
+def check_values(values: Mapping[str, tuple[str, float]], setup: Setup) -> None:
+    """Refuse by name each value that lies beyond the limit of its quantity."""
     reasons = {}
-    for spec in values.specs():
-        if spec.limit and (value := getattr(values, spec.name)) is not None:
-            try:
-                check_limit(spec.limit, value, setup)
-            except LimitError as error:
-                reasons[spec.name] = str(error)
+    for name, (quantity, value) in values.items():
+        try:
+            check_limit(quantity, value, setup)
+        except LimitError as error:
+            reasons[name] = str(error)
     if reasons:
         raise LimitError(fields=reasons)
 
 
-def only_field_for(quantity: str, kind: type[Declared]) -> str | None:
-    """Such as `vdc` for "bias". None if there is no such field, or more than one."""
-    names = [spec.name for spec in kind.specs() if spec.limit == quantity]
-    return names[0] if len(names) == 1 else None
+def check_fields(fields: Declared, setup: Setup) -> None:
+    """Refuse by name each field that is declared with a limit and lies beyond it."""
+    given = ((spec, getattr(fields, spec.name)) for spec in fields.specs())
+    check_values({s.name: (s.limit, v) for s, v in given if s.limit and v is not None}, setup)
+
+
+class StepChecker:
+    """Checks actions in the order in which they play, since the bias limits the drive."""
+
+    def __init__(self, setup: Setup, roles: Collection[str]) -> None:
+        self._setup, self._roles = setup, roles
+        self.channels, self.acquirer_for = channels_of(setup), Routing(setup, roles)
+        self.values: dict[str, float] = {}
+        """The value to which each channel has last been set."""
+
+    @property
+    def has_output_on(self) -> bool:
+        channels = self.channels
+        return any(channels[k].safe not in (None, value) for k, value in self.values.items())
+
+    def check(self, action: Action) -> list[Need]:
+        """Return what the action needs of the instruments, or raise InputError."""
+        if not isinstance(action, Action):
+            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
+        action.check()
+        check_limit("drive", action.peak, self._setup)
+        for name, value in action.targets.items():
+            if not self.channels[name].set:
+                raise InputError(f"the channel {name} can only be read")
+            check_channel(self.channels[name], value)
+        needs = list(self._needs(action))
+        if lacking := {role: None for role, _, _ in needs if role not in self._roles}:
+            raise InputError(f"the plan needs {' and '.join(lacking)}, which the bench file lacks")
+        self.values |= action.targets
+        self._check_total(self.values.get("bias", 0.0), action.peak)
+        return needs
+
+    def _needs(self, action: Action) -> Iterator[Need]:
+        roles = [*action.instruments]
+        for name, value in action.targets.items():
+            yield self.channels[name].instrument, name, value / self.channels[name].gain
+        if isinstance(action, Read):
+            for sensors in (self.channels[name].sensors for name in action.channels):
+                roles += [role for role in sensors if role in self._roles][-1:] or sensors[-1:]
+        if isinstance(action, Excitation):
+            (acquirer := self.acquirer_for(action)).check(action)
+            roles += acquirer.instruments
+            yield from acquirer.needs(action)
+        yield from ((role, "", 0.0) for role in roles)
+
+    def _check_total(self, bias: float, drive: float) -> None:
+        if abs(bias) + drive > (total := self._setup.limits.total or math.inf) * (1 + 1e-12):
+            raise LimitError(
+                f"{format_quantity(bias, 'V')} of bias and {format_quantity(drive, 'V')} of "
+                f"drive add up to more than the total limit of {format_quantity(total, 'V')}"
+            )
+
+
+def _check(
+    quantity: str, unit: str, value: float, low: float, high: float, slack: float = 0
+) -> None:
+    if not low - slack <= value <= high + slack:
+        raise LimitError(
+            f"{format_quantity(value, unit, 4 if slack else 12)} is beyond the set-up's {quantity} "
+            f"limit of {format_quantity(low if value < low else high, unit)}"
+        )

@@ -1,291 +1,150 @@
-"""The pull-in guard: the device model's largest travel over a plan, before any of it plays."""
+"""The pull-in guard: it plays a plan on the device's model, before the bench plays any of it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import replace
-from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+import math
+import time
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from labctl.core.drives import Carrier, Drive, tone
+from labctl.bench.channels.channel import channels_of
+from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import LimitError
-from labctl.core.steps import Action, LoadPart, Measure, Play, Set, Wait
+from labctl.core.steps import Action, Set
 from labctl.core.units import format_quantity
-from labctl.devices.accelerometer.model import Accelerometer
-from labctl.devices.constants import ROOM_TEMPERATURE
-
-from labctl.bench.instruments.roles import Role
-from labctl.devices.accelerometer.setup import AccelerometerSetup
-from labctl.devices.beam.setup import BeamSetup
+from labctl.devices.device import MARGIN, Conditions, Plan, Travel, device_of
 from labctl.devices.setup import Setup
 
-if TYPE_CHECKING:
-    from labctl.devices.beam.envelope import OperatingPoint
-
-# Pull-in is a cliff, so the model is driven this much harder than the plan asks.
-MARGIN = 1.05
-# A nonlinear beam may travel further under a weaker drive, so these shares of it are tried too.
-_FEW_SHARES = (1.0, 0.95, 1.025, 0.975)
-_MORE_SHARES = (1.04, 1.03, 1.02, 1.015, 1.01, 1.005, 0.995, 0.99, 0.985, 0.98, 0.97, 0.96)
-# The travel is erratic if a stronger drive lowers it by more than this share.
-_ERRATIC = 0.002
-# A nonlinear beam's travel hardly grows with the drive, so the model's error needs its own margin.
-_TRAVEL_MARGIN = 1.02
-_SMALLEST_VOLTS = 1e-6
-# In decay times. After a silence as long as this, the phase of what is left does not matter.
-_LONG_SILENCE = 8
-_UNTIL_SETTLED = 1e6
-_PRESSURE_ROLES: set[Role] = {"pressure_gauge", "pressure_controller"}
-
-Plan = Callable[[], Iterable[Action | None]]
+_SMALLEST_VALUE = 1e-6
 
 
 class PullIn(LimitError):
-    """`quantity` is "drive" or "bias", and `safe` is its largest safe value in volts."""
+    """`quantity` is "drive" or the name of a channel, and `safe` is its largest safe value."""
 
     def __init__(self, quantity: str, message: str, safe: float = 0.0) -> None:
         super().__init__(message)
         self.quantity, self.safe = quantity, safe
 
 
-class Travel(NamedTuple):
-    """In gaps."""
-
-    peak: float
-    """The largest travel. A plan that is stopped on the way may leave this much ringing."""
-    ringing: float
-    """The largest amplitude that the plan may leave behind at its end."""
-
-
 def check_travel(
-    plan: Plan, setup: Setup, ringing: float = 0.0, roles: Collection[Role] | None = None
+    plan: Plan, setup: Setup, ringing: float = 0.0, roles: Collection[str] | None = None
 ) -> Travel:
-    """The travel over a plan. Beyond the limit, raises with the largest safe value.
+    """Return the travel over a plan. Beyond the limit, raise PullIn with the largest safe value.
 
     The device may start with any amplitude up to `ringing`, at any phase. The `Set` steps before
-    the first drive say how the bench is, and take no time. None in the plan marks where a pause
-    may let the device come to rest. `roles` are the bench's instruments: see `_unread_chamber`.
+    the first drive say how the bench is, and take no time. For the other channels, the guard
+    assumes the worst that a bench with these `roles` allows.
     """
-    limit, chamber = setup.travel_limit, _unread_chamber(setup, roles)
+    limit, channels = setup.travel_limit, channels_of(setup)
+    predict = partial(device_of(setup).predict_travel, start=_assumed_conditions(setup, roles))
 
-    def predict(drive_scale: float, bias_scale: float, start: float) -> Travel:
-        if isinstance(setup, BeamSetup):
-            return _beam_travel(
-                plan,
-                lambda share, phase: _BeamTravel(
-                    setup, chamber, share * drive_scale, bias_scale, start, phase
-                ),
-                limit,
-            )
-        assert isinstance(setup, AccelerometerSetup)
-        travels = _accelerometer_travels(plan(), setup.model, MARGIN * drive_scale, bias_scale)
-        return Travel(max(travels, default=0.0), 0.0)
+    def passes(quantity: str, scale: float, ringing: float = ringing) -> bool:
+        if quantity == "drive":
+            return predict(plan, drive_scale=scale, ringing=ringing).peak <= limit
+        scaled = partial(_with_scaled_channel, plan, quantity, MARGIN * scale)
+        return predict(scaled, drive_scale=0.0, ringing=ringing).peak <= limit
 
-    if (travel := predict(1.0, 1.0, ringing)).peak <= limit:
+    if (travel := predict(plan, drive_scale=1.0, ringing=ringing)).peak <= limit:
         return travel
-    by_bias = predict(0.0, 1.0, ringing).peak > limit
-    quantity = "bias" if by_bias else "drive"
-    asked = max(_levels(plan(), quantity))
-
-    def passes(volts: float) -> bool:
-        scales = (0.0, MARGIN * volts / asked) if by_bias else (volts / asked, 1.0)
-        return predict(*scales, ringing).peak <= limit
-
-    safe = _largest_passing(passes, asked)
     outcome = "pull the device in" if travel.peak >= 1 else "move the device too far"
-    advice = ""
-    if ringing and predict(1.0, 1.0, 0.0).peak <= limit:
+    outcome += f", and its limit is {limit:.0%} of the gap"
+    outputs = [name for name, channel in channels.items() if channel.is_output]
+    quantity = next((name for name in ("drive", *outputs) if passes(name, 0.0)), "")
+    if not (asked := max(_levels(plan, quantity), default=0.0)):
+        raise PullIn("", f"by its model, this plan could {outcome}")
+    safe = _largest_passing(lambda value: passes(quantity, value / asked), asked)
+    unit, advice = channels[quantity].unit if quantity in channels else "V", ""
+    if ringing and passes("drive", 1.0, ringing=0.0):
         advice = (
             f"Earlier drives may have left it ringing at {100 * ringing:.2g}% of the gap, and "
             "this is safe after a wait. "
         )
     raise PullIn(
         quantity,
-        f"by its model, {format_quantity(asked, 'V', 4)} could {outcome}, and its limit is "
-        f"{limit:.0%} of the gap. {advice}The largest safe {quantity} here is "
-        f"{format_quantity(safe, 'V', 3)}",
+        f"by its model, {format_quantity(asked, unit, 4)} could {outcome}. {advice}"
+        f"The largest safe {quantity} here is {format_quantity(safe, unit, 3)}",
         safe,
     )
 
 
-def ringing_after(ringing: float, seconds: float, setup: Setup, conditions: Set) -> float:
-    """What is left of an amplitude after a time without drive."""
-    if not (ringing and isinstance(setup, BeamSetup)):
+def ringing_after(ringing: float, seconds: float, setup: Setup, conditions: Conditions) -> float:
+    """Return what is left of an amplitude after a time without drive."""
+    if not ringing:
         return 0.0
-    from labctl.devices.beam.ensemble import decayed
-
-    known = replace(_unread_chamber(setup, None), **conditions.targets())
-    return decayed(ringing, max(seconds, 0.0), _operating_point(setup, known))
+    known = {**_assumed_conditions(setup, None), **conditions}
+    return device_of(setup).ringing_after(ringing, max(seconds, 0.0), known)
 
 
-def _unread_chamber(setup: Setup, roles: Collection[Role] | None) -> Set:
-    """A chamber may be anywhere that an earlier run left it, and the lowest pressure is the worst.
+class _Left(NamedTuple):
+    amplitude: float
+    conditions: Conditions
+    drive: int
+    since: float = math.inf
+    """When the drive ended."""
 
-    A bench without a pressure instrument has no chamber that a run could have changed. Where the
-    instruments are not given, a set-up that states a pressure is taken to have them.
+
+class Ringing:
+    """Remembers how strongly each set-up's device may still ring from earlier drives.
+
+    Amplitudes are shares of the gap. `drives` counts the calls of `begin`.
     """
-    has_chamber = setup.pressure if roles is None else _PRESSURE_ROLES.intersection(roles)
-    return Set(pressure=setup.limits.pressure[0] if has_chamber else setup.pressure)
+
+    def __init__(self, file: BenchFile) -> None:
+        self._file, self._counted, self.drives = file, 0.0, 0
+        self._left: dict[str, _Left] = {}
+
+    def now(self, setup: str, conditions: Conditions) -> float:
+        """The chamber may have changed at any time since, so the slower decay counts."""
+        if not (left := self._left.get(setup)):
+            return 0.0
+        quiet, model = self._time() - left.since, self._file.setups[setup]
+        return max(
+            ringing_after(left.amplitude, quiet, model, each)
+            for each in (left.conditions, conditions)
+        )
+
+    def begin(self, setup: str, conditions: Conditions, peak: float) -> int:
+        """A drive starts, and `peak` stands until it has ended. Returns its number for `end`."""
+        self.drives += 1
+        self._left[setup] = _Left(peak, conditions, self.drives)
+        return self.drives
+
+    def end(self, setup: str, drive: int, ringing: float) -> None:
+        """The drive has ended, and has left `ringing`. A later drive has allowed for that."""
+        if (left := self._left[setup]).drive == drive:
+            self._left[setup] = left._replace(amplitude=ringing, since=self._time())
+
+    def count(self, seconds: float) -> None:
+        """Simulated time passes only in steps. This much has passed in one without a drive."""
+        self._counted += seconds
+
+    def _time(self) -> float:
+        return self._counted if self._file.simulated else time.monotonic()
 
 
-def _operating_point(setup: BeamSetup, conditions: Set) -> "OperatingPoint":
-    """Of the nominal Q and the model's, the higher counts."""
-    beam, q = setup.model, setup.q
-    if conditions.pressure is not None:
-        # A gauge can read below zero at the end of its range.
-        modelled = beam.q(max(conditions.pressure, 0))
-        if setup.pressure:
-            q = modelled * max(1, setup.q / beam.q(setup.pressure))
+def _assumed_conditions(setup: Setup, roles: Collection[str] | None) -> Conditions:
+    assumed = {name: channel.assumed_value(roles) for name, channel in channels_of(setup).items()}
+    return {name: value for name, value in assumed.items() if value is not None}
+
+
+def _with_scaled_channel(plan: Plan, name: str, scale: float) -> Iterator[Action | None]:
+    for action in plan():
+        if action and name in action.targets:
+            yield Set(**{**action.targets, name: scale * action.targets[name]})
         else:
-            # Nothing says at which pressure the nominal Q holds, so it may be this one.
-            q = max(modelled, setup.q)
-    w = beam.angular_frequency(conditions.temperature or ROOM_TEMPERATURE)
-    return w, float(q), beam.gamma, float(beam.beta), float(conditions.bias or 0)
+            yield action
 
 
-def _levels(actions: Iterable[Action | None], quantity: str) -> Iterator[float]:
-    yield 0.0
-    for action in actions:
-        if quantity == "bias":
-            yield abs(action.bias or 0) if isinstance(action, Set) else 0
-        elif drive := _drive_of(action):
-            yield drive.peak
+def _levels(plan: Plan, quantity: str) -> Iterator[float]:
+    for action in filter(None, plan()):
+        yield action.peak if quantity == "drive" else abs(action.targets.get(quantity, 0.0))
 
 
 def _largest_passing(passes: Callable[[float], bool], refused: float) -> float:
-    """To three digits. The very value is tried, since a weaker drive is not always safer."""
+    """The answer has three digits. That very value is tried, since a weaker drive is not always safer."""
     safe = 0.0
-    while refused > _SMALLEST_VOLTS:
-        volts = float(f"{(safe + refused) / 2 if safe else refused / 3:.3g}")
-        if not safe < volts < refused:
+    while refused > _SMALLEST_VALUE:
+        value = float(f"{(safe + refused) / 2 if safe else refused / 3:.3g}")
+        if not safe < value < refused:
             break
-        safe, refused = (volts, refused) if passes(volts) else (safe, volts)
+        safe, refused = (value, refused) if passes(value) else (safe, value)
     return safe
-
-
-def _drive_of(action: Action | None) -> Drive | None:
-    if isinstance(action, Measure):
-        # The generator stays on until the lock-in has been read, however long that takes.
-        return tone(action.frequency, action.amplitude, _UNTIL_SETTLED)
-    return action.drive if isinstance(action, Play) else None
-
-
-def _accelerometer_travels(
-    actions: Iterable[Action | None], model: Accelerometer, drive_scale: float, bias_scale: float
-) -> Iterator[float]:
-    bias = 0.0
-    for action in actions:
-        if isinstance(action, Set) and action.bias is not None:
-            yield _worst_travel(model, bias := abs(action.bias) * bias_scale)
-        elif drive := _drive_of(action):
-            yield _worst_travel(model, bias + drive.peak * drive_scale)
-
-
-_worst_travel = lru_cache(maxsize=256)(Accelerometer.worst_travel)
-
-
-def _beam_travel(
-    plan: Plan, beam_at: Callable[[float, float], "_BeamTravel"], limit: float
-) -> Travel:
-    """The worst travel among drives that are a little weaker or stronger than the plan's.
-
-    Where the travel rises and falls with the drive, it depends on phases that no model knows well
-    enough. The guard then tries more drives, and adds the largest fall to the largest travel.
-    """
-    strongest = beam_at(MARGIN, 0.0)
-    found = {MARGIN: strongest.over(plan())}
-    worst, fall = found[MARGIN], 0.0
-    for share in () if strongest.is_linear else _FEW_SHARES + _MORE_SHARES:
-        if worst.peak > limit or (share in _MORE_SHARES and fall <= _ERRATIC * worst.peak):
-            break
-        # Each carrier starts two radians later than the last, which spreads the phases evenly.
-        found[share] = beam_at(share, 2.0 * len(found)).over(plan())
-        peaks, ringings = np.array([found[each] for each in sorted(found)]).T
-        fall = float((np.maximum.accumulate(peaks) - peaks).max())
-        worst = Travel(_TRAVEL_MARGIN * float(peaks.max()) + fall, float(ringings.max()))
-    return worst
-
-
-class _BeamTravel:
-    def __init__(
-        self,
-        setup: BeamSetup,
-        chamber: Set,
-        drive_scale: float,
-        bias_scale: float,
-        ringing: float,
-        phase: float,
-    ) -> None:
-        from labctl.devices.beam.ensemble import BeamEnsemble
-
-        self._setup, self._drive_scale, self._bias_scale = setup, drive_scale, bias_scale
-        self._conditions, self._point = chamber, _operating_point(setup, chamber)
-        self._beam, self._has_played = BeamEnsemble(ringing, phase), False
-
-    @property
-    def is_linear(self) -> bool:
-        return self._beam.is_linear or not self._drive_scale
-
-    def over(self, actions: Iterable[Action | None]) -> Travel:
-        """It stops at the first travel beyond the limit."""
-        beam, limit, path = self._beam, self._setup.travel_limit, None
-        for action in actions:
-            if action is None:
-                if path:
-                    beam.may_rest()
-                continue
-            # Only drives that follow each other on one signal path keep their phase.
-            drive = _drive_of(action)
-            before, path = path, drive and (type(action), getattr(action, "loopback", False))
-            if before and path != before:
-                beam.lose_phase(beam.ringing)
-            if drive:
-                self._play(drive)
-            elif isinstance(action, Set):
-                self._set(action)
-            elif isinstance(action, Wait):
-                self._rest(action.seconds, self._point)
-            elif isinstance(action, LoadPart):
-                beam.lose_phase(0.0)
-            if beam.peak > limit:
-                break
-        return Travel(beam.peak, beam.ringing)
-
-    def _rest(self, seconds: float, point: "OperatingPoint") -> None:
-        from labctl.devices.beam.ensemble import decayed
-
-        self._beam.lose_phase(decayed(self._beam.ringing, seconds, point))
-
-    def _set(self, step: Set) -> None:
-        if step.bias is not None:
-            step = replace(step, bias=step.bias * self._bias_scale)
-        model, before = self._setup.model, self._conditions.bias or 0.0
-        self._conditions = replace(self._conditions, **step.targets())
-        self._point = _operating_point(self._setup, self._conditions)
-        after = self._conditions.bias or 0.0
-        if model.softening(after) <= 0:
-            self._beam.peak = 1.0
-        elif self._has_played and after != before:
-            # The bias ramps last, and a swing widens as the bias softens the beam.
-            self._rest(abs(after - before) / self._setup.limits.bias_slew, self._point)
-            widening = max(1, model.softening(before) / model.softening(after)) ** 0.25
-            self._beam.lose_phase(self._beam.ringing * widening)
-
-    def _play(self, drive: Drive) -> None:
-        from labctl.devices.beam.ensemble import decay_time
-
-        self._has_played = True
-        is_carrier = isinstance(drive, Carrier)
-        volts = (drive.volts if is_carrier else drive.volts[0]) * self._drive_scale
-        is_long = drive.duration > _LONG_SILENCE * decay_time(self._point)
-        if not self._drive_scale or ((is_long or not self._beam.ringing) and not volts.any()):
-            self._rest(drive.duration, self._point)
-            return
-        offsets = getattr(drive, "offsets", None)
-        self._beam.play(
-            getattr(drive, "frequency", 0.0),
-            volts,
-            drive.ends.copy(),
-            np.zeros(len(volts)) if offsets is None else offsets.copy(),
-            self._point,
-        )

@@ -1,97 +1,46 @@
-"""What a plan will ask of each instrument, at that instrument's own terminals."""
+"""What a plan will ask of each instrument, and the check that the instruments can do it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Self
 
-import numpy as np
-
-from labctl.core.drives import Carrier
-from labctl.core.steps import Action, LoadPart, Measure, Play, Set
-
-from labctl.bench.instruments.roles import Role
-from labctl.devices.setup import Setup
-
+from labctl.bench.acquirers.acquirer import Need, acquirers_of, drive_roles
+from labctl.bench.channels.channel import units_of
+from labctl.bench.instruments.rack import Rack
 from labctl.core.errors import InputError, InstrumentError
 from labctl.core.units import format_quantity
 
-from labctl.bench.instruments.rack import Rack
-from labctl.bench.instruments.roles import SOURCES, Daq
-from labctl.devices.setup import Setup
-
-UNITS = {
-    "drive": "V",
-    "amplitude": "V",
-    "frequency": "Hz",
-    "bias": "V",
-    "pressure": "Pa",
-    "temperature": "K",
-    "angle": "rad",
-}
-_SETTERS: dict[str, Role] = {
-    "bias": "bias",
-    "pressure": "pressure_controller",
-    "temperature": "temperature_controller",
-    "angle": "stage",
-}
+_DRIVE_UNITS = {"drive": "V", "amplitude": "V", "frequency": "Hz"}
 
 
 @dataclass
-class Demands:
-    roles: dict[Role, dict[str, tuple[float, float]]] = field(default_factory=dict)
-    """For each role in use, the lowest and highest value of each quantity."""
-    loopback: bool = False
+class Requirements:
+    roles: dict[str, dict[str, tuple[float, float]]] = field(default_factory=dict)
+    """For each role in use, the lowest and highest value of each quantity at its terminals."""
+    acquirers: set[str] = field(default_factory=set)
 
-    def add(self, action: Action, setup: Setup) -> Self:
-        match action:
-            case Set():
-                for quantity, value in action.targets().items():
-                    gain = setup.bias_gain if quantity == "bias" else 1
-                    self._widen(_SETTERS[quantity], quantity, value / gain)
-            case LoadPart():
-                self.roles.setdefault("handler", {})
-            case Play(drive):
-                steps = drive.peak / abs(setup.drive_gain)
-                if isinstance(drive, Carrier):
-                    steps /= float(np.sinc(drive.frequency / setup.sample_rate))
-                self._widen("daq", "drive", steps)
-                self.loopback |= action.loopback
-            case Measure(frequency, amplitude):
-                self._widen("generator", "frequency", frequency)
-                self._widen("lock_in", "frequency", frequency)
-                if amplitude:
-                    self._widen("generator", "amplitude", amplitude / abs(setup.generator_gain))
-        return self
-
-    def _widen(self, role: Role, quantity: str, value: float) -> None:
-        spans = self.roles.setdefault(role, {})
-        low, high = spans.get(quantity, (value, value))
-        spans[quantity] = min(low, value), max(high, value)
+    def add(self, needs: Iterable[Need]) -> None:
+        for role, quantity, value in needs:
+            spans = self.roles.setdefault(role, {})
+            if quantity:
+                low, high = spans.get(quantity, (value, value))
+                spans[quantity] = min(low, value), max(high, value)
 
 
-# A wrong gain is what a loopback is there to find, so it gets the widest range.
-_LOOPBACK_RANGE = 10.0
-
-
-def configure_daq(daq: Daq, setup: Setup, loopback: bool = False) -> None:
-    if loopback and setup.loopback:
-        daq.configure(setup.sample_rate, setup.outputs, [setup.loopback], _LOOPBACK_RANGE)
-    else:
-        inputs = [setup.input, *setup.extra_inputs]
-        daq.configure(setup.sample_rate, setup.outputs, inputs, setup.input_range)
-
-
-def check_instruments(rack: Rack, setup: Setup, demands: Demands) -> None:
+def check_instruments(rack: Rack, required: Requirements) -> None:
     """Raise unless the instruments can do all that the plan asks. No output moves."""
     # A source that cannot be reached may be on, whether or not the plan uses it.
-    lacking = [role for role in rack.missing if role in demands.roles or role in SOURCES]
-    if lacking:
+    sources = {*drive_roles(), *(output.instrument for output in rack.outputs())}
+    if lacking := [role for role in rack.missing if role in required.roles or role in sources]:
         raise InstrumentError("\n".join(f"{role}: {rack.missing[role]}" for role in lacking))
-    if "daq" in demands.roles:
-        configure_daq(rack.daq, setup, demands.loopback)
-    for role, spans in demands.roles.items():
-        reach = rack.instruments[role].reach()
+    for name, acquirer in acquirers_of(rack.file.setups[rack.setup]).items():
+        if name in required.acquirers:
+            needed = {key for role in acquirer.instruments for key in required.roles[role]}
+            acquirer.prepare(rack.instruments, needed)
+    units = _DRIVE_UNITS | units_of(rack.channels)
+    for role, spans in required.roles.items():
+        reach = rack[role].reach()
         for quantity in spans.keys() & reach.keys():
-            (low, high), unit = reach[quantity], UNITS[quantity]
+            (low, high), unit = reach[quantity], units.get(quantity, "")
             for value in spans[quantity]:
                 if not low <= value <= high:
                     raise InputError(
@@ -99,3 +48,9 @@ def check_instruments(rack: Rack, setup: Setup, demands: Demands) -> None:
                         f"its {quantity} reaches only from {format_quantity(low, unit, 4)} "
                         f"to {format_quantity(high, unit, 4)}"
                     )
+
+
+def arm_cut_outs(rack: Rack, required: Requirements) -> None:
+    for name, channel in reversed(rack.channels.items()):
+        if name in required.roles.get(channel.instrument, ()) and channel.ceiling is not None:
+            rack[channel.instrument].set_ceiling(channel.ceiling)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from labctl.bench import Setup
 from labctl.core.arrays import Columns, Counts, Floats
 from labctl.core.errors import Tripped
 from labctl.core.units import format_quantity
+from labctl.devices.setup import Setup
 
 _SPECTRUM_SAMPLES = 4096
 # White noise exceeds this multiple of its median power in one bin of a million.
@@ -14,13 +14,15 @@ _ABOVE_NOISE = 20
 # These are shares of the trip level and of the response, and numbers of rows of the envelope.
 _LARGE, _COLLAPSED = 0.25, 0.1
 _ROWS_BEFORE, _ROWS_FALLING, _ROWS_AFTER = 10, 5, 40
+_MOST_ROWS = 10_000
 
 
 class ResponseTrip:
     def __init__(self, setup: Setup, armed: bool) -> None:
         self._setup, self._armed, self._level = setup, armed, setup.trip_level
-        self._feedthrough: float = getattr(setup, "feedthrough", 0.0)
-        self._offset: float = getattr(setup, "offset", 0.0)
+        self._feedthrough, self._offset = setup.feedthrough, setup.offset
+        self.allows_overload = False
+        """In a lot, an overload rejects one part, and the lot goes on."""
         self._times: Floats = np.empty(0)
         self._amplitudes: Floats = np.empty(0)
         self._symbol_ends: Floats = np.empty(0)
@@ -28,7 +30,8 @@ class ResponseTrip:
         """The peak of the drive that is playing."""
 
     def check_overload(self, counts: Counts, rails: tuple[int, int]) -> None:
-        if self._armed and (counts.min() <= rails[0] or counts.max() >= rails[1]):
+        is_watched = self._armed and not self.allows_overload
+        if is_watched and (counts.min() <= rails[0] or counts.max() >= rails[1]):
             raise Tripped(
                 "the input is overloaded, so the drive was stopped. Lower the drive or the "
                 "readout's gain, or raise input_range."
@@ -46,8 +49,8 @@ class ResponseTrip:
     def check_rows(self, stream: str, columns: Columns) -> None:
         if stream == "envelope":
             amplitudes = np.hypot(columns["x"], columns["y"])
-            self._times = np.append(self._times, columns["time"])
-            self._amplitudes = np.append(self._amplitudes, amplitudes)
+            self._times = np.append(self._times[-_MOST_ROWS:], columns["time"])
+            self._amplitudes = np.append(self._amplitudes[-_MOST_ROWS:], amplitudes)
             self.check_volts(float(amplitudes.max()))
         elif stream == "nodes":
             self._symbol_ends = np.append(self._symbol_ends, columns["time"])

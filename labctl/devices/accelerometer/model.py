@@ -19,7 +19,6 @@ from pydantic import Field
 from labctl.core.arrays import Flags, Floats
 from labctl.core.parameters import Declared
 from labctl.core.units import Fraction, Hertz, Metres, Number, Pascals, Seconds, Unit, Volts
-
 from labctl.devices.constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
 TARGET_UNITS = {

@@ -6,9 +6,9 @@ import numpy as np
 from numba import njit
 
 from labctl.core.arrays import Floats
+from labctl.devices.constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
 from .model import Parts, ReleaseTest
-from labctl.devices.constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
 # Beyond the pull-in point. Closer to the electrode the gas film makes the equation stiff.
 _CONTACT = 0.6

@@ -1,34 +1,71 @@
-"""Fills in an accelerometer's set-up from a run of `calibrate-readout`."""
+"""The keys that an accelerometer's set-up adds."""
 
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Literal
 
-from labctl.core.errors import InputError
-from labctl.core.paths import user_path
-from .model import Tolerances
+from pydantic import Field
+
+from labctl.core.parameters import Declared
+from labctl.core.units import Fraction, Hertz, Number, Unit, Volts
+from labctl.devices.setup import Setup, Terminal
+
+from .model import Accelerometer, BenchErrors, Tolerances
 
 
-# The errors were measured against these.
-_WIRING = ("outputs", "input", "input_range", "drive_gain", "readout_gain", "sample_rate", "delay")
+class Calibration(Declared):
+    """What a run of `calibrate-readout` found."""
+
+    errors: BenchErrors
+    tolerances: Tolerances
+    noise: Volts = Field(gt=0)
+    hum: Volts = Field(ge=0)
 
 
-def with_calibration(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any]:
-    from labctl.storage import load
+class AccelerometerSetup(Setup):
+    default_travel = 0.3
+    device: Literal["accelerometer"]
+    outputs: tuple[Terminal, Terminal] = ("ao0", "ao1")
+    sample_rate: Hertz = Field(125e3, ge=1e3, le=10e6)
+    readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
+    readout_noise: Volts = Field(0.01, gt=0)
+    """Root mean square of one sample. The extractor's intervals rest on it."""
+    readout_hum: Volts = Field(0.001, ge=0)
+    """Root mean square of the noise that is slower than a segment, as mains hum is."""
+    tolerances: Tolerances = Tolerances()
+    calibration: Calibration | None = None
+    """A bench file names its run."""
+    model: Accelerometer = Accelerometer()
 
-    now = AccelerometerSetup.parse(table | {"device": "accelerometer", "calibration": None}, within)
-    try:
-        run = load(folder / user_path(table["calibration"]))
-        if run.experiment != "calibrate-readout" or run.status != "finished":
-            raise InputError(f"{run.path} is not a finished run of calibrate-readout")
-        then = AccelerometerSetup.parse(run.setup_values)
-        if changed := [key for key in _WIRING if getattr(then, key) != getattr(now, key)]:
-            raise InputError(f"calibrate again, since these have changed: {', '.join(changed)}")
-    except InputError as error:
-        raise InputError(fields={f"{within}.calibration": str(error)}) from None
-    found = {
-        "errors": {name: run.results[name] for name in Tolerances.model_fields},
-        "tolerances": {name: run.results[f"{name}_tolerance"] for name in Tolerances.model_fields},
-        "noise": run.results["noise"],
-        "hum": run.results["hum"],
-    }
-    return table | {"calibration": found}
+    @property
+    def input_gain(self) -> float:
+        """The input is recorded as it is, because `readout_gain` is in volts per femtofarad."""
+        return 1.0
+
+    @property
+    def has_own_model(self) -> bool:
+        return "model" in self.model_fields_set
+
+    @property
+    def readout(self) -> Calibration:
+        """The readout's errors and noise, as well as they are known."""
+        return self.calibration or Calibration(
+            errors=BenchErrors(),
+            tolerances=self.tolerances,
+            noise=self.readout_noise,
+            hum=self.readout_hum,
+        )
+
+
+
+
+class LotOptions(Declared):
+    """The keys of an accelerometer's `simulation`."""
+
+    errors: BenchErrors = BenchErrors()
+    hum: Volts = Field(0, ge=0)
+    open_share: Fraction = Field(0, ge=0, le=1)
+    stuck_share: Fraction = Field(0, ge=0, le=1)
+    noise: Volts | None = Field(None, ge=0)
+    """By default, the set-up's `readout_noise`."""
+    gas_factor: Number | None = Field(None, gt=0)
+    """The lot's mean, where it is not the model's: leaky parts have more."""
+

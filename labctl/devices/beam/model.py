@@ -15,7 +15,6 @@ from pydantic import Field
 
 from labctl.core.parameters import Declared
 from labctl.core.units import Hertz, Metres, Number, Pascals, Unit
-
 from labctl.devices.constants import ROOM_TEMPERATURE, VACUUM_PERMITTIVITY
 
 

@@ -1,35 +1,43 @@
-"""The amplifier that turns the simulated beam's travel into volts."""
+"""The simulated beam, and the amplifier that turns its travel into volts."""
 
 import cmath
 import math
-from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
-from .setup import BeamSetup
 from labctl.core.arrays import Floats
-from labctl.core.parameters import Declared
-from labctl.core.units import Fraction, Radians, Volts
+from labctl.core.recorded import Part
+from labctl.devices.device import Conditions
+
+from .motion import BeamMotion
+from .setup import BeamSetup, ReadoutOptions
 
 _HARSH_BANDWIDTH, _HARSH_OFFSET, _HARSH_HUM, _MAINS = 400e3, 0.05, 0.02, 50.0
 # The harsh feedthrough is half the small-signal peak at this bias.
 _USUAL_BIAS = 30.0
 
 
-class BeamReadout:
-    class Options(Declared):
-        readout: Literal["plain", "harsh"] = "plain"
-        gain: Volts = 5.0
-        """For a travel of one gap."""
-        phase: Radians = 0.0
-        """By which the readout leads the travel at the resonance."""
-        noise: Volts = Field(0.02, ge=0)
-        feedthrough: Fraction = 0.01
-        feedthrough_phase: Radians | None = None
-        """By default, it is that of the DAQ's own steps."""
+class SimulatedBeam:
+    def __init__(self, setup: BeamSetup, options: ReadoutOptions) -> None:
+        self.readout, self.noise = BeamReadout(setup, options), options.noise
+        self.motion = BeamMotion(setup.model)
 
-    def __init__(self, setup: BeamSetup, options: Options) -> None:
+    def respond(self, volts: Floats, rate: float, conditions: Conditions) -> Floats:
+        q = self.motion.beam.q(conditions["pressure"])
+        bias, temperature = conditions["bias"], conditions["temperature"]
+        return self.readout.read(self.motion.advance(volts[0], rate, bias, q, temperature), volts[0])
+
+    def memory(self, conditions: Conditions) -> float:
+        beam = self.motion.beam
+        return 20 * max(beam.q(conditions["pressure"]), 1) / (math.pi * beam.natural_frequency)
+
+    def load(self, index: int, rng: np.random.Generator) -> Part:
+        self.motion = BeamMotion(self.motion.beam)
+        return Part(f"beam {index + 1}")
+
+
+class BeamReadout:
+    def __init__(self, setup: BeamSetup, options: ReadoutOptions) -> None:
         self._rate, self._is_harsh = setup.sample_rate, options.readout == "harsh"
         step = math.tau * setup.resonance / setup.sample_rate
         size, lead = options.feedthrough, options.feedthrough_phase

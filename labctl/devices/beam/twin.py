@@ -3,35 +3,27 @@
 import cmath
 import math
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from labctl.core.errors import InputError
-from labctl.core.paths import user_path
-from .model import Beam
+from labctl.devices.constants import USUAL_PRESSURE
 
+from .model import Beam
 from .setup import BeamSetup
 
+if TYPE_CHECKING:
+    from labctl.storage import Run
+
 WORST_MISFIT = 0.05
-# What the simulated chamber holds until a run sets it.
-_USUAL_PRESSURE = 100.0
 
 
-def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any]:
-    """A set-up's table, with the beam that would have given its twin's run."""
-    from labctl.storage import load
-
-    # The run gives the resonance and the Q, and all else is checked before it is used.
-    stated = BeamSetup.parse(table | {"device": "beam", "resonance": 1, "q": 1}, within)
-    try:
-        run = load(folder / user_path(str(stated.twin)))
-        found, bias = run.results, run.parameters.get("vdc", 0)
-        if run.experiment != "identify" or run.status != "finished" or not bias:
-            raise InputError(f"{run.path} is not a finished run of identify")
-        if found["check_error"] > WORST_MISFIT:
-            raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
-    except InputError as error:
-        raise InputError(fields={f"{within}.twin": str(error)}) from None
+def with_twin(table: dict[str, Any], stated: BeamSetup, run: "Run") -> dict[str, Any]:
+    """Return a set-up's table, with the beam that would have given the results of `run`."""
+    found, bias = run.results, run.parameters.get("vdc", 0)
+    if run.experiment != "identify" or run.status != "finished" or not bias:
+        raise InputError(f"{run.path} is not a finished run of identify")
+    if found["check_error"] > WORST_MISFIT:
+        raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
     model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
     # At resonance the travel lags the force by a right angle, and the force has the bias's sign.
     lead = cmath.phase(cmath.rect(math.copysign(1, bias), found["gain_phase"] + math.pi / 2))
@@ -41,7 +33,7 @@ def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any
     return table | {
         "pressure": pressure,
         "resonance": found["f0"],
-        "q": model.q(pressure or _USUAL_PRESSURE),
+        "q": model.q(pressure or USUAL_PRESSURE),
         "model": model.model_dump(exclude_unset=True),
         "simulation": readout | stated.simulation,
         "twin_travel": found["largest_response"] / travel_gain,
@@ -59,7 +51,7 @@ def matching_beam(
     if (softening := 1 - 4 * gamma * bias**2) <= 0:
         raise InputError(f"the set-up's model would pull in at {bias:g} V, but the device did not")
     travel_gain = found["gain"] * softening / (2 * q * gamma * bias)
-    q_scale = q / math.sqrt(softening) / geometry.q(found["pressure"] or _USUAL_PRESSURE)
+    q_scale = q / math.sqrt(softening) / geometry.q(found["pressure"] or USUAL_PRESSURE)
     stiffening = 8 / 3 * found["duffing"] * travel_gain**2 * softening / found["f0"]
     changes = {
         "youngs_modulus": geometry.youngs_modulus * geometry.gamma / gamma,

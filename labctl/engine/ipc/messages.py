@@ -2,23 +2,21 @@
 
 import pickle
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from labctl.bench import BenchFile
+from labctl.bench import BenchFile, Task
 from labctl.bench.instruments.locks import Holder
-from labctl.bench.safety.requirements import Demands
+from labctl.bench.safety.requirements import Requirements
 from labctl.core.errors import LabctlError
 from labctl.core.events import Status
 from labctl.core.recorded import Part, Schema
-from labctl.core.steps import Set
-from labctl.storage import Header
-
+from labctl.core.steps import Action
 from labctl.engine.run.options import RunOptions
-from labctl.engine.plan.validation import Task
+from labctl.storage import Header
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Begin:
     header: Header
     schemas: dict[str, Schema]
     options: RunOptions
-    demands: Demands
+    requirements: Requirements
     resume: Resume | None
 
     @property
@@ -58,26 +56,28 @@ class Begin:
 
 
 @dataclass(frozen=True)
-class Hold:
+class ManualStep:
     """Take one step outside a run, and keep the conditions. A drive's reply is its unit."""
 
     setup: str
     task: Task
-    demands: Demands
+    requirements: Requirements
     realtime: bool
+    made_safe: frozenset[str]
+    """The outputs that it brings to their safe values, which must not wait for earlier steps."""
 
 
 @dataclass(frozen=True)
-class Read:
-    """The reply is a Chamber."""
+class ReadChannels:
+    """The reply is a ChannelState."""
 
 
 @dataclass(frozen=True)
-class Chamber:
-    """A fresh reading of each condition, and whether the device may be cooling from earlier use."""
+class ChannelState:
+    """A fresh reading of each channel, and the channels that may still drift from earlier use."""
 
     readings: dict[str, float]
-    is_cooling: bool
+    drifting: set[str]
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,25 @@ class Feed:
     """The next step of the plan. None ends it."""
 
     tasks: list[Task] | None
+
+
+@dataclass(frozen=True)
+class BeginStage(Action):
+    """The first step of each stage, for the worker to log and to check its instruments against."""
+
+    number: int
+    fingerprint: str
+    digest: str
+    requirements: Requirements
+
+
+@dataclass(frozen=True)
+class AwaitSteady(Action):
+    channel: str
+
+
+class EndStage(Action):
+    """The worker answers this step with StageDone."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +117,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Told:
+class OperatorReply:
     """What the operator told the analysis, for the journal."""
 
     text: str
@@ -117,16 +136,16 @@ class OutputsOff:
 
 
 @dataclass(frozen=True)
-class Energised:
+class OutputsOn:
     """The set-up whose outputs may be on from here, or None once they have been seen to."""
 
     setup: str | None
-    held: Set = field(default_factory=Set)
+    held: Mapping[str, float] = field(default_factory=dict)
     """The conditions that have been reached outside a run."""
 
 
 @dataclass(frozen=True)
-class Interim:
+class ResultsSoFar:
     """The results so far, for the file to keep in case no Finish comes."""
 
     results: dict[str, Any]
@@ -166,7 +185,7 @@ class PlanEnded:
 
 @dataclass(frozen=True)
 class Reply:
-    """Ends an Open, a Begin, a Hold, a Read, a Finish or an OutputsOff, in the order asked."""
+    """Ends an Open, a Begin, a Hold, a ReadChannels, a Finish or an OutputsOff, in the order asked."""
 
     value: object
     error: LabctlError | None

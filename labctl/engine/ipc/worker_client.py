@@ -5,21 +5,20 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from weakref import WeakSet
 
 from labctl.bench import BenchFile
 from labctl.bench.instruments.locks import Holder
 from labctl.core.errors import Interrupted
-from labctl.core.steps import Set
 
 from .heartbeat import Beat, Heartbeat
-from .messages import Begin, Energised, Hold, Open, OutputsOff, Pipe, Reply
+from .messages import Begin, ManualStep, Open, OutputsOff, OutputsOn, Pipe, Reply
 from .worker_process import WorkerProcess
 
 # Seconds of silence after which a process counts as hung. A front that hangs leaves the worker
@@ -29,6 +28,14 @@ FRONT_PATIENCE = 10.0
 # With the outputs off, as while it loads its libraries.
 _IDLE_PATIENCE = 120.0
 _PIPE_ENDS: WeakSet[IO[bytes]] = WeakSet()
+_Reply = TypeVar("_Reply")
+
+
+def awaited(future: Future[_Reply], check_cancelled: Callable[[], None] = lambda: None) -> _Reply:
+    # A wait without a timeout cannot be interrupted on Windows.
+    while not wait([future], 0.05).done:
+        check_cancelled()
+    return future.result()
 
 
 def _let_go_of_workers() -> None:
@@ -52,7 +59,7 @@ class WorkerLost(Interrupted):
         self.rescued, self.failures = rescued, failures
 
 
-class Link:
+class WorkerClient:
     """Passes all but replies to `deliver`, and last of all a WorkerLost if the worker dies.
 
     If outputs may then be on, `rescue` first gets the set-up's name, and returns its failures.
@@ -74,14 +81,14 @@ class Link:
         self._awaited: deque[tuple[object, Future[Any]]] = deque()
         self.is_open = self._closing = self._hung = False
         self._inbox: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
-        self._energised: str | None = None
-        self._held = Set()
+        self._setup_with_outputs_on: str | None = None
+        self._held: Mapping[str, float] = {}
         self.lost: WorkerLost | None = None
         self.opened = self.request(Open(file, Holder.this_program(), FRONT_PATIENCE))
         self._heartbeat = Heartbeat(
             lambda: self.send(Beat()) if is_responsive() else None, self._patience, self._end_hung
         )
-        threading.Thread(target=self._receive, name="link", daemon=True).start()
+        threading.Thread(target=self._receive, name="receiver", daemon=True).start()
         self._deliverer = threading.Thread(target=self._deliver_all, name="events", daemon=True)
         self._deliverer.start()
 
@@ -101,9 +108,9 @@ class Link:
                 self.send(message)
         return reply
 
-    def held(self, setup: str) -> Set:
-        """The conditions that were set by hand on this set-up, and still stand."""
-        return self._held if setup == self._energised else Set()
+    def held(self, setup: str) -> Mapping[str, float]:
+        """Return the values that were set by hand on this set-up, and still stand."""
+        return self._held if setup == self._setup_with_outputs_on else {}
 
     def hang_up(self) -> None:
         """The worker takes this as the order to make safe and leave."""
@@ -120,12 +127,12 @@ class Link:
         return _IDLE_PATIENCE if self._at_stake() is None else WORKER_PATIENCE
 
     def _at_stake(self) -> str | None:
-        """The set-up whose outputs may be on: empty if unknown, and None if none may be."""
-        if self._energised is not None or not self.is_open:
-            return self._energised
+        """Return the set-up whose outputs may be on: empty if unknown, and None if none may be."""
+        if self._setup_with_outputs_on is not None or not self.is_open:
+            return self._setup_with_outputs_on
         # What the worker said last may not have reached us.
         asked = (message for message, _ in self._awaited.copy())
-        return next((m.setup for m in asked if isinstance(m, Begin | Hold | OutputsOff)), None)
+        return next((m.setup for m in asked if isinstance(m, Begin | ManualStep | OutputsOff)), None)
 
     def _end_hung(self) -> None:
         """It holds the card and the ports, so it must go before anyone else can reach them."""
@@ -180,8 +187,8 @@ class Link:
                 self._inbox.put(partial(self._awaited.popleft()[1].set_result, value))
             case Reply(_, error):
                 self._inbox.put(partial(self._awaited.popleft()[1].set_exception, error))
-            case Energised(setup, held):
-                self._energised, self._held = setup, held
+            case OutputsOn(setup, held):
+                self._setup_with_outputs_on, self._held = setup, held
             case Beat():
                 pass
             case _:

@@ -1,54 +1,52 @@
 """Asks the pull-in guard about each stage of a run, in the chamber as it is."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from labctl.bench import BenchFile
-from labctl.bench.safety.ringing import Ringing
-from labctl.bench.safety.pull_in_guard import PullIn, Travel, check_travel, ringing_after
+from labctl.bench import BenchFile, Channel
+from labctl.bench.channels.channel import channels_of
+from labctl.bench.safety.pull_in_guard import PullIn, Ringing, check_travel, ringing_after
 from labctl.core.errors import LimitError
-from labctl.core.steps import Action, Measure, Play, Set
-
-from labctl.bench.safety.limits import only_field_for
+from labctl.core.steps import Action, Excitation, Set
+from labctl.devices.device import Conditions, Travel
 from labctl.engine.run.request import Request
-from .validation import Stage
+
+from .stage import Stage
+from .validation import PlanSummary
 
 BEYOND_TWIN = ", which is more than its twin has seen"
-# The guard's margin covers this much change in the chamber, and this much ringing in gaps.
-_PRESSURE_SHARE, _KELVINS, _NEGLIGIBLE_RINGING = 0.04, 0.1, 1e-3
+# The guard's margin covers this much ringing, as a share of the gap.
+_NEGLIGIBLE_RINGING = 1e-3
 
 
 class _Passed(NamedTuple):
     stage: Stage
-    start: Set
+    start: Conditions
     travel: Travel
 
 
-class RunGuard:
-    """`poll` may raise, to cancel a check.
-
-    A preview has no `ringing`, and takes a chamber that has not been read to be as usual.
-    """
+class PullInCheck:
+    """A preview has no `ringing`, and takes a chamber that has not been read to be as usual."""
 
     def __init__(
         self,
         request: Request,
         file: BenchFile,
-        poll: Callable[[], None],
+        check_cancelled: Callable[[], None],
         ringing: Ringing | None = None,
     ) -> None:
-        self._request, self._poll = request, poll
+        self._request, self._check_cancelled = request, check_cancelled
         self._roles, self._ringing = file.instruments if ringing else (), ringing or Ringing(file)
         setup = request.experiment.setup
+        self._channels = channels_of(setup)
         # What is believed of the device can refuse more than the bench file's model, never less.
         stated = [file.setups[request.setup]] * file.has_model(request.setup)
-        believed = bool(stated or getattr(setup, "twin", None)) and setup not in stated
-        self._models = stated + [setup] * believed
+        is_believed = bool(stated or request.options.twin) and setup not in stated
+        self._models = stated + [setup] * is_believed
         self._passed: _Passed | None = None
         self._playing: tuple[int, Travel] | None = None
 
-    def check(self, stage: Stage, readings: Mapping[str, float]) -> str:
+    def check(self, stage: Stage, summary: PlanSummary, readings: Mapping[str, float]) -> str:
         """Return what the guard found, in words. `readings` stand for what the plan leaves alone.
 
         Asking again costs nothing while the stage and the chamber stay the same.
@@ -57,18 +55,18 @@ class RunGuard:
             return "WITHOUT THE PULL-IN GUARD"
         if not self._models:
             return "which has no model to predict the travel"
-        start, passed = Set(**chamber_of(readings) | stage.conditions.targets()), self._passed
+        left_alone = {name: readings[name] for name in summary.left_alone & readings.keys()}
+        start, passed = chamber_of(left_alone, self._channels) | dict(stage.conditions), self._passed
         experiment = self._request.experiment
-        if not (passed and passed.stage is stage and _alike(passed.start, start)):
+        if not (passed and passed.stage is stage and self._is_alike(passed.start, start)):
             try:
                 self._passed = passed = _Passed(stage, start, self._predict(stage, start, 0.0))
             except PullIn as error:
                 reason = f"{error}. To pull it in on purpose, set allow_pull_in"
-                name = only_field_for(error.quantity, type(experiment))
+                name = experiment.field_for(error.quantity)
                 raise (LimitError(fields={name: reason}) if name else LimitError(reason)) from None
         beyond = BEYOND_TWIN * (passed.travel.peak > experiment.setup.known_travel)
-        is_guess = getattr(experiment.setup, "travel_is_guessed", False)
-        guess = ". That is a GUESS until travel_gain is set" * is_guess
+        guess = ". That is a GUESS until travel_gain is set" * experiment.setup.travel_is_guessed
         return f"with travel up to {passed.travel.peak:.0%} of the gap{beyond}{guess}"
 
     def begin_stage(self) -> float:
@@ -92,34 +90,35 @@ class RunGuard:
             left = travel.ringing if is_whole else max(travel)
             self._ringing.end(self._request.setup, drive, left)
 
-    def _time_to_rest(self, ringing: float, start: Set) -> float:
+    def _time_to_rest(self, ringing: float, start: Conditions) -> float:
         seconds = 1e-3
         for model in self._models:
             while ringing_after(ringing, seconds, model, start) > _NEGLIGIBLE_RINGING:
                 seconds *= 1.2
         return seconds
 
-    def _predict(self, stage: Stage, start: Set, ringing: float) -> Travel:
+    def _predict(self, stage: Stage, start: Conditions, ringing: float) -> Travel:
         def actions() -> Iterator[Action | None]:
-            yield start
+            yield Set(**start)
             for tasks in stage.tasks():
-                self._poll()
+                self._check_cancelled()
                 for task in tasks:
-                    plays = isinstance(task.action, Play | Measure)
-                    if not plays or (task.opens and not getattr(task.action, "continues", False)):
+                    may_pause = task.opens and not task.action.continues
+                    if may_pause or not isinstance(task.action, Excitation):
                         yield None
                     yield task.action
 
         travels = [check_travel(actions, model, ringing, self._roles) for model in self._models]
         return Travel(*map(max, zip(*travels, strict=True)))
 
+    def _is_alike(self, one: Conditions, other: Conditions) -> bool:
+        return one.keys() == other.keys() and all(
+            abs(value - other[name]) <= self._channels[name].negligible_change_at(value)
+            for name, value in one.items()
+        )
 
-def chamber_of(readings: Mapping[str, float]) -> dict[str, float]:
-    """The readings on which the travel depends."""
-    return {name: readings[name] for name in ("pressure", "temperature") if name in readings}
 
-
-def _alike(one: Set, other: Set) -> bool:
-    return math.isclose(
-        one.pressure or 0, other.pressure or 0, rel_tol=_PRESSURE_SHARE
-    ) and math.isclose(one.temperature or 0, other.temperature or 0, abs_tol=_KELVINS)
+def chamber_of(readings: Mapping[str, float], channels: Mapping[str, Channel]) -> dict[str, float]:
+    """Return the readings that a run starts from. Outputs always start from their safe values."""
+    chamber = (name for name, c in channels.items() if c.is_monitored and not c.is_output)
+    return {name: readings[name] for name in chamber if name in readings}

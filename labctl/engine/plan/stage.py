@@ -1,35 +1,41 @@
-"""Holds a plan to the steps that it gave first, so that what plays is what was checked."""
+"""A stage is a plan, or the steps that an analysis adds. It is held to the steps it gave first."""
 
 import hashlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from labctl.bench import Task
 from labctl.core.errors import InputError
-from labctl.core.steps import Ask, Step, Together
+from labctl.core.steps import Action, Ask, Step, Together
+
+Steps = Callable[[], Iterable[Step]]
 
 
-class FixedPlan:
-    """Calling it walks the plan. It raises before any step that differs from an earlier walk.
+class FixedSteps:
+    """Calling it walks the steps. It raises before any step that differs from an earlier walk.
 
-    Only a hash of each step is kept, because a plan's drives may not fit in memory.
+    `units` gives the unit of each channel. Only a hash of each step is kept, because the drives of
+    a plan may not fit in memory.
     """
 
-    def __init__(self, steps: Callable[[], Iterable[Step]]) -> None:
-        self._steps = steps
+    def __init__(self, steps: Steps, units: Mapping[str, str]) -> None:
+        self._steps, self._units = steps, units
         self._hashes = array("q")
         self._complete = False
         self._digest = hashlib.sha256()
 
     def __call__(self) -> Iterator[Step]:
         count = 0
-        for count, step in enumerate(self._steps(), 1):
+        for count, step in enumerate(map(self._in_si, self._steps()), 1):
             exact = hash(b"".join(_contents(step, np.float64)))
             if count > len(self._hashes) and not self._complete:
                 self._hashes.append(exact)
                 # Another computer may round a plan's arithmetic or a prompt's numbers differently.
-                self._digest.update(b"" if isinstance(step, Ask) else _rounded(step))
+                if not isinstance(step, Ask):
+                    self._digest.update(b"".join(_contents(step, np.float32)))
             elif count > len(self._hashes) or exact != self._hashes[count - 1]:
                 raise _changed(count)
             yield step
@@ -42,23 +48,55 @@ class FixedPlan:
         """Identifies the steps for a later resume or replay. It is valid after one whole walk."""
         return self._digest.hexdigest()
 
+    def _in_si(self, step: object) -> Step:
+        if isinstance(step, Together):
+            if not step.actions or any(isinstance(each, Together) for each in step.actions):
+                raise InputError("a Together needs at least one action, and no other Together")
+            return Together(*map(self._action_in_si, step.actions))
+        return self._action_in_si(step)
 
-def _rounded(step: Step) -> bytes:
-    return b"".join(_contents(step, np.float32))
+    def _action_in_si(self, action: object) -> Action:
+        if not isinstance(action, Action):
+            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
+        return action.in_si(self._units)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`conditions` holds the values to which earlier stages have set channels."""
+
+    steps: FixedSteps
+    is_last: bool = True
+    number: int = 0
+    first_unit: int = 0
+    conditions: Mapping[str, float] = field(default_factory=dict)
+
+    def tasks(self) -> Iterator[list[Task]]:
+        """Yield the tasks of each step in turn, with the units numbered."""
+        unit = self.first_unit
+        for step in self.steps():
+            if isinstance(step, Action) and not step.is_recorded:
+                yield [Task(step)]
+                continue
+            actions = step.actions if isinstance(step, Together) else (step,)
+            last = len(actions) - 1
+            yield [Task(action, unit, n == 0, n == last) for n, action in enumerate(actions)]
+            unit += 1
 
 
 def _contents(value: object, precision: type[np.floating]) -> Iterator[bytes]:
     if isinstance(value, np.ndarray | np.number | float | int):
         yield np.asarray(value, precision).tobytes()
-    elif isinstance(value, Together):
+    elif isinstance(value, tuple | list):
         yield b"("
-        for action in value.actions:
-            yield from _contents(action, precision)
+        for item in value:
+            yield from _contents(item, precision)
         yield b")"
-    elif hasattr(value, "__dataclass_fields__"):
+    elif isinstance(value, dict | Action) or hasattr(value, "__dataclass_fields__"):
         yield type(value).__name__.encode()
-        for name, item in vars(value).items():
-            if item is not None and item is not False:
+        # What is left at its default does not count, so that a later release may add fields.
+        for name, item in (value if isinstance(value, dict) else vars(value)).items():
+            if not (item is None or item is False or (isinstance(item, tuple) and not item)):
                 yield name.encode()
                 yield from _contents(item, precision)
     else:

@@ -1,76 +1,82 @@
-"""What a finished run can hand on to another experiment."""
+"""What a finished run hands on to another experiment."""
 
 from typing import Any
 
-from labctl.devices.beam.setup import BeamSetup
-from labctl.devices.device import check_measured
-from labctl.devices.setup import parse_setup
-from labctl.devices.beam.twin import WORST_MISFIT
+from labctl.core.parameters import FieldSpec
+from labctl.devices.device import device_of, find_device, parse_setup
+from labctl.devices.setup import KnownDevice
+from labctl.engine.catalogue import experiment_names, find_experiment
+from labctl.engine.experiment import Experiment
 from labctl.storage import Run
 
-from labctl.engine.catalogue import find_experiment
-from labctl.engine.experiment import Experiment
-from labctl.bench.safety.limits import only_field_for
 
+def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
+    """Return the settings that a finished run offers an experiment.
 
-def carry(
-    run: Run, experiment: str | type[Experiment], *, real_bench: bool = False
-) -> dict[str, Any]:
-    """Settings for `experiment`, from what `run` found. Empty if it has nothing of use to it.
+    Parameters
+    ----------
+    run : Run
+        The earlier run.
+    experiment : str or type
+        The experiment that is to follow.
 
-    With `real_bench`, the resonance of a simulated run is refused.
+    Returns
+    -------
+    dict
+        Keywords for `labctl.run`. It is empty if the run has nothing of use to the experiment.
+
+    Examples
+    --------
+    >>> import labctl
+    >>> found = labctl.run("sweep", points=41, vac=0.1)
+    >>> round(labctl.carry(found, "ringdown")["nominal_f0"], -3)
+    189000.0
     """
-    kind = find_experiment(experiment) if isinstance(experiment, str) else experiment
+    taker = find_experiment(experiment) if isinstance(experiment, str) else experiment
     if run.status != "finished":
         return {}
-    offered = kind.takes_from(run, _files(run, kind) | _resonance(run, kind))
-    if real_bench and "nominal_f0" in offered:
-        check_measured(run.path, "carry")
+    # A file that only the run names is never loaded, since that would run its code.
+    is_own = run.source in experiment_names() and run.experiment == run.source
+    giver = find_experiment(run.source) if is_own else Experiment
+    handed_on = giver.hands_on(run)
+    offered = {name: value for name, value in handed_on.items() if name in taker.model_fields}
+    if taker.drives_bench() or not run.experiment.startswith(taker.reads_runs_of):
+        offered.pop(taker.data_parameter, None)
+    if taker.device and find_device(taker.device).is_resonator:
+        offered |= _resonance(run, giver, taker, handed_on)
+    offered = taker.takes_from(run, offered)
     return offered | ({"sample": run.sample} if offered and run.sample else {})
 
 
-def _files(run: Run, kind: type[Experiment]) -> dict[str, Any]:
-    """A run of train-extractor is an `extractor`, and one with a table is a study's `file`."""
-    if run.experiment.startswith("train-"):
-        name = run.experiment.removeprefix("train-")
-        return {name: str(run.path)} if name in kind.model_fields else {}
-    is_reader = "file" in kind.model_fields and not kind.drives_bench()
-    has_table = run.tables and run.streams[run.tables[0]].rows
-    fits = run.experiment.startswith(kind.reads_runs_of)
-    return {"file": str(run.path)} if is_reader and has_table and fits else {}
-
-
-def _resonance(run: Run, kind: type[Experiment]) -> dict[str, Any]:
+def _resonance(
+    run: Run, giver: type[Experiment], taker: type[Experiment], handed_on: dict[str, Any]
+) -> dict[str, Any]:
+    """A run with the results f0 and q hands them on, with the conditions in which they hold."""
     f0, q = run.results.get("f0"), run.results.get("q")
-    if not isinstance(f0, float) or kind.device != "beam":
+    if not isinstance(f0, float):
         return {}
-    if not kind.drives_bench() and kind.needs_setup is Experiment.needs_setup:
-        return {"f0": f0} if "f0" in kind.model_fields else {}
-    settings: dict[str, Any] = {"nominal_f0": float(f"{f0:.9g}")}
+    if not taker.may_use_setup():
+        return {"f0": f0} if "f0" in taker.model_fields else {}
+    settings = {name: value for name, value in handed_on.items() if name in KnownDevice.model_fields}
+    settings["nominal_f0"] = float(f"{f0:.9g}")
+    conditions = _conditions(run, giver.specs() or taker.specs())
     if isinstance(q, float):
-        settings["nominal_q"] = float(f"{q * _to_usual_pressure(run):.5g}")
-    if run.experiment == "identify" and run.results["check_error"] <= WORST_MISFIT:
-        settings["twin"] = str(run.path)
-    # One without a fixed default takes its own from the nominal values.
-    if (frequency := kind.model_fields.get("frequency")) and frequency.default is not None:
-        settings["frequency"] = settings["nominal_f0"]
-    # f0 and Q hold only where they were measured.
-    for quantity, value in _operating_point(run).items():
-        if name := only_field_for(quantity, kind):
-            settings[name] = value
-    return settings
+        if run.setup_values:
+            q = device_of(parse_setup(run.setup_values)).nominal_q(q, conditions)
+        settings["nominal_q"] = float(f"{q:.5g}")
+    # A frequency without a fixed default takes its own from the nominal values.
+    if (name := taker.field_for("frequency")) and taker.model_fields[name].default is not None:
+        settings[name] = settings["nominal_f0"]
+    fields = {taker.field_for(channel): value for channel, value in conditions.items()}
+    return settings | {name: value for name, value in fields.items() if name}
 
 
-def _operating_point(run: Run) -> dict[str, float]:
-    given = {name: run.parameters.get(name) for name in ("pressure", "temperature")}
-    given["bias"] = run.parameters.get("vdc")
-    return {quantity: value for quantity, value in given.items() if value is not None}
-
-
-def _to_usual_pressure(run: Run) -> float:
-    """A set-up's nominal Q is that at its usual pressure."""
-    setup = parse_setup(run.setup_values) if run.setup_values else None
-    if isinstance(setup, BeamSetup) and setup.pressure:
-        measured_at = _operating_point(run).get("pressure", setup.pressure)
-        return setup.model.q(setup.pressure) / setup.model.q(measured_at)
-    return 1.0
+def _conditions(run: Run, specs: tuple[FieldSpec, ...]) -> dict[str, float]:
+    """Return the value of each channel for which the run had exactly one parameter."""
+    limits = [spec.limit for spec in specs]
+    return {
+        spec.limit: value
+        for spec in specs
+        if spec.limit and spec.limit not in ("drive", "frequency") and limits.count(spec.limit) == 1
+        if (value := run.parameters.get(spec.name)) is not None
+    }

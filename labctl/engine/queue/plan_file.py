@@ -10,17 +10,15 @@ from typing import Any, Literal
 
 from pydantic import Field, StrictBool
 
-from labctl.core.parameters import Declared, with_nones
 from labctl.core.errors import InputError
 from labctl.core.events import Status
+from labctl.core.parameters import Declared, nones_as_words, plain, with_nones, without_idle_nones
 from labctl.core.paths import user_path
 from labctl.core.toml_files import blaming, read_toml_text
-from labctl.storage.naming import new_text_file
-
 from labctl.engine.catalogue import find_experiment, is_file_name
 from labctl.engine.run.options import RunOptions
-from labctl.core.parameters import nones_as_words, plain, without_idle_nones
 from labctl.engine.scan.design import ScanOptions
+from labctl.storage.naming import new_text_file
 
 MOST_RUNS = 1000
 RUNS_CODE = "run the code in"

@@ -12,7 +12,16 @@ from labctl.core.errors import InputError, LabctlError
 from labctl.core.paths import user_path
 from labctl.storage.naming import replace_text_file
 
-from .plan_file import MOST_RUNS, RUNS_CODE, Plan, QueuedRun, queued, read_plan, risks_of, write_plan
+from .plan_file import (
+    MOST_RUNS,
+    RUNS_CODE,
+    Plan,
+    QueuedRun,
+    queued,
+    read_plan,
+    risks_of,
+    write_plan,
+)
 
 _CUT_OFF = {"status": "interrupted", "error": "the program ended during this run"}
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from labctl.core.errors import InputError, LabctlError, Stopped, explain
+from labctl.engine.bench import Bench, Source
+from labctl.engine.plan.preview import Preview, preview
+from labctl.engine.run.job import Job
 from labctl.storage import load
 
 from .chaining import carry
-from labctl.engine.bench import Bench, Source
-from labctl.engine.run.job import Job
 from .plan_file import QueuedRun, Unconfirmed
-from labctl.engine.plan.preview import Preview, preview
 from .run_queue import RunQueue
 
 
@@ -77,7 +77,7 @@ class QueueRunner:
     def _is_stopped(self) -> bool:
         return self._stopping or self._bench.stops != self._stops
 
-    def _poll(self) -> None:
+    def _check_cancelled(self) -> None:
         if self._is_stopped():
             raise Stopped("the queue was stopped")
 
@@ -101,7 +101,7 @@ class QueueRunner:
             if (run.carry or awaited) and set(error.fields.values()) == {"is required"}:
                 return None
             raise
-        return None if run.carry or awaited else preview(request, self._bench.file, self._poll)
+        return None if run.carry or awaited else preview(request, self._bench.file, self._check_cancelled)
 
     def _play(self, run: QueuedRun, follow: Callable[[Job], object]) -> bool:
         """Returns whether it failed."""

@@ -8,23 +8,18 @@ differs from the script that began it. Comments and layout do not count.
 import hashlib
 import inspect
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-import hashlib
-from collections.abc import Collection
-from pathlib import Path
-from typing import Any
-
 from labctl.core.errors import InputError
-from labctl.storage import Run
-
 from labctl.engine.experiment import Experiment
+from labctl.storage import Run
 
 _LABCTL = ("labctl", "labctl_experiments")
 # A list that a run appends to is state and not code, so each counts as it was first seen.

@@ -6,50 +6,44 @@ from itertools import islice, takewhile
 
 import numpy as np
 
-from labctl.core.drives import Carrier
+from labctl.bench import Setup, Task
+from labctl.bench.channels.channel import channels_of
 from labctl.core.errors import InputError
 from labctl.core.events import Block, Event
 from labctl.core.recorded import RecordedUnit
-from labctl.core.steps import Measure, Play
+from labctl.core.steps import Action, Ask, Excitation, LoadPart, Set, Wait
+from labctl.engine.ipc.messages import Resume
+from labctl.engine.plan.stage import Stage
+from labctl.engine.plan.validation import PlanSummary
 from labctl.storage import Run
 from labctl.storage.units import recorded_units, whole_units, without_broken_unit
-
-from labctl.engine.ipc.messages import Resume
-from labctl.engine.plan.validation import Stage, Tally, Task
-
-from labctl.core.steps import Action, Ask, LoadPart, Measure, Play, Set, Wait
-
-from labctl.engine.plan.validation import Task
 
 _WHY = "its code has changed, or a setting on which its stages depend"
 
 
-class Past:
-    def __init__(self, run: Run) -> None:
+class RecordedRun:
+    def __init__(self, run: Run, setup: Setup | None) -> None:
         self.run, self._as_found = without_broken_unit(run), run.streams
         self.whole = whole_units(run)
-        self.bench_time = 0.0
-        """Of the units read so far."""
-        self.before_unit: Callable[[RecordedUnit], None] = lambda unit: None
         self._plays, self._units = self.run.read("plays"), recorded_units(self.run)
         self._stages = {entry["number"]: entry for entry in run.journal("stage")}
         self.answers: Iterator[str] = (entry["text"] for entry in run.journal("told"))
         self._read = self._skipped = 0
-        self._restorer, self._restored = Restorer(), False
+        self._restorer, self._restored = Restorer(list(channels_of(setup)) if setup else []), False
 
     def warnings(self) -> list[str]:
         return [entry["text"] for entry in self.run.journal("warning", "instruction")]
 
-    def check(self, stage: Stage, tally: Tally) -> None:
+    def check(self, stage: Stage, summary: PlanSummary) -> None:
         """Raise unless the stage has the steps that it had in the recorded run."""
         self._check_drives(stage)
         then, name = self._stages.get(stage.number, {}), self.run.experiment
-        if tally.fingerprint and then.get("fingerprint", tally.fingerprint) != tally.fingerprint:
+        if summary.fingerprint and then.get("fingerprint", summary.fingerprint) != summary.fingerprint:
             raise InputError(
-                f"{name} now sets another bias, pressure, temperature or angle than when "
+                f"{name} now sets its channels to other values than when "
                 f"{self.run.path.name} began"
             )
-        if then.get("steps", tally.digest) != tally.digest:
+        if then.get("steps", summary.digest) != summary.digest:
             raise InputError(
                 f"{name} now plans other steps than when {self.run.path.name} began: {_WHY}"
             )
@@ -57,12 +51,12 @@ class Past:
     def _check_drives(self, stage: Stage) -> None:
         planned = np.array(
             [
-                (task.unit, task.drive_time, *_frequency_and_peak(task.action))
+                (task.unit, step.drive_time, step.frequency_of_drive, step.peak)
                 for tasks in takewhile(
                     lambda tasks: (tasks[-1].unit or 0) < self.whole, stage.tasks()
                 )
                 for task in tasks
-                if isinstance(task.action, Play | Measure)
+                if isinstance(step := task.action, Excitation)
             ]
         ).reshape(-1, 4)
         plays = self._plays
@@ -76,17 +70,15 @@ class Past:
             )
 
     def units_before(self, end: int, emit: Callable[[Event], None]) -> Iterator[RecordedUnit]:
-        """Those that have not been read yet, each after its blocks."""
+        """Yield the units that have not been read yet, each after its blocks."""
         for unit in islice(self._units, max(0, min(end, self.whole) - self._read)):
             self._read += 1
-            self.before_unit(unit)
             for stream, columns in unit.streams.items():
                 emit(Block(stream, columns))
-            self.bench_time += unit.duration
             yield unit
 
     def remainder(self, stage: Stage, end: int) -> Iterator[list[Task]]:
-        """What is left of a stage, with the steps that restore the bench before the first."""
+        """Yield what is left of a stage, with the steps that restore the bench before the first."""
         for tasks in () if stage.is_last and end <= self.whole else stage.tasks():
             if self._skipped < self.whole:
                 for task in tasks:
@@ -117,21 +109,14 @@ class Past:
         return math.ceil(float(ends.max(initial=0)))
 
 
-def _frequency_and_peak(action: Play | Measure) -> tuple[float, float]:
-    if isinstance(action, Measure):
-        return action.frequency, action.amplitude
-    drive = action.drive
-    return drive.frequency if isinstance(drive, Carrier) else 0.0, drive.peak
-
-
-# As within one Set.
-_ORDER = ("temperature", "pressure", "angle", "bias")
-
-
 class Restorer:
-    """Is shown the steps that were done, and keeps those that still matter, in their order."""
+    """Finds the steps that bring a bench back to where a run broke off.
 
-    def __init__(self) -> None:
+    It is shown the steps that were done. `order` lists the channels as one `Set` would set them.
+    """
+
+    def __init__(self, order: list[str]) -> None:
+        self._order = order
         self._kept: dict[str, list[Action]] = {}
         self._history: list[Action] = []
         self._newest = ""
@@ -139,12 +124,12 @@ class Restorer:
 
     def note(self, task: Task) -> None:
         action = task.action
-        if not getattr(action, "continues", False):
+        if not action.continues:
             self._history.clear()
         match action:
             case Set():
-                for name in sorted(action.targets(), key=_ORDER.index):
-                    self._keep(name, Set(**{name: action.targets()[name]}))
+                for name in sorted(action.targets, key=self._order.index):
+                    self._keep(name, Set(**{name: action.targets[name]}))
             case LoadPart():
                 self._keep("part", action)
             case Ask(message) if not self._has_played and task.unit is None:
@@ -152,7 +137,7 @@ class Restorer:
             case Wait() if self._newest:
                 # A soak belongs to the change before it.
                 self._kept[self._newest].append(action)
-            case Play() | Measure():
+            case Excitation():
                 self._history.append(action)
                 self._newest, self._has_played = "", True
 
@@ -161,7 +146,7 @@ class Restorer:
             v for k, v in self._kept.items() if k != "part" or not isinstance(following, LoadPart)
         )
         steps = [[Task(action)] for actions in kept for action in actions]
-        if getattr(following, "continues", False):
+        if following.continues:
             steps.append([Task(action, opens=False) for action in self._history])
         return steps
 

@@ -1,37 +1,35 @@
 """Turns a run file into a request to resume it or to replay it."""
 
-import pickle
 import tomllib
 from collections.abc import Mapping
-from itertools import chain, zip_longest
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from labctl.bench import BenchFile, Setup, read_bench_file
+from labctl.bench.channels.channel import channels_of, settable_units, units_of
 from labctl.bench.config.bench_file import parse_bench_text
-from labctl.devices.setup import parse_setup
+from labctl.bench.safety.limits import check_fields
 from labctl.core.errors import InputError
 from labctl.core.toml_files import blaming
+from labctl.devices.device import parse_setup
+from labctl.engine.catalogue import experiment_names, find_experiment
+from labctl.engine.experiment import Experiment
+from labctl.engine.plan.stage import FixedSteps
+from labctl.engine.run.options import ReplayOptions, ResumeOptions, RunOptions
+from labctl.engine.run.request import STORED_OPTIONS, Request, informed_setup
+from labctl.engine.scan.experiment import Scan, own_class, scan_of
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX, UNITS
 
-from labctl.engine.catalogue import experiment_names, find_experiment
-from .digests import code_digest
-from labctl.engine.experiment import Experiment
-from labctl.bench.safety.limits import check_limits
-from .digests import parameters_again
-from labctl.engine.known_device import informed
-from labctl.engine.run.options import ReplayOptions, ResumeOptions, RunOptions
-from .recorded_run import Past
-from labctl.engine.run.request import STORED_OPTIONS, Request
-from labctl.engine.scan.experiment import Scan, own_class, scan_of
-from labctl.engine.plan.validation import walk
+from .digests import code_digest, parameters_again
+from .recorded_run import RecordedRun
 
 RunPath = str | PathLike[str]
 Kind = str | type[Experiment] | None
 # A run may go on under other limits, but not on other wiring.
-_FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation"}
+_FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation", "channels"}
 
 
 def bench_of(path: RunPath) -> BenchFile:
@@ -63,17 +61,17 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     options = RunOptions.parse(stored | chosen.model_dump() | {"out": run.path})
     if isinstance(experiment, Scan) and not experiment.drives_bench():
         study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
-        return Request(study, options, run.setup, run.seed, Past(run))
+        return Request(study, options, run.setup, run.seed, RecordedRun(run, None))
     if run.simulated != file.simulated:
         raise InputError("simulated and real data cannot share a run")
     name = file.choose_setup(experiment.device, run.setup)
     if file.wired not in (None, name):
         raise InputError(f"the run is on set-up {name!r}, but {file.wired!r} is wired now")
-    setup = informed(file, name, options)
+    setup = informed_setup(file, name, options)
     _check_unchanged(parse_setup(run.setup_values), setup)
     experiment = experiment.bound(setup, run.seed)
-    check_limits(experiment, experiment.setup)
-    return Request(experiment, options, name, run.seed, Past(run))
+    check_fields(experiment, experiment.setup)
+    return Request(experiment, options, name, run.seed, RecordedRun(run, setup))
 
 
 def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request:
@@ -92,15 +90,16 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
     experiment, original = changed(**changes), changed()
     for name in changes:
         value = getattr(experiment, name)
-        if value != getattr(original, name) and not _same_plan(original, changed(**{name: value})):
+        is_changed = value != getattr(original, name)
+        if is_changed and _plan_digest(original) != _plan_digest(changed(**{name: value})):
             reason = "it changes what is played, which takes a new run on the bench"
             raise InputError(fields={name: reason})
     options = RunOptions(sample=run.sample, **chosen.model_dump())
-    return Request(experiment, options, run.setup, run.seed, Past(run), replays=True)
+    return Request(experiment, options, run.setup, run.seed, RecordedRun(run, setup), replays=True)
 
 
 def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
-    """Never from a file that only the run names, since opening one must not run any code."""
+    """A file that only the run names is never loaded, since that would run its code."""
     name = run.experiment.removeprefix(SCAN_PREFIX)
     if kind is None and run.source not in experiment_names():
         raise InputError(f"{run.source or name} is not installed: give its file with --experiment")
@@ -109,7 +108,7 @@ def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:
         raise InputError(
             f"{run.path.name} is a run of {run.experiment}, not {found.command_name()}"
         )
-    return found if name == run.experiment else scan_of(found)
+    return found if name == run.experiment else scan_of(found, settable_units(_setup_of(run)))
 
 
 def _recorded(path: RunPath, fate: str) -> Run:
@@ -148,6 +147,9 @@ def _check_unchanged(then: Setup, now: Setup) -> None:
         raise InputError(f"the set-up has changed since the run began: {', '.join(changed)}")
 
 
-def _same_plan(first: Experiment, second: Experiment) -> bool:
-    pairs = zip_longest(*(walk(chain(each.plan(), each.outlook())) for each in (first, second)))
-    return all(pickle.dumps(one) == pickle.dumps(other) for one, other in pairs)
+def _plan_digest(experiment: Experiment) -> str:
+    units = units_of(channels_of(experiment.setup)) if experiment.needs_setup() else {}
+    steps = FixedSteps(lambda: chain(experiment.plan(), experiment.outlook()), units)
+    for _ in steps():
+        pass
+    return steps.digest

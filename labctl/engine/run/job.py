@@ -1,18 +1,19 @@
-"""One run, from the check of its plan to the closing of its file."""
+"""Conducts one run, from the check of its plan to the closing of its file."""
 
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import replace
+from enum import Enum
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from threadpoolctl import threadpool_limits
 
 from labctl.bench import BenchFile
-from labctl.bench.safety.ringing import Ringing
-from labctl.core.errors import InputError, Interrupted, LabctlError, Stopped, explain
+from labctl.bench.safety.pull_in_guard import Ringing
+from labctl.core.errors import Interrupted, LabctlError, Stopped, explain
 from labctl.core.events import (
     Ended,
     Event,
@@ -26,106 +27,156 @@ from labctl.core.events import (
     Status,
 )
 from labctl.core.recorded import RecordedUnit
-from labctl.core.results import Result, Row, Rows
+from labctl.core.results import Result
+from labctl.engine.ipc.messages import Answer, Finish, OperatorReply, Pause, ResultsSoFar, Stop
+from labctl.engine.ipc.worker_client import WorkerClient, WorkerLost
+from labctl.engine.plan.stage import Steps
+from labctl.engine.scan.experiment import Scan
 from labctl.storage import Run, load
 
-from .live_source import Acquisition
-from .stages import Course, EndOfRecording
-from .results import Findings
-from labctl.engine.ipc.worker_client import Link, WorkerLost
-from labctl.engine.ipc.messages import Answer, Finish, Interim, Pause, Stop, Told
-from .process_pool import Pool
-from .recording import Recording, Services, Steps
+from .process_pool import ProcessPool
+from .recorder import LocalRecorder, amend
+from .recording import Recording, Services
 from .request import Request
-from .tables import RowBatches
-from .recorder import LocalScribe, amend
-from .tables import Lines, Tables, as_lines
+from .results import RunResults
+from .sources import EndOfRecording, FileSource, LiveSource
+from .stages import Stages
 
 # After a stop, the run ends without an analysis that takes longer than this to notice.
 _ANALYSIS_GRACE = 2.0
 
 
+class RunState(Enum):
+    """A run goes through these in order, except that it may go on after a pause."""
+
+    CHECKING = "checking"
+    """The plan is being checked, and the analysis prepares. There is no file yet."""
+    RUNNING = "running"
+    PAUSED = "paused"
+    STOPPING = "stopping"
+    ENDED = "ended"
+
+
 class Job:
     """A run in progress, on a thread of its own. Any thread may call its public methods.
 
-    Without a `link`, it needs no instrument, and this process writes its file.
+    `Bench.start` makes it.
+
+    Attributes
+    ----------
+    state : RunState
+        Where the run is in its life.
+    path : Path or None
+        Its file, once that exists.
+    started : Future
+        This is done once `path` is known.
+    ended : labctl.events.Ended or None
+        How it has ended.
+
+    Examples
+    --------
+    >>> import labctl
+    >>> with labctl.Bench() as bench:
+    ...     job = bench.start("sweep", points=21)
+    ...     job.wait().status
+    'finished'
     """
 
     def __init__(
         self,
         request: Request,
         file: BenchFile,
-        link: Link | None,
+        worker: WorkerClient | None,
         emit: Callable[[Event], None],
         ringing: Ringing,
     ) -> None:
-        self._request, self._file, self._link, self._emit = request, file, link, emit
-        self._scribe = link or LocalScribe()
-        self.experiment, self.seed = request.experiment, request.seed
-        self.plays = request.plays
-        self.simulated = request.is_simulated(file)
-        self._tables = Tables(self.experiment.schemas(), request.stored_tables())
-        self._batches = RowBatches(self._write)
-        self._acquisition = Acquisition(link, ringing) if link else None
-        self._findings = Findings()
-        self._course: Course | None = None
+        self._request, self._file, self._emit = request, file, emit
+        self._recorder = worker or LocalRecorder()
+        shared = request, self._emit, self._say, self._check_cancelled
+        self._source = LiveSource(*shared, file, worker, ringing) if worker else FileSource(*shared)
+        self._stages = Stages(request, self._source, self._show_progress)
+        self._results = RunResults(request, self._send)
+        self._pool = ProcessPool(request.options.scheduler, self._check_cancelled, self._show_progress)
+        self._changed, self._ending = threading.Condition(), threading.Lock()
+        self._status_if_stopped: Status = "aborted"
+        # The messages for the file wait here until it has been asked for. Then this is None.
+        self._held_back: list[object] | None = []
         self._unread: Iterator[RecordedUnit] = iter(())
-        self._controls, self._ending = threading.RLock(), threading.Lock()
-        self._begun = False
-        self._stopped_as: Status | None = None
-        self._stopped, self._going, self._over = (threading.Event() for _ in range(3))
-        self._going.set()
-        # Kept in case the analysis swallows it.
+        # This is kept in case the analysis swallows it.
         self._cut_short_by: Exception | None = None
-        self._said_early: list[Notice] = []
         self._prompt: Prompt | None = None
         self._replies: SimpleQueue[str] | None = None
-        self._pool = Pool(request.options.scheduler, lambda: self._say(""), self._emit_usual)
+        self.experiment, self.seed, self.plays = request.experiment, request.seed, request.plays
+        self.simulated = request.is_simulated(file)
+        self.state = RunState.CHECKING
         self.path: Path | None = None
         self.started: Future[None] = Future()
-        """Done once `path` is known."""
         self.ended: Ended | None = None
 
     def start(self) -> None:
         threading.Thread(target=self._conduct, name="analysis", daemon=True).start()
 
     def pause(self, paused: bool = True) -> None:
-        """Rest between two units, with the drive at zero. `pause(False)` goes on."""
-        with self._controls:
-            if paused and not self._stopped_as:
-                self._going.clear()
-            else:
-                self._going.set()
-            self._tell(Pause(paused))
+        """Rest between two units, with the drive at zero.
+
+        Parameters
+        ----------
+        paused : bool
+            False lets the run go on.
+        """
+        with self._changed:
+            if not self._is_stopped:
+                going = RunState.RUNNING if self._has_file else RunState.CHECKING
+                self._enter(RunState.PAUSED if paused else going)
+                self._send(Pause(paused))
 
     def abort(self, status: Status = "aborted") -> None:
-        """Drop the queued drive now and make the outputs safe. What was recorded is kept."""
-        with self._controls:
-            if self._stopped_as or self.ended:
+        """Drop the queued drive now, and make the outputs safe. What was recorded is kept.
+
+        Parameters
+        ----------
+        status : str
+            The status that the run's file gets.
+        """
+        with self._changed:
+            if self._is_stopped:
                 return
-            self._stopped_as = status
-            self._tell(Stop())
-            self._stopped.set()
-            self._going.set()
+            self._status_if_stopped = status
+            self._send(Stop())
+            self._enter(RunState.STOPPING)
         threading.Thread(target=self._end_regardless, name="stop", daemon=True).start()
 
     def answer(self, text: str = "") -> None:
-        """Reply to the last Prompt."""
+        """Reply to the last `Prompt` event.
+
+        Parameters
+        ----------
+        text : str
+            The operator's reply. A confirmation needs none.
+        """
         self._prompt = None
         if replies := self._replies:
             replies.put(text)
-        else:
-            self._tell(Answer(text))
+        elif self._has_file:
+            self._send(Answer(text))
 
     def wait(self, ask: Callable[[str], str] | None = None) -> Run:
-        """Return the run once it is finished or aborted, or raise what made it fail.
+        """Wait until the run is finished or aborted, or raise what made it fail.
 
-        Prompts go to `ask`, by default the console. Ctrl-C stops the run safely, then goes on.
+        Ctrl-C first stops the run safely, and then reaches your code.
+
+        Parameters
+        ----------
+        ask : callable, optional
+            It gets the text of each prompt, and returns the reply. The default is `input`.
+
+        Returns
+        -------
+        Run
         """
         ask = input if ask is None else ask
         try:
-            # A wait without a timeout cannot be interrupted on Windows.
-            while not self._over.wait(0.05):
+            while not self._has_ended_within(0.05):
                 if prompt := self._prompt:
                     hint = "" if prompt.wants_reply else " Then press Enter."
                     self.answer(ask(f"{prompt.text}{hint} "))
@@ -140,21 +191,178 @@ class Job:
         return load(self.path)
 
     def join(self) -> None:
-        """Wait for the end, and answer nothing."""
-        while not self._over.wait(0.05):
+        """Wait for the end, and answer no prompt."""
+        # A wait without a timeout cannot be interrupted on Windows.
+        while not self._has_ended_within(0.05):
             pass
 
     def receive(self, message: object) -> None:
-        """Take a message from the worker."""
-        if self._acquisition and self._begun:
-            self._acquisition.receive(message)
+        """Take a message from the worker. Until the file is asked for, none concerns this run."""
+        if not self._has_file:
+            return
+        self._source.receive(message)
         match message:
-            case Notice(text, warning=True) | Instruction(text) if self._begun:
-                self._findings.warn(text)
+            case Notice(text, warning=True) | Instruction(text):
+                self._results.warn(text)
             case Prompt():
                 self._prompt = message
-            case Paused() if self._course:
-                self._course.pace.forget()
+            case Paused():
+                self._stages.progress.forget_pace()
+
+    @property
+    def _is_stopped(self) -> bool:
+        return self.state in (RunState.STOPPING, RunState.ENDED)
+
+    @property
+    def _has_file(self) -> bool:
+        return self._held_back is None
+
+    def _enter(self, state: RunState) -> None:
+        with self._changed:
+            self.state = state
+            self._changed.notify_all()
+
+    def _has_ended_within(self, seconds: float) -> bool:
+        with self._changed:
+            return self._changed.wait_for(lambda: self.state is RunState.ENDED, seconds)
+
+    def _send(self, message: object) -> None:
+        if (held_back := self._held_back) is not None:
+            held_back.append(message)
+        elif self.ended is None:
+            self._recorder.send(message)
+
+    def _conduct(self) -> None:
+        error: BaseException | None = None
+        try:
+            for text in self._request.warnings():
+                self._results.warn(text)
+            count = self._stages.check_plan()
+            # Idle threads of BLAS spin, on the core that the worker needs. The pool uses the others.
+            with closing(self._pool), threadpool_limits(1, "blas"):
+                self._pool.connect()
+                self._analyse(self._recording(count))
+        except BaseException as raised:
+            error = raised
+        self._end(error)
+
+    def _analyse(self, recording: Recording) -> None:
+        for item in self.experiment.analyse(recording):
+            if self.ended:
+                return
+            if isinstance(item, Result):
+                self._emit(Live(item))
+                if self._results.replace_result(item) and self._has_file:
+                    self._send(self._results_so_far())
+            elif isinstance(item, Progress):
+                self._emit(item)
+            else:
+                self._open_file()
+                self._results.add_rows(item)
+            self._check_cancelled()
+        self._results.flush_rows()
+        if not self._stages.is_complete:
+            recording.stage(tuple, last=True)
+        self._drain()
+
+    def _recording(self, count: int) -> Recording:
+        def units() -> Iterator[RecordedUnit]:
+            try:
+                self._open_file()
+                for unit in self._stages.units():
+                    self._pace_replay(unit)
+                    self._check_cancelled()
+                    yield unit
+            except Exception as error:
+                self._cut_short_by = error
+                raise
+
+        def add_stage(steps: Steps, is_last: bool) -> Recording:
+            self._drain()
+            return self._recording(self._stages.add(steps, is_last))
+
+        self._unread = units()
+        services = Services(self._say, self._check_cancelled, self._ask, add_stage, self._pool)
+        return Recording(self._unread, count, services)
+
+    def _drain(self) -> None:
+        for _ in self._unread:
+            pass
+        if self._cut_short_by:
+            raise self._cut_short_by
+
+    def _open_file(self) -> None:
+        if self.path is not None:
+            return
+        begin = self._request.begin(self._file, self._stages.expected, self._results.tables.schemas)
+        with self._changed:
+            self._check_cancelled()
+            held_back, self._held_back = self._held_back or [], None
+            reply = self._recorder.request(begin)
+            self.pause(self.state is RunState.PAUSED)
+        self.path = reply.result()
+        for message in held_back:
+            if isinstance(message, Notice):
+                self._send(message)
+        self.started.set_result(None)
+        self._emit(Started(self.path))
+
+    def _check_cancelled(self) -> None:
+        if self._is_stopped:
+            self._cut_short_by = Stopped()
+            raise self._cut_short_by
+
+    def _say(self, text: str) -> None:
+        self._check_cancelled()
+        if text:
+            self._emit(Notice(text))
+            self._send(Notice(text))
+
+    def _ask(self, prompt: Prompt) -> str:
+        recorded, reply = self._request.recorded, None
+        if recorded and (reply := next(recorded.answers, None)) is not None:
+            return reply
+        if self._request.replays:
+            raise EndOfRecording
+        self._open_file()
+        self._replies = replies = SimpleQueue[str]()
+        self._prompt = prompt
+        self._emit(prompt)
+        while reply is None:
+            self._check_cancelled()
+            if self._source.error:
+                raise self._source.error
+            with suppress(Empty):
+                reply = replies.get(timeout=0.1)
+        self._replies = None
+        self._send(OperatorReply(reply))
+        return reply
+
+    def _show_progress(self, progress: Progress) -> None:
+        """A scan counts its points, and not their units."""
+        if not isinstance(self.experiment, Scan):
+            self._emit(progress)
+
+    def _pace_replay(self, unit: RecordedUnit) -> None:
+        if not self._request.replays:
+            return
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_stopped, unit.duration * self._request.options.realtime)
+        if self.state is RunState.PAUSED:
+            self._emit(Paused(True))
+            with self._changed:
+                self._changed.wait_for(lambda: self.state is not RunState.PAUSED)
+            self._emit(Paused(False))
+
+    def _is_catching_up(self) -> bool:
+        """Until a resumed run has caught up, its file holds more than its analysis has found."""
+        recorded = self._request.recorded
+        return bool(recorded and self.plays and self._stages.units_analysed < recorded.whole)
+
+    def _results_so_far(self) -> ResultsSoFar:
+        if (recorded := self._request.recorded) and self._is_catching_up():
+            return ResultsSoFar(recorded.run.results, recorded.run.result_units)
+        return self._results.so_far(self._stages.bench_time if self.experiment.drives_bench() else None)
 
     def _stop_and_join(self, status: Status) -> None:
         """A second Ctrl-C is held off, so that a failure to switch off is still seen."""
@@ -169,161 +377,11 @@ class Job:
             )
             self.join()
 
-    def _emit_usual(self, event: Event) -> None:
-        if not (isinstance(event, Progress) and self.experiment.reports_progress):
-            self._emit(event)
-
-    def _tell(self, message: object) -> None:
-        if self._begun and self.ended is None:
-            self._scribe.send(message)
-
-    def _conduct(self) -> None:
-        error: BaseException | None = None
-        try:
-            if past := self._request.past:
-                past.before_unit = self._pace_replay
-                for text in past.warnings():
-                    self._findings.warn(text)
-            if self._request.options.allow_pull_in:
-                self._findings.warn("This ran without the pull-in guard.")
-            self._course = course = Course(
-                self._request, self._file, self._acquisition, self._emit_usual, self._say
-            )
-            # Idle threads of BLAS spin, on the core that the worker needs. `Pool` uses the others.
-            with closing(self._pool), threadpool_limits(1, "blas"):
-                self._pool.connect()
-                self._analyse(self._recording(course, course.plan.units))
-        except BaseException as raised:
-            error = raised
-        self._end(error)
-
-    def _analyse(self, recording: Recording) -> None:
-        batched: set[type] = set()
-        for item in self.experiment.analyse(recording):
-            if self.ended:
-                return
-            if type(item) in batched:
-                self._batches.add(item)  # type: ignore[arg-type]
-            elif isinstance(item, Row | Rows | Lines):
-                self._begin()
-                self._batches.flush()
-                self._write(item)
-                # A text that is too long must not take the rows before it along.
-                if isinstance(item, Row) and str not in map(type, vars(item).values()):
-                    batched.add(type(item))
-            elif isinstance(item, Progress):
-                self._emit(item)
-            elif isinstance(item, Result):
-                self._findings.result = item
-                self._emit(Live(item))
-                if self._findings.due_for_saving():
-                    self._tell(self._summary())
-            else:
-                raise InputError(f"analyse yields a Result or a Row, not {item!r:.80}")
-            if self._stopped_as:
-                self._say("")
-        self._batches.flush()
-        if self._course and not self._course.is_complete:
-            recording.stage(tuple, last=True)
-        self._drain()
-
-    def _write(self, item: Row | Rows | Lines) -> None:
-        for message in self._tables.messages(as_lines(item)):
-            self._tell(message)
-
-    def _recording(self, course: Course, count: int) -> Recording:
-        def units() -> Iterator[RecordedUnit]:
-            try:
-                self._begin()
-                yield from course.units()
-            except Exception as error:
-                self._cut_short_by = error
-                raise
-
-        def add_stage(steps: Steps, is_last: bool) -> Recording:
-            self._drain()
-            return self._recording(course, course.add(steps, is_last))
-
-        self._unread = units()
-        return Recording(self._unread, count, Services(self._say, self._ask, add_stage, self._pool))
-
-    def _ask(self, prompt: Prompt) -> str:
-        past, reply = self._request.past, None
-        if past and (reply := next(past.answers, None)) is not None:
-            return reply
-        if self._request.replays:
-            raise EndOfRecording
-        self._begin()
-        self._replies = replies = SimpleQueue[str]()
-        self._prompt = prompt
-        self._emit(prompt)
-        while reply is None:
-            self._say("")
-            if self._acquisition and self._acquisition.over.is_set() and self._acquisition.error:
-                raise self._acquisition.error
-            with suppress(Empty):
-                reply = replies.get(timeout=0.1)
-        self._replies = None
-        self._tell(Told(reply))
-        return reply
-
-    def _drain(self) -> None:
-        for _ in self._unread:
-            pass
-        if self._cut_short_by:
-            raise self._cut_short_by
-
-    def _pace_replay(self, unit: RecordedUnit) -> None:
-        if self._request.replays and self._request.options.realtime:
-            self._stopped.wait(unit.duration)
-        if self._request.replays and not self._going.is_set():
-            self._emit(Paused(True))
-            self._going.wait()
-            self._emit(Paused(False))
-
-    def _is_catching_up(self) -> bool:
-        """Until a resumed run has, what its file holds is more than what it has found."""
-        past, course = self._request.past, self._course
-        return bool(past and self._link and course and course.analysed < past.whole)
-
-    def _summary(self) -> Interim:
-        if (past := self._request.past) and self._is_catching_up():
-            return Interim(past.run.results, past.run.result_units)
-        sources = [each.bench_time for each in (self._request.past, self._acquisition) if each]
-        return self._findings.summary(sum(sources) if self.experiment.drives_bench() else None)
-
-    def _say(self, text: str) -> None:
-        if self._stopped_as:
-            self._cut_short_by = Stopped()
-            raise self._cut_short_by
-        if text:
-            self._emit(Notice(text))
-            if self._begun:
-                self._tell(Notice(text))
-            else:
-                self._said_early.append(Notice(text))
-
-    def _begin(self) -> None:
-        if self.path is not None:
-            return
-        assert self._course is not None
-        begin = self._request.begin(self._file, self._course.outlook, self._tables.schemas)
-        with self._controls:
-            self._say("")
-            self._begun = True
-            reply = self._scribe.request(begin)
-            self.pause(not self._going.is_set())
-        self.path = path = reply.result()
-        for notice in self._said_early:
-            self._tell(notice)
-        self.started.set_result(None)
-        self._emit(Started(path))
-
     def _end_regardless(self) -> None:
-        while self._acquisition and self._begun and not self._acquisition.over.wait(0.05):
-            if self.ended:
+        while self._has_file and self._source.may_have_outputs_on:
+            if self._has_ended_within(0.05):
                 return
-        if not self._over.wait(_ANALYSIS_GRACE):
+        if not self._has_ended_within(_ANALYSIS_GRACE):
             self._end(Stopped())
 
     def _end(self, error: BaseException | None) -> None:
@@ -335,45 +393,39 @@ class Job:
             except BaseException as raised:
                 self.ended = Ended("failed", self.path, raised)
         self._emit(self.ended)
-        self._over.set()
+        self._enter(RunState.ENDED)
 
     def _close(self, error: BaseException | None) -> Ended:
-        if self._acquisition and self.path is not None:
-            self._acquisition.end()
-            if self._course:
-                self._course.end()
+        if self.path is not None:
+            self._source.end()
             # What went wrong on the bench matters more than what the analysis made of it.
-            if not isinstance(self._acquisition.error, Stopped | None):
-                error = self._acquisition.error
+            if not isinstance(self._source.error, Stopped | None):
+                error = self._source.error
         with suppress(Exception):
-            self._batches.flush()
-        if isinstance(error, EndOfRecording):
-            error = Stopped()
+            self._results.flush_rows()
         status = _status_of(error)
-        if isinstance(error, Stopped):
-            status, error = self._stopped_as or "aborted", None
-        if self.path is None:
-            return Ended(status, None, error)
-        plots = b"" if self._is_catching_up() else self._findings.plots()
+        if isinstance(error, Stopped | EndOfRecording):
+            status, error = self._status_if_stopped, None
+        return Ended(status, None, error) if self.path is None else self._finish_file(self.path, status, error)
+
+    def _finish_file(self, path: Path, status: Status, error: BaseException | None) -> Ended:
+        plots = b"" if self._is_catching_up() else self._results.encoded_plots()
         try:
-            found = self._summary()
+            found = self._results_so_far()
         except ValueError as unstorable:
-            found, status, error = Interim({}, {}), "failed", unstorable
+            found, status, error = ResultsSoFar({}, {}), "failed", unstorable
         finish = Finish(status, explain(error) if error else "", found.results, found.units, plots)
         try:
             # The file may have been renamed meanwhile.
-            self.path = self._scribe.request(finish).result() or self.path
+            self.path = path = self._recorder.request(finish).result() or path
         except LabctlError as failure:
             error = error if isinstance(failure, WorkerLost) and error else failure
             if not isinstance(failure, WorkerLost):
                 # The file has no room for them.
                 finish = replace(finish, plots=b"")
-            if self._link:
-                self._link.join()
-            status = amend(
-                self.path, replace(finish, status=_status_of(error), error=explain(error))
-            )
-        return Ended(status, self.path, error, found.results, found.units)
+            self._recorder.join()
+            status = amend(path, replace(finish, status=_status_of(error), error=explain(error)))
+        return Ended(status, path, error, found.results, found.units)
 
 
 def _status_of(error: BaseException | None) -> Status:

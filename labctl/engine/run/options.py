@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from labctl.core.parameters import Advanced, Declared
 from labctl.core.paths import user_path
-from labctl.core.units import Hertz, Number
+from labctl.devices.setup import KnownDevice
 
 
 def _is_storable(text: str) -> str:
@@ -46,16 +46,7 @@ class ReplayOptions(_Filing):
     """Take as long as the drives did."""
 
 
-class DeviceOptions(Declared):
-    nominal_f0: Annotated[Hertz | None, Advanced] = Field(None, ge=1, le=1e9)
-    """The beam's resonance, from which defaults follow. Default: the set-up's, or the twin's."""
-    nominal_q: Annotated[Number | None, Advanced] = Field(None, ge=0.1, le=1e10)
-    """Its Q at the set-up's usual pressure."""
-    twin: Annotated[Path | None, Advanced] = None
-    """A run of identify on this beam. The pull-in guard asks it too."""
-
-
-class RunOptions(DeviceOptions, ResumeOptions, _Filing):
+class RunOptions(KnownDevice, ResumeOptions, _Filing):
     sample: Text = Field("", max_length=200)
     """The name of the device under test."""
     seed: Annotated[int | None, Advanced] = Field(None, ge=0, lt=2**63)

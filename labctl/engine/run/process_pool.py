@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from labctl.core.errors import InputError
 from labctl.core.events import Progress
 
-from .progress import Pace
+from .progress import ProgressEstimator
 
 _Job = TypeVar("_Job")
 _Outcome = TypeVar("_Outcome")
@@ -18,31 +18,31 @@ _CONNECT_SECONDS = 10
 _IDLE_SECONDS = 60
 
 
-class Pool:
-    """`poll` may raise, to cancel. Processes start on first use, and end with `close`."""
+class ProcessPool:
+    """Processes start on first use, and end with `close`."""
 
     def __init__(
-        self, scheduler: str | None, poll: Callable[[], None], show: Callable[[Progress], None]
+        self, scheduler: str | None, check_cancelled: Callable[[], None], show: Callable[[Progress], None]
     ) -> None:
-        self._scheduler, self._poll, self._show = scheduler, poll, show
+        self._scheduler, self._check_cancelled, self._show = scheduler, check_cancelled, show
         self._executor: Executor | None = None
         self._exits = ExitStack()
 
     def connect(self) -> None:
-        """To the cluster, if there is one, so that a wrong address is found before any output."""
+        """Connect to the cluster, if there is one, so that a wrong address is found before any output."""
         if self._scheduler:
             self._executor = self._cluster(self._scheduler)
 
     def map(self, function: Callable[[_Job], _Outcome], jobs: Iterable[_Job]) -> Iterator[_Outcome]:
         self._executor = executor = self._executor or self._processes()
         futures = [executor.submit(_on_one_thread, function, job) for job in jobs]
-        pace = Pace(len(futures))
+        progress = ProgressEstimator(len(futures))
         for done, future in enumerate(futures):
-            self._show(pace.progress(done))
+            self._show(progress.at(done))
             while not wait([future], timeout=0.1).done:
-                self._poll()
+                self._check_cancelled()
             yield future.result()
-        self._show(pace.progress(len(futures)))
+        self._show(progress.at(len(futures)))
 
     def close(self) -> None:
         self._exits.close()

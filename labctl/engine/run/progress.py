@@ -9,16 +9,16 @@ _SAMPLE_INTERVAL = 0.1
 _SAMPLES = 100
 
 
-class Pace:
+class ProgressEstimator:
     def __init__(self, total: int) -> None:
         self.total = total
         self._marks: deque[tuple[float, int]] = deque(maxlen=_SAMPLES)
 
-    def forget(self) -> None:
+    def forget_pace(self) -> None:
         """After a pause, earlier marks would count the pause as work."""
         self._marks = deque(maxlen=_SAMPLES)
 
-    def progress(self, done: int) -> Progress:
+    def at(self, done: int) -> Progress:
         now, marks = time.monotonic(), self._marks
         if not marks or now - marks[-1][0] > _SAMPLE_INTERVAL:
             marks.append((now, done))

@@ -10,23 +10,23 @@ import numpy as np
 
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
+from labctl.engine.ipc.messages import Begin, Finish, OperatorReply, ResultsSoFar, UnitDone
 from labctl.storage import RunLog, create_run, load
 from labctl.storage.layout import PLOTS
 
-from labctl.engine.ipc.messages import Begin, Finish, Interim, Told, UnitDone
 from .tables import Declare
 
 
-class Scribe:
+class Recorder:
     def __init__(self) -> None:
         self.log: RunLog | None = None
         self.run_time: Callable[[], float] = lambda: 0.0
-        self._interim = Interim({}, {})
+        self._results_so_far = ResultsSoFar({}, {})
 
     def begin(self, begin: Begin, now: Callable[[], float] = lambda: 0.0) -> Path:
         resume = begin.resume
         start = now() - (resume.time if resume else 0.0)
-        self.run_time, self._interim = lambda: now() - start, Interim({}, {})
+        self.run_time, self._results_so_far = lambda: now() - start, ResultsSoFar({}, {})
         path = resume.path if resume else create_run(begin.options.out, begin.header, begin.schemas)
         self.log = RunLog(path, resume.rows if resume else None)
         if resume:
@@ -43,12 +43,12 @@ class Scribe:
                 self.journal("warning" if warning else "notice", text=text)
             case Instruction(text):
                 self.journal("instruction", text=text)
-            case Interim(results, units):
-                self._interim = message
+            case ResultsSoFar(results, units):
+                self._results_so_far = message
                 self.journal("results", results=results, units=units)
             case Prompt(text):
                 self.journal("prompt", text=text)
-            case Told(text):
+            case OperatorReply(text):
                 self.journal("told", text=text)
             case Paused(paused):
                 self.journal("paused" if paused else "continued")
@@ -79,25 +79,28 @@ class Scribe:
     def finish_alone(self, error: str, failed: bool = False) -> None:
         """With the last results that the front sent."""
         status: Status = "failed" if failed else "interrupted"
-        self.finish(Finish(status, error, self._interim.results, self._interim.units))
+        self.finish(Finish(status, error, self._results_so_far.results, self._results_so_far.units))
 
 
-class LocalScribe:
+class LocalRecorder:
     """Takes the worker's place for a run that needs no instrument."""
 
     def __init__(self) -> None:
-        self._scribe = Scribe()
+        self._recorder = Recorder()
 
     def send(self, message: object) -> None:
-        self._scribe.record(message)
+        self._recorder.record(message)
+
+    def join(self) -> None:
+        pass
 
     def request(self, message: Begin | Finish) -> Future[Any]:
         reply: Future[Any] = Future()
         try:
             if isinstance(message, Begin):
-                reply.set_result(self._scribe.begin(message))
+                reply.set_result(self._recorder.begin(message))
             else:
-                reply.set_result(self._scribe.finish(message))
+                reply.set_result(self._recorder.finish(message))
         except LabctlError as error:
             reply.set_exception(error)
         return reply
@@ -107,9 +110,9 @@ def amend(path: Path, finish: Finish) -> Status:
     """Give a file that its writer left behind the whole truth. Returns the status it then has."""
     with suppress(LabctlError, OSError):
         if (run := load(path)).status != "finished":
-            scribe, last = Scribe(), max((entry["time"] for entry in run.journal()), default=0.0)
-            scribe.log, scribe.run_time = RunLog(path), lambda: last
-            scribe.finish(finish)
+            recorder, last = Recorder(), max((entry["time"] for entry in run.journal()), default=0.0)
+            recorder.log, recorder.run_time = RunLog(path), lambda: last
+            recorder.finish(finish)
     with suppress(LabctlError):
         return load(path).status
     return "failed"

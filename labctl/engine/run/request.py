@@ -3,32 +3,37 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from labctl.bench import BenchFile
+from labctl.bench.channels.channel import channels_of, units_of
+from labctl.bench.safety.limits import check_fields
 from labctl.core.errors import InputError
 from labctl.core.recorded import Schema, streams_for
-from labctl.storage import Header
+from labctl.devices.device import device_of
+from labctl.devices.setup import KnownDevice, Setup
+from labctl.engine.catalogue import find_experiment, source_of
+from labctl.engine.experiment import Experiment
+from labctl.engine.ipc.messages import Begin
+from labctl.engine.plan.stage import FixedSteps, Stage, Steps
+from labctl.engine.plan.validation import PlanSummary
+from labctl.engine.resume.digests import code_digest, given_files
+from labctl.engine.resume.recorded_run import RecordedRun
+from labctl.engine.scan.design import ScanOptions
+from labctl.engine.scan.experiment import Scan, own_class, scan_of
+from labctl.storage import Header, Run, load
 from labctl.storage.naming import DEFAULT_FOLDER
 from labctl.storage.run import Stream
 
-from labctl.engine.catalogue import find_experiment, source_of
-from labctl.engine.resume.digests import code_digest
-from labctl.engine.experiment import Experiment
-from labctl.bench.safety.limits import check_limits
-from labctl.engine.resume.digests import given_files
-from labctl.engine.known_device import informed
-from labctl.engine.ipc.messages import Begin
-from .options import DeviceOptions, RunOptions
-from labctl.engine.resume.recorded_run import Past
-from labctl.engine.scan.experiment import Scan, own_class, scan_of
-from labctl.engine.scan.design import ScanOptions
-from labctl.engine.plan.validation import Tally
+from .options import RunOptions
 
 Runnable = str | Experiment | type[Experiment]
 # The only options that a run's file keeps, and that are taken from one. It keeps `setup` only if
 # that was named, because a repeat must not overrule what is `wired` by then.
-STORED_OPTIONS = (*DeviceOptions.model_fields, "raw", "setup")
+STORED_OPTIONS = (*KnownDevice.model_fields, "raw", "setup")
 _RESERVED = {
     *RunOptions.model_fields,
     *ScanOptions.model_fields,
@@ -45,10 +50,10 @@ class Request:
     experiment: Experiment
     options: RunOptions
     setup: str
-    """Empty for a study."""
+    """The name of the set-up, which is empty for a study."""
     seed: int
-    past: Past | None = None
-    """What is replayed, or else resumed."""
+    recorded: RecordedRun | None = None
+    """The run that is replayed or resumed."""
     replays: bool = False
     code: str = ""
     """The digest of a user's own experiment, taken before any of it has run."""
@@ -59,12 +64,27 @@ class Request:
         return self.experiment.drives_bench() and not self.replays
 
     @property
-    def resumes(self) -> Past | None:
-        return None if self.replays else self.past
+    def resumes(self) -> RecordedRun | None:
+        return None if self.replays else self.recorded
+
+    @cached_property
+    def channel_units(self) -> dict[str, str]:
+        return units_of(channels_of(self.experiment.setup)) if self.setup else {}
+
+    def fixed(self, steps: Steps) -> FixedSteps:
+        return FixedSteps(steps, self.channel_units)
+
+    def with_outlook(self, plan: Steps) -> Stage:
+        return Stage(self.fixed(lambda: chain(plan(), self.experiment.outlook())))
+
+    def warnings(self) -> list[str]:
+        """Return the warnings with which the run starts."""
+        unguarded = ["This ran without the pull-in guard."] * self.options.allow_pull_in
+        return [*(self.recorded.warnings() if self.recorded else ()), *unguarded]
 
     def is_simulated(self, file: BenchFile) -> bool:
-        if self.past:
-            return self.past.run.simulated
+        if self.recorded:
+            return self.recorded.run.simulated
         return file.simulated if self.plays else self.experiment.studies_simulated_data()
 
     def stored_tables(self) -> dict[str, Stream] | None:
@@ -72,13 +92,13 @@ class Request:
         run = self.resumes.run if self.resumes else None
         return {name: run.streams[name] for name in run.tables} if run else None
 
-    def begin(self, file: BenchFile, tally: Tally, tables: dict[str, Schema]) -> Begin:
-        experiment, options, past = self.experiment, self.options, self.past
+    def begin(self, file: BenchFile, expected: PlanSummary, tables: dict[str, Schema]) -> Begin:
+        experiment, options, recorded = self.experiment, self.options, self.recorded
         origin: dict[str, Any] = {}
         if self.setup and not self.replays:
             origin = {"bench": file.text, "bench_path": file.path}
-        elif past and self.replays:
-            run = past.run
+        elif recorded and self.replays:
+            run = recorded.run
             origin = {
                 "bench": run.bench,
                 "instruments": run.instruments,
@@ -104,18 +124,30 @@ class Request:
             **origin,
         )
         extra_inputs = experiment.setup.extra_inputs if self.setup else ()
-        streams = streams_for(extra_inputs, options.raw) if records else {}
+        may_read = expected.reads_channels or (self.plays and experiment.has_stages)
+        channels = self.channel_units if may_read else {}
+        streams = streams_for(extra_inputs, expected.demodulators, channels, options.raw)
         resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
-        return Begin(header, tables | streams, options, tally.demands, resume)
+        return Begin(header, tables | (streams if records else {}), options, expected.requirements, resume)
 
     def _options_that_matter(self) -> dict[str, Any]:
-        """For repeating or resuming the run."""
+        """Return the options that repeating or resuming the run needs."""
         twin = self.options.twin
         chosen = {name: getattr(self.options, name) for name in STORED_OPTIONS}
         chosen |= {"twin": twin and str(twin.absolute())}
         return {name: value for name, value in chosen.items() if value}
+
+
+def informed_setup(file: BenchFile, name: str, known: KnownDevice) -> Setup:
+    """Return a set-up with what the run's options say of its device."""
+
+    def load_run(path: str | Path) -> Run:
+        file.check_origin(run := load(path), "")
+        return run
+
+    return device_of(file.setups[name]).with_knowledge(known, load_run)
 
 
 def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) -> Request:
@@ -132,12 +164,12 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
         raise InputError(f"{kind.__name__} has a method analyze; labctl calls it analyse")
     scan = {name: parameters.pop(name, None) for name in ScanOptions.model_fields}
     if scan := {name: value for name, value in scan.items() if value is not None}:
-        kind, parameters = scan_of(kind), parameters | scan
+        kind, parameters = scan_of(kind, file.settable_units()), parameters | scan
     code = code_digest(own_class(kind))
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
-    experiment = experiment.bound(informed(file, setup, options) if setup else None, seed)
+    experiment = experiment.bound(informed_setup(file, setup, options) if setup else None, seed)
     if setup:
-        check_limits(experiment, experiment.setup)
+        check_fields(experiment, experiment.setup)
     return Request(experiment, options, setup, seed, code=code)

@@ -1,8 +1,11 @@
 """Turns an experiment's Row classes into streams."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
@@ -14,20 +17,11 @@ from labctl.core.results import Row, Rows
 from labctl.storage.layout import LOGS
 from labctl.storage.run import Stream
 
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from itertools import groupby
-
-import numpy as np
-
-from labctl.core.results import Row, Rows
-
 _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 
 
 @dataclass(frozen=True)
-class Lines:
+class TableRows:
     table: str
     schema: Schema
     columns: Columns
@@ -55,11 +49,11 @@ def schemas_of(kinds: Iterable[type[Row]]) -> dict[str, Schema]:
     return schemas
 
 
-def as_lines(item: Row | Rows | Lines) -> Lines:
-    if isinstance(item, Lines):
+def as_table_rows(item: Row | Rows | TableRows) -> TableRows:
+    if isinstance(item, TableRows):
         return item
     kind, columns = item if isinstance(item, Rows) else type(item).many(**dict(item))
-    return Lines(getattr(kind, "table", kind.__name__), _schema(kind), columns)
+    return TableRows(getattr(kind, "table", kind.__name__), _schema(kind), columns)
 
 
 @cache
@@ -88,7 +82,7 @@ class Tables:
                 f"the column {min(changed)[0]} of the table {table} has changed since the run began"
             )
 
-    def messages(self, lines: Lines) -> Iterator[Declare | Block]:
+    def messages(self, lines: TableRows) -> Iterator[Declare | Block]:
         """For the file."""
         if (table := lines.table) not in self.schemas:
             raise InputError(f"add the Row of {table} to the experiment's `tables`")

@@ -12,33 +12,29 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from labctl.core.parameters import Advanced, Declared, FieldSpec
+from labctl.core.parameters import Advanced, Declared, FieldSpec, plain
 from labctl.core.units import Seconds, parse_quantity
-
-from labctl.core.parameters import plain
 
 MOST_POINTS = 10_000
 MOST_AXES = 20
 Point = dict[str, Any]
-# These take minutes to change, so they change least often.
-_SLOWEST = ("temperature", "pressure")
 _RANGE = "write a range as FROM:TO:COUNT, with :log after it for even ratios"
 
 
 class ScanOptions(Declared):
     scan: dict[str, Any] = Field(min_length=1, max_length=MOST_AXES)
-    """A parameter, or bias, pressure, temperature or angle, and its values: bias=10V,20V or
+    """A parameter or a channel, and its values: bias=10V,20V or
     bias=10V:40V:4 or pressure=10Pa:1kPa:3:log. Give one for each thing to scan."""
     scan_design: Literal["grid", "list", "latin"] = "grid"
     """Every combination; the lists side by side; or a Latin hypercube over ranges FROM:TO."""
     scan_points: int | None = Field(None, ge=2, le=MOST_POINTS)
-    """Of a Latin hypercube."""
+    """The number of points of a Latin hypercube."""
     scan_settle: Seconds = Field(0, ge=0, le=86_400)
     """A wait at each point, once its conditions are reached."""
     scan_show: str = ""
     """The results to map, with commas between. Default: the first two."""
     scan_keep_bias: Annotated[bool, Advanced] = False
-    """Leave the bias on between points. Otherwise it ramps to zero after each."""
+    """Leave the bias and other outputs on between points. Otherwise they ramp down after each."""
 
     @field_validator("scan", mode="before")
     @classmethod
@@ -110,9 +106,11 @@ def as_text(values: Any) -> str:
     return line.getvalue().removesuffix("\r\n")
 
 
-def lay_out(axes: Sequence[Scanned], options: ScanOptions, rng: np.random.Generator) -> list[Point]:
-    """Raises ValueError."""
-    slow = [axis for limit in _SLOWEST for axis in axes if axis.spec.limit == limit]
+def lay_out(
+    axes: Sequence[Scanned], options: ScanOptions, slow_channels: Sequence[str], rng: np.random.Generator
+) -> list[Point]:
+    """The slow channels change least often. This raises ValueError."""
+    slow = [axis for name in slow_channels for axis in axes if axis.spec.limit == name]
     if (options.scan_design == "latin") != bool(options.scan_points):
         raise ValueError("a Latin hypercube needs scan_points, and no other design takes it")
     if count := options.scan_points:

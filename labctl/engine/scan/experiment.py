@@ -1,6 +1,6 @@
 """Any experiment, run at each point of a scan as stages of one run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import islice
@@ -8,38 +8,40 @@ from typing import Any, ClassVar, Self
 
 from pydantic import create_model
 
-from labctl.bench import Setup
-from labctl.core.parameters import FieldSpec
+from labctl.bench import BenchFile, Setup
+from labctl.bench.channels.channel import channels_of, settable_units
+from labctl.bench.safety.limits import check_fields, check_values
 from labctl.core.errors import InputError, NoResult
 from labctl.core.events import Progress
+from labctl.core.parameters import FieldSpec
 from labctl.core.recorded import Schema
 from labctl.core.results import Result, Row, Rows
-from labctl.core.steps import Set, Step
+from labctl.core.steps import Step
+from labctl.core.units import in_si
+from labctl.engine.experiment import Experiment
+from labctl.engine.run.progress import ProgressEstimator
+from labctl.engine.run.recording import Recording
+from labctl.engine.run.tables import TableRows, as_table_rows
 from labctl.storage import Run
 from labctl.storage.layout import SCAN_PREFIX
 
-from labctl.engine.experiment import Experiment
-from labctl.bench.safety.limits import Conditions, check_limits, only_field_for
-from labctl.engine.run.progress import Pace
-from labctl.engine.run.recording import Recording
 from .design import Point, Scanned, ScanOptions, Span, lay_out, read_values
-from .point import Visit
+from .point import ScanPoint
 from .result import ScanResult
 from .table import ScanTable, scan_schemas, tagged
-from labctl.engine.run.tables import Lines, as_lines
-
-_CONDITIONS = {spec.name: spec for spec in Conditions.specs() if spec.limit}
 
 
 class Scan(Experiment, ScanOptions):
     """`scan_of` makes a subclass, which has the fields of its experiment too."""
 
     scanned: ClassVar[type[Experiment]]
+    variable: ClassVar[dict[str, FieldSpec]]
+    """What it can vary, by name."""
     has_stages = True
-    reports_progress = True
 
     _axes: list[Scanned]
     _points: list[Point]
+    _safe_values: dict[str, float]
     _earlier: Run | None = None
 
     def __init__(self, /, **parameters: Any) -> None:
@@ -70,20 +72,23 @@ class Scan(Experiment, ScanOptions):
         return self.scanned(**self._fixed | self._first_values(self._read_axes(self))).needs_setup()
 
     def studies_simulated_data(self) -> bool:
-        return self._visit(self._points[0]).experiment.studies_simulated_data()
+        return self._at(self._points[0]).experiment.studies_simulated_data()
 
     def bound(self, setup: Setup | None, seed: int) -> Self:
         """This lays out the points, and checks each."""
         copy = super().bound(setup, seed)
         copy._axes = self._read_axes(self)
+        channels = channels_of(setup).values() if setup else ()
+        copy._safe_values = {c.name: c.safe for c in channels if c.safe is not None and c.is_output}
+        slow = [channel.name for channel in channels if channel.is_slow]
         try:
-            copy._points = lay_out(copy._axes, self, copy.rng())
+            copy._points = lay_out(copy._axes, self, slow, copy.rng())
         except ValueError as error:
             raise InputError(fields={"scan": str(error)}) from None
         # A hypercube comes near the ends of its ranges only by chance, so those are checked too.
         ends = [{axis.name: end} for axis in copy._axes for end in _ends(axis)]
         for point in [*(copy._points[0] | end for end in ends), *copy._points]:
-            copy._visit(point)
+            copy._at(point)
         return copy
 
     def going_on_from(self, run: Run) -> Self:
@@ -92,40 +97,37 @@ class Scan(Experiment, ScanOptions):
         return self
 
     def schemas(self) -> dict[str, Schema]:
-        return scan_schemas(self._visit(self._points[0]).experiment.schemas())
+        return scan_schemas(self._at(self._points[0]).experiment.schemas())
 
     def outlook(self) -> Iterator[Step]:
         for point in self._points:
-            yield from self._visit(point).outlook()
+            yield from self._at(point).outlook()
 
     def largest_staged_drive(self) -> float:
-        return max(self._visit(point).experiment.largest_staged_drive() for point in self._points)
-
-    def is_adaptive(self) -> bool:
-        return self.scanned.has_stages
+        return max(self._at(point).experiment.largest_staged_drive() for point in self._points)
 
     def analyse(self, recording: Recording) -> Iterator[Any]:
-        table, pace, units = ScanTable(self._axes, self._points), Pace(len(self._points)), 0
+        table, progress, units = ScanTable(self._axes, self._points), ProgressEstimator(len(self._points)), 0
         yield from table.restore(self._earlier) if self._earlier else ()
         for number, point in islice(enumerate(self._points), table.done, None):
-            yield pace.progress(number)
-            visit, result, problem = self._visit(point), None, ""
+            yield progress.at(number)
+            current, result, problem = self._at(point), None, ""
             recording.say(f"Point {number + 1} of {len(self._points)}: {table.describe(number)}")
             try:
-                for item in visit.experiment.analyse(visit.recording(recording)):
+                for item in current.experiment.analyse(current.recording(recording)):
                     if isinstance(item, Result):
                         yield ScanResult.of(table, self, live=(result := item))
-                    elif isinstance(item, Row | Rows | Lines):
-                        yield tagged(as_lines(item), number, units)
+                    elif isinstance(item, Row | Rows | TableRows):
+                        yield tagged(as_table_rows(item), number, units)
                     else:
                         yield item
             except NoResult as error:
                 result, problem = None, str(error)
-            visit.finish(recording)
-            yield from table.add(result, problem, units, visit.units)
-            units += visit.units
+            current.finish(recording)
+            yield from table.add(result, problem, units, current.units)
+            units += current.units
             yield ScanResult.of(table, self, live=result)
-        yield Progress(pace.total, pace.total, 0)
+        yield Progress(progress.total, progress.total, 0)
         yield ScanResult.of(table, self)
 
     @property
@@ -136,7 +138,7 @@ class Scan(Experiment, ScanOptions):
     def _first_values(cls, axes: list[Scanned]) -> dict[str, Any]:
         return {axis.spec.name: _ends(axis)[0] for axis in axes if cls._is_parameter(axis)}
 
-    def _visit(self, point: Point) -> Visit:
+    def _at(self, point: Point) -> ScanPoint:
         parameters = self._fixed
         conditions: dict[str, float] = {}
         setup = self._setup
@@ -144,34 +146,40 @@ class Scan(Experiment, ScanOptions):
             settings = parameters if self._is_parameter(axis) else conditions
             settings[axis.spec.name] = point[axis.name]
         try:
-            experiment, held = self.scanned(**parameters), Conditions.parse(conditions)
+            experiment = self.scanned(**parameters)
             if setup:
-                check_limits(experiment, setup)
-                check_limits(held, setup)
+                check_fields(experiment, setup)
+                check_values({name: (name, value) for name, value in conditions.items()}, setup)
         except InputError as error:
             raise type(error)(fields={"scan": str(error)}) from None
-        if setup and held.pressure:
+        if setup and "pressure" in conditions:
             # An experiment without a parameter for it goes to the usual pressure.
-            setup = setup.model_copy(update={"pressure": held.pressure})
+            setup = setup.model_copy(update={"pressure": conditions["pressure"]})
+        safe = {} if self.scan_keep_bias else self._safe_values
         bound = experiment.bound(setup, self._seed)
-        return Visit(bound, Set(**conditions), self.scan_settle, self.scan_keep_bias)
+        return ScanPoint(bound, conditions, list(self._safe_values), safe, self.scan_settle)
 
     @classmethod
     def _is_parameter(cls, axis: Scanned) -> bool:
         return axis.spec.name in cls.scanned.model_fields
 
     @classmethod
+    def _read_each(cls, spec: FieldSpec, values: Sequence[Any]) -> list[Any]:
+        if spec.name in cls.scanned.model_fields:
+            return cls.scanned.read_each(spec.name, values)
+        return [float(in_si(value, spec.unit)) for value in values]
+
+    @classmethod
     def _read_axes(cls, options: ScanOptions) -> list[Scanned]:
-        axes, specs = [], scannable(cls.scanned)
+        axes, specs = [], cls.variable
         for name, given in options.scan.items():
             try:
                 if name not in specs:
                     raise ValueError(f"that cannot be scanned; try {', '.join(specs)}")
                 axis = read_values(name, given, specs[name])
                 if not isinstance(axis.values, Span):
-                    owner = cls.scanned if cls._is_parameter(axis) else Conditions
-                    axis = replace(axis, values=owner.read_each(axis.spec.name, axis.values))
-            except ValueError as error:
+                    axis = replace(axis, values=cls._read_each(axis.spec, axis.values))
+            except (ValueError, InputError) as error:
                 raise InputError(fields={"scan": f"{name}: {error}"}) from None
             axes.append(axis)
         if len({axis.spec.name for axis in axes}) < len(axes):
@@ -179,23 +187,51 @@ class Scan(Experiment, ScanOptions):
         return axes
 
 
-def scannable(kind: type[Experiment]) -> dict[str, FieldSpec]:
-    """Its parameters, and the bench's settings. `bias` stands for a parameter such as `vdc`."""
-    specs = {spec.name: spec for spec in kind.specs()}
-    conditions = {}
-    for name, spec in _CONDITIONS.items():
-        if field := only_field_for(name, kind):
-            conditions[name] = specs[field]
+def scannable(kind: type[Experiment], bench: BenchFile | None = None) -> dict[str, FieldSpec]:
+    """List what a scan of an experiment can vary.
+
+    Parameters
+    ----------
+    kind : type
+        The experiment.
+    bench : BenchFile, optional
+        The bench whose own channels count too.
+
+    Returns
+    -------
+    dict
+        The channels and the parameters, by name. A channel for which the experiment has a
+        parameter stands for that parameter.
+
+    Examples
+    --------
+    >>> from labctl.engine import find_experiment
+    >>> scannable(find_experiment("sweep"))["pressure"].unit
+    'Pa'
+    """
+    return _scannable(kind, bench.settable_units() if bench else settable_units())
+
+
+def _scannable(kind: type[Experiment], channel_units: Mapping[str, str]) -> dict[str, FieldSpec]:
+    specs, channels = {spec.name: spec for spec in kind.specs()}, {}
+    for name, unit in channel_units.items():
+        if field := kind.field_for(name):
+            channels[name] = specs[field]
         elif kind.drives_bench() and all(each.limit != name for each in kind.specs()):
-            conditions[name] = spec
-    return conditions | specs
+            channels[name] = FieldSpec(name, float, unit, name, (), False, None, "", False)
+    return channels | specs
+
+
+def scan_of(kind: type[Experiment], channel_units: Mapping[str, str]) -> type[Scan]:
+    return _scan_class(kind, tuple(channel_units.items()))
 
 
 @cache
-def scan_of(kind: type[Experiment]) -> type[Scan]:
+def _scan_class(kind: type[Experiment], channel_units: tuple[tuple[str, str], ...]) -> type[Scan]:
     fields: dict[str, Any] = dict.fromkeys(kind.model_fields, (Any, None))
     scan: type[Scan] = create_model(f"ScanOf{kind.__name__}", __base__=Scan, **fields)
     scan.scanned, scan.device = kind, kind.device
+    scan.variable = _scannable(kind, dict(channel_units))
     return scan
 
 

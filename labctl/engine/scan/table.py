@@ -13,11 +13,11 @@ from labctl.core.errors import InputError
 from labctl.core.recorded import Column, Schema
 from labctl.core.results import Result
 from labctl.core.units import format_quantity
+from labctl.engine.run.tables import TableRows
 from labctl.storage import Run
 from labctl.storage.layout import SCAN
 
 from .design import Point, Scanned
-from labctl.engine.run.tables import Lines
 
 _UNITS = "scan_units"
 _POINT = "scan_point"
@@ -34,12 +34,12 @@ def scan_schemas(own: dict[str, Schema]) -> dict[str, Schema]:
     return {SCAN: {}, _UNITS: _UNITS_SCHEMA} | marked
 
 
-def tagged(lines: Lines, point: int, first_unit: int) -> Lines:
+def tagged(lines: TableRows, point: int, first_unit: int) -> TableRows:
     """An experiment's own rows, with their point, and their units as the file counts them."""
     columns = lines.columns | {_POINT: np.full(lines.count, point)}
     if "unit" in columns and columns["unit"].dtype.kind == "i":
         columns["unit"] = columns["unit"] + first_unit
-    return Lines(lines.table, {_POINT: Column("i8")} | lines.schema, columns)
+    return TableRows(lines.table, {_POINT: Column("i8")} | lines.schema, columns)
 
 
 class ScanTable:
@@ -70,7 +70,7 @@ class ScanTable:
             for axis, v in values
         )
 
-    def add(self, result: Result | None, problem: str, first: int, units: int) -> Iterator[Lines]:
+    def add(self, result: Result | None, problem: str, first: int, units: int) -> Iterator[TableRows]:
         """Rows wait for the first result, which names the columns."""
         numbers = self._numbers(result) if result else {}
         if not self.results:
@@ -87,11 +87,11 @@ class ScanTable:
         if self.results or self.done == self.total:
             yield self._lines(slice(self._written, self.done))
             self._written = self.done
-        yield Lines(
+        yield TableRows(
             _UNITS, _UNITS_SCHEMA, {"first_unit": np.array([first]), "units": np.array([units])}
         )
 
-    def restore(self, run: Run) -> Iterator[Lines]:
+    def restore(self, run: Run) -> Iterator[TableRows]:
         """Take up the points that `run` has whole, and give their rows once more."""
         self.done = self._written = done = min(run.streams[name].rows for name in (SCAN, _UNITS))
         if not done:
@@ -107,7 +107,7 @@ class ScanTable:
         for name in set(run.tables) - {SCAN}:
             columns = run.read(name)
             kept = slice(done) if name == _UNITS else columns[_POINT] < done
-            yield Lines(name, {}, {key: values[kept] for key, values in columns.items()})
+            yield TableRows(name, {}, {key: values[kept] for key, values in columns.items()})
 
     def _numbers(self, result: Result) -> dict[str, tuple[float, str]]:
         """A dict of numbers gives a column for each key."""
@@ -124,11 +124,11 @@ class ScanTable:
                     found[name] = math.nan if item is None else float(item), spec.unit
         return found
 
-    def _lines(self, rows: slice) -> Lines:
+    def _lines(self, rows: slice) -> TableRows:
         schema = {a.name: Column(_dtype(self.scanned[a.name]), a.spec.unit) for a in self.axes}
         schema |= {name: Column("f8", unit) for name, unit in self.units.items()}
         columns = {name: values[rows] for name, values in (self.scanned | self.results).items()}
-        return Lines(SCAN, schema, columns)
+        return TableRows(SCAN, schema, columns)
 
 
 def _dtype(values: NDArray[Any]) -> str:

@@ -6,6 +6,7 @@ import sys
 import threading
 
 from labctl.engine.ipc.messages import Pipe
+
 from .server import Server
 
 # Nothing that a driver prints or reads may get among the messages.

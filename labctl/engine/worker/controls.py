@@ -4,9 +4,8 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
+from labctl.bench import Task
 from labctl.core.errors import GapError, LabctlError, Stopped
-
-from labctl.engine.plan.validation import Task
 
 
 class Controls:
@@ -16,8 +15,8 @@ class Controls:
         self.stopped = threading.Event()
         self.over = threading.Event()
         """Set by a stop, and by the end of the plan."""
-        self.unbiased = threading.Event()
-        """A bias of zero has been asked for by hand, and must not wait for the chamber."""
+        self.made_safe: set[str] = set()
+        """Outputs that the user has since set to their safe values. They do not wait their turn."""
         self.reason: LabctlError | None = None
         self.paused = False
         self._changed = threading.Condition()

@@ -5,10 +5,10 @@ from queue import SimpleQueue
 
 from labctl.engine.ipc.heartbeat import Beat
 from labctl.engine.ipc.messages import Pipe
-from labctl.engine.run.recorder import Scribe
+from labctl.engine.run.recorder import Recorder
 
 
-class Outlet(Scribe):
+class Publisher(Recorder):
     def __init__(self, pipe: Pipe) -> None:
         super().__init__()
         self._pipe = pipe

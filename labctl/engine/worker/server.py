@@ -1,30 +1,42 @@
 """The worker's life: open the bench, serve the front's requests, and leave everything safe."""
 
 import gc
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from queue import SimpleQueue
 
-from labctl.bench.instruments.locks import Claim
+from labctl.bench.instruments.locks import InstrumentLocks
 from labctl.core.errors import Interrupted, LabctlError, Stopped, portable
 from labctl.core.events import Notice
 from labctl.dsp import warm_up
+from labctl.engine.ipc.heartbeat import Heartbeat
+from labctl.engine.ipc.messages import (
+    Answer,
+    Begin,
+    Feed,
+    Finish,
+    ManualStep,
+    Open,
+    OutputsOff,
+    Pause,
+    Pipe,
+    PlanEnded,
+    ReadChannels,
+    Reply,
+    Stop,
+)
 from labctl.storage import repair_abandoned
 
-from labctl.engine.ipc.heartbeat import Heartbeat
-from labctl.engine.ipc.messages import Answer, Begin, Feed, Finish, Hold, Open, OutputsOff, Pause, Pipe, PlanEnded, Read, Reply, Stop
 from .controls import Controls
-from .publisher import Outlet
-from .supervisor import Steward
-
-import subprocess
-import sys
-from contextlib import suppress
+from .publisher import Publisher
+from .supervisor import Supervisor
 
 _FRONT_GONE = "the program that started this run ended"
-_Request = Begin | Hold | Read | Finish | OutputsOff
+_Request = Begin | ManualStep | ReadChannels | Finish | OutputsOff
 
 
 class FrontHung(Interrupted):
@@ -34,14 +46,14 @@ class FrontHung(Interrupted):
 class Server:
     def __init__(self, pipe: Pipe) -> None:
         self._messages = iter(pipe)
-        self._outlet = Outlet(pipe)
+        self._publisher = Publisher(pipe)
         # Each with the controls that came with it. An error is a stop that nobody waits for.
         self._requests: SimpleQueue[tuple[_Request | LabctlError | None, Controls]] = SimpleQueue()
         self._controls = Controls()
         self._unserved: list[Controls] = []
         self._last_words = _FRONT_GONE
         self._front_gone = False
-        self._claim: Claim | None = None
+        self._locks: InstrumentLocks | None = None
 
     def serve(self) -> bool:
         """Returns whether the outputs were left in good hands."""
@@ -51,29 +63,29 @@ class Server:
         self._heartbeat = Heartbeat(self._beat, lambda: opening.patience, self._front_hung)
         threading.Thread(target=self._listen, name="listener", daemon=True).start()
         with ExitStack() as self._held:
-            self._held.callback(self._outlet.close)
+            self._held.callback(self._publisher.close)
             if not self._reply(partial(self._open, opening)):
                 return True
             try:
                 self._serve_requests()
             finally:
                 self._leave()
-            return not self._steward.hung
+            return not self._supervisor.hung
 
     def shut_down(self, why: str = _FRONT_GONE) -> None:
         self._last_words = why
         self._stop_all(Interrupted(why))
-        if self._claim:
-            self._claim.announce_leaving()
+        if self._locks:
+            self._locks.announce_leaving()
         self._requests.put((None, self._controls))
 
     def _open(self, opening: Open) -> None:
-        self._claim = self._held.enter_context(Claim(opening.file, opening.holder))
+        self._locks = self._held.enter_context(InstrumentLocks(opening.file, opening.holder))
         self._holder = opening.holder
-        self._steward = Steward(opening.file, self._outlet, self._stop_by_itself)
-        self._held.callback(self._steward.close)
+        self._supervisor = Supervisor(opening.file, self._publisher, self._stop_by_itself)
+        self._held.callback(self._supervisor.close)
         for text in repair_abandoned():
-            self._outlet.emit(Notice(text))
+            self._publisher.emit(Notice(text))
         warm_up()
         # What is loaded stays, and the collector would hold up the stream to look through it.
         gc.freeze()
@@ -90,10 +102,9 @@ class Server:
 
     def _dispatch(self, message: object) -> None:
         match message:
-            case Begin() | Hold():
-                if isinstance(message, Hold) and getattr(message.task.action, "bias", None) == 0:
-                    for controls in self._unserved.copy():
-                        controls.unbiased.set()
+            case Begin() | ManualStep():
+                for controls in self._unserved.copy() if isinstance(message, ManualStep) else ():
+                    controls.made_safe.update(message.made_safe)
                 self._controls = Controls()
                 self._unserved.append(self._controls)
             case Feed(tasks):
@@ -105,14 +116,14 @@ class Server:
             case Stop() | OutputsOff():
                 self._stop_all()
             case _:
-                self._outlet.record(message)
+                self._publisher.record(message)
         if isinstance(message, _Request):
             self._requests.put((message, self._controls))
 
     def _beat(self) -> None:
         """Falls silent while a driver hangs, so that the front ends this process and takes over."""
-        if not (hasattr(self, "_steward") and self._steward.is_stuck()):
-            self._outlet.beat()
+        if not (hasattr(self, "_steward") and self._supervisor.is_stuck()):
+            self._publisher.beat()
 
     def _stop_all(self, why: LabctlError | None = None) -> None:
         """What is being done, and what is queued behind it."""
@@ -128,54 +139,54 @@ class Server:
         self._requests.put((why, self._controls))
 
     def _serve_requests(self) -> None:
-        steward = self._steward
-        while not steward.hung:
+        supervisor = self._supervisor
+        while not supervisor.hung:
             request, controls = self._requests.get()
             match request:
                 case None:
                     return
                 case Begin():
-                    if self._reply(partial(steward.begin, request)):
+                    if self._reply(partial(supervisor.begin, request)):
                         self._play(request, controls)
-                case Hold():
-                    self._reply(partial(steward.hold, request, controls))
-                case Read():
-                    self._reply(steward.read)
+                case ManualStep():
+                    self._reply(partial(supervisor.hold, request, controls))
+                case ReadChannels():
+                    self._reply(supervisor.read)
                 case Finish():
                     # A file that could not be finished is repaired once its writer has gone.
-                    if not self._reply(partial(self._outlet.finish, request)):
+                    if not self._reply(partial(self._publisher.finish, request)):
                         return
                 case OutputsOff():
-                    self._reply(steward.switch_off)
+                    self._reply(supervisor.switch_off)
                 case LabctlError():
-                    steward.release(request)
-            if isinstance(request, Begin | Hold):
+                    supervisor.release(request)
+            if isinstance(request, Begin | ManualStep):
                 self._unserved.remove(controls)
 
     def _play(self, begin: Begin, controls: Controls) -> None:
-        error = self._steward.play(begin, controls)
+        error = self._supervisor.play(begin, controls)
         self._last_words = str(error or "") or _FRONT_GONE
         if error and isinstance(controls.reason, FrontHung):
             with suppress(LabctlError):
-                self._outlet.finish_alone(str(error), failed=not isinstance(error, Interrupted))
-        if not self._steward.hung:
-            self._outlet.emit(PlanEnded(error and portable(error)))
+                self._publisher.finish_alone(str(error), failed=not isinstance(error, Interrupted))
+        if not self._supervisor.hung:
+            self._publisher.emit(PlanEnded(error and portable(error)))
 
     def _reply(self, action: Callable[[], object]) -> bool:
         try:
             reply = Reply(action(), None)
         except Exception as error:
             reply = Reply(None, portable(error))
-        self._outlet.emit(reply)
+        self._publisher.emit(reply)
         return reply.error is None
 
     def _leave(self) -> None:
-        self._steward.release(Stopped() if self._front_gone else Interrupted(self._last_words))
-        unsafe, was_open = self._steward.failures, self._outlet.log is not None
+        self._supervisor.release(Stopped() if self._front_gone else Interrupted(self._last_words))
+        unsafe, was_open = self._supervisor.failures, self._publisher.log is not None
         with suppress(LabctlError):
-            self._outlet.finish_alone(self._last_words, failed=bool(unsafe))
+            self._publisher.finish_alone(self._last_words, failed=bool(unsafe))
         if self._front_gone:
-            tell_user([*unsafe, *self._steward.chores * was_open], self._holder.is_alive())
+            tell_user([*unsafe, *self._supervisor.instructions * was_open], self._holder.is_alive())
 
 
 # The flags ask for an error's icon, and for a box that stays above all other windows.

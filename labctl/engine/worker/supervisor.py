@@ -1,4 +1,4 @@
-"""Has charge of the outputs: whatever switches them on ends here with their being made safe."""
+"""Has charge of the outputs. Whatever switches them on ends here, where they are made safe."""
 
 import time
 from collections.abc import Callable
@@ -7,109 +7,103 @@ from functools import partial
 from pathlib import Path
 
 from labctl.bench import BenchFile
+from labctl.bench.channels.control import read_channels
 from labctl.bench.instruments.backend import Unattended
+from labctl.bench.instruments.background_call import BackgroundCall
 from labctl.bench.instruments.calls import STOP
-from labctl.bench.safety.clean_start import report_live_outputs
-from labctl.bench.instruments.background_call import Errand
-from labctl.bench.safety.requirements import check_instruments
 from labctl.bench.instruments.rack import HUNG, Rack
-from labctl.bench.channels.control import read_conditions
-from labctl.bench.instruments.roles import Role
-from labctl.bench.safety.safe_state import make_safe
-from labctl.bench.safety.monitor import Watch
-from labctl.core.errors import InstrumentError, LabctlError, Stopped, Tripped, portable
-from labctl.core.events import Prompt, Readings
-from labctl.core.recorded import RecordedUnit
-from labctl.core.steps import Set
-
-from labctl.engine.ipc.messages import Begin, Chamber, Energised, Hold
-from labctl.engine.run.options import RunOptions
-from .controls import Controls
-from .publisher import Outlet
-from .sequencer import Sequencer
-
-from collections.abc import Callable
-
+from labctl.bench.instruments.roles import UNPOLLED
+from labctl.bench.safety.monitor import Monitor
+from labctl.bench.safety.requirements import check_instruments
+from labctl.bench.safety.safe_state import make_safe, report_live_outputs
 from labctl.core.arrays import Columns
-from labctl.core.events import Block
+from labctl.core.errors import InstrumentError, LabctlError, Stopped, Tripped, portable
+from labctl.core.events import Block, Prompt, Readings
 from labctl.core.recorded import RecordedUnit, concatenate
+from labctl.core.steps import Set
+from labctl.engine.ipc.messages import Begin, ChannelState, ManualStep, OutputsOn, UnitDone
+from labctl.engine.run.options import RunOptions
 
-from labctl.engine.ipc.messages import UnitDone
+from .controls import Controls
+from .publisher import Publisher
+from .sequencer import Sequencer
 
 # For a stopped plan to come back from the call that it is in.
 _LONGEST_CALL = 30.0
 
 
-class Steward(Unattended):
+class Supervisor(Unattended):
     """It is also the operator whom the instruments address."""
 
     def __init__(
-        self, file: BenchFile, outlet: Outlet, stop: Callable[[LabctlError], None]
+        self, file: BenchFile, publisher: Publisher, stop: Callable[[LabctlError], None]
     ) -> None:
-        super().__init__(outlet.emit)
-        self._outlet, self._stop = outlet, stop
+        super().__init__(publisher.emit)
+        self._publisher, self._stop = publisher, stop
         self._controls: Controls | None = None
-        self._held: Set | None = None
+        self._held: dict[str, float] | None = None
         # So that a script does not play on, unaware that its bias has gone.
         self._lost_hold: LabctlError | None = None
-        self._in_use: set[Role] = set()
-        self.chores: list[str] = []
+        self._in_use: set[str] = set()
+        self.instructions: list[str] = []
         """What the operator was last told to switch off."""
         self.hung = False
         """A driver's call has not returned, and only the end of this process frees its port."""
         self.failures: list[str] = []
-        """Of the last attempt to make the outputs safe."""
-        self._rack = rack = Rack(file, self, lambda kind, text: outlet.journal(kind, text=text))
+        """What failed in the last attempt to make the outputs safe."""
+        self._rack = rack = Rack(file, self, lambda kind, text: publisher.journal(kind, text=text))
         self._emit(rack.connected())
-        self._emit(read_conditions(rack, self.warn))
+        self._emit(read_channels(rack, self.warn))
         report_live_outputs(rack)
-        self._watch = Watch(rack, self._emit)
+        self._monitor = Monitor(rack, self._emit)
 
     def ask(self, text: str, wants_reply: bool = False) -> str:
         if self._controls is None:
             return super().ask(text)
         answer = self._controls.answer_to(lambda: self._emit(Prompt(text, wants_reply)))
-        self._outlet.journal("answer", text=answer)
+        self._publisher.journal("answer", text=answer)
         return answer
 
     def instruct(self, text: str) -> None:
-        self.chores.append(text)
+        self.instructions.append(text)
         super().instruct(text)
 
     def begin(self, begin: Begin) -> Path:
         """Refuse the run, or open its file. No output moves, unless one was set by hand."""
         rack, header = self._rack, begin.header
-        was_heated = self._held and self._held.temperature
+        dropped = [rack.channels[name] for name in self._held or ()]
         self.release(Stopped())
         self._lost_hold = None
         first_unit = begin.resume.unit if begin.resume else 0
         rack.wire(header.setup, header.seed, begin.options.realtime, first_unit)
         begin = replace(begin, header=replace(header, instruments=self._prepare(begin)))
-        path = self._outlet.begin(begin, rack.clock.now)
-        self._outlet.emit(Energised(header.setup))
-        if was_heated and "temperature_controller" not in begin.demands.roles:
-            self.warn("The temperature set by hand has ended. To hold one, scan the temperature.")
+        path = self._publisher.begin(begin, rack.clock.now)
+        self._publisher.emit(OutputsOn(header.setup))
+        for channel in dropped:
+            if channel.drifts_back and channel.instrument not in begin.requirements.roles:
+                name = channel.name
+                self.warn(f"The {name} set by hand has ended. To hold one, scan the {name}.")
         return path
 
     def play(self, begin: Begin, controls: Controls) -> LabctlError | None:
         """Returns why the plan did not reach its end, or the outputs their safe state."""
         first_sample = begin.resume.sample if begin.resume else 0
         sequencer = Sequencer(
-            self._rack, controls, self._outlet, self._watch, begin.options, first_sample
+            self._rack, controls, self._publisher, self._monitor, begin.options, first_sample
         )
         self._controls = controls
         try:
-            work = partial(sequencer.run, begin.demands)
-            errand = self._perform(work, controls, begin.header.setup)
-            error = self._wind_up(errand, controls)
+            work = partial(sequencer.run, begin.requirements)
+            call = self._perform(work, controls)
+            error = self._wind_up(call, controls)
             if not (self.failures or self.hung):
                 # Ranges, filters and loads as the run left them, which the header cannot know.
-                self._outlet.journal("settings", instruments=self._rack.snapshot())
+                self._publisher.journal("settings", instruments=self._rack.snapshot())
             return error
         finally:
             self._controls = None
 
-    def hold(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+    def hold(self, hold: ManualStep, controls: Controls) -> RecordedUnit | None:
         """Take one step, and stay where it leads, under watch."""
         lost, self._lost_hold, sets = self._lost_hold, None, isinstance(hold.task.action, Set)
         if lost and not sets:
@@ -120,46 +114,47 @@ class Steward(Unattended):
             self._lost_hold = error if sets and not isinstance(error, Stopped) else None
             raise
 
-    def _step(self, hold: Hold, controls: Controls) -> RecordedUnit | None:
+    def _step(self, hold: ManualStep, controls: Controls) -> RecordedUnit | None:
         rack, action = self._rack, hold.task.action
         if rack.setup != hold.setup:
             self.release(Stopped())
-        if not (held := self._held):
+        if (held := self._held) is None:
             rack.wire(hold.setup, 0, hold.realtime)
         try:
-            if held and not isinstance(action, Set):
+            if held is not None and not isinstance(action, Set):
                 # Asking every instrument for its settings would slow a scope to a crawl.
-                check_instruments(rack, rack.file.setups[rack.setup], hold.demands)
+                check_instruments(rack, hold.requirements)
             else:
                 self._prepare(hold)
         except InstrumentError as failure:
             # What is held may be what can no longer be reached, and so no longer watched.
             self.release(failure)
             raise
-        self._in_use |= hold.demands.roles.keys()
-        self._outlet.emit(Energised(hold.setup, held or Set()))
-        gatherer, options = Gatherer(self._outlet.emit), RunOptions.parse({})
+        self._in_use |= hold.requirements.roles.keys()
+        self._publisher.emit(OutputsOn(hold.setup, held or {}))
+        gatherer, options = Gatherer(self._publisher.emit), RunOptions.parse({})
         sequencer = Sequencer(
-            rack, controls, self._outlet, self._watch, options, emit=gatherer.emit
+            rack, controls, self._publisher, self._monitor, options, emit=gatherer.emit
         )
         controls.feed([hold.task])
         controls.feed(None)
-        errand = self._perform(partial(sequencer.run, hold.demands, held), controls, hold.setup)
-        if not errand.done.is_set() or errand.error or controls.reason:
-            raise self._wind_up(errand, controls) or Stopped()
-        changes = action.targets() if isinstance(action, Set) else {}
-        self._held = replace(held or Set(), **changes)
-        self._outlet.emit(Energised(hold.setup, self._held))
+        call = self._perform(partial(sequencer.run, hold.requirements, held), controls)
+        if not call.done.is_set() or call.error or controls.reason:
+            raise self._wind_up(call, controls) or Stopped()
+        self._held = {**(held or {}), **action.targets}
+        self._publisher.emit(OutputsOn(hold.setup, self._held))
         return None if isinstance(action, Set) else gatherer.unit()
 
-    def read(self) -> Chamber:
-        self._emit(readings := read_conditions(self._rack, self.warn))
-        has_heater = "temperature_controller" in self._rack.instruments
-        return Chamber(readings.values, has_heater and bool(self._rack.cooling))
+    def read(self) -> ChannelState:
+        rack = self._rack
+        self._emit(readings := read_channels(rack, self.warn))
+        present = (c for c in rack.channels.values() if c.instrument in rack.instruments)
+        drifting = {c.name for c in present if c.drifts_back and rack.drift_mark(c)}
+        return ChannelState(readings.values, drifting)
 
     def release(self, why: LabctlError) -> None:
         """End what `hold` began."""
-        if self._held:
+        if self._held is not None:
             if not isinstance(why, Stopped):
                 self._lost_hold = why
                 self.warn(f"The outputs are being switched off: {why}")
@@ -167,7 +162,7 @@ class Steward(Unattended):
 
     def switch_off(self) -> None:
         self._lost_hold = None
-        self._outlet.emit(Energised(self._rack.setup))
+        self._publisher.emit(OutputsOn(self._rack.setup))
         if self._make_safe(everything=True):
             raise InstrumentError("; ".join(self.failures))
 
@@ -175,38 +170,38 @@ class Steward(Unattended):
         return any(map(self._rack.is_hung, self._rack.file.instruments))
 
     def close(self) -> None:
-        self._watch.close()
+        self._monitor.close()
         self._rack.close()
 
-    def _prepare(self, request: Begin | Hold) -> dict[str, dict[str, object]]:
+    def _prepare(self, request: Begin | ManualStep) -> dict[str, dict[str, object]]:
         """Returns the instruments' settings."""
         rack, before = self._rack, self._rack.connected()
         rack.connect()
         settings = rack.snapshot()
         if rack.connected() != before:
             self._emit(rack.connected())
-        check_instruments(rack, rack.file.setups[rack.setup], request.demands)
-        # The card knows its scaling only now.
-        return settings | rack.snapshot(["daq"])
+        check_instruments(rack, request.requirements)
+        # A card knows its scaling only now.
+        return settings | rack.snapshot(UNPOLLED)
 
-    def _perform(self, work: Callable[[], None], controls: Controls, setup: str) -> Errand:
+    def _perform(self, work: Callable[[], None], controls: Controls) -> BackgroundCall:
         """Returns when the work ends or is stopped, wherever it then is."""
 
         def stoppable() -> None:
             STOP.set(controls.stopped)
             work()
 
-        self._watch.guard(self._rack.file.setups[setup], self._stop)
-        errand = Errand("sequencer", stoppable, then=controls.over.set)
+        self._monitor.arm(self._stop)
+        call = BackgroundCall("sequencer", stoppable, then=controls.over.set)
         while not controls.over.wait(0.25):
             for role in filter(self._rack.is_hung, self._rack.file.instruments):
                 controls.stop(InstrumentError(f"the {role}: {HUNG}"))
-        return errand
+        return call
 
-    def _wind_up(self, errand: Errand, controls: Controls) -> LabctlError | None:
-        failures = self._make_safe(then_wait_for=errand)
-        error = portable(errand.error) if errand.error else None
-        if isinstance(error, Stopped) or not errand.done.is_set():
+    def _wind_up(self, call: BackgroundCall, controls: Controls) -> LabctlError | None:
+        failures = self._make_safe(then_wait_for=call)
+        error = portable(call.error) if call.error else None
+        if isinstance(error, Stopped) or not call.done.is_set():
             error = controls.reason
         if not failures:
             return error
@@ -214,11 +209,11 @@ class Steward(Unattended):
         return InstrumentError("; and then: ".join([*before, "; ".join(failures)]))
 
     def _make_safe(
-        self, everything: bool = False, then_wait_for: Errand | None = None
+        self, everything: bool = False, then_wait_for: BackgroundCall | None = None
     ) -> list[str]:
         self._held = None
-        self._watch.stand_down()
-        self.chores, also = [], self._rack.file.instruments if everything else self._in_use
+        self._monitor.disarm()
+        self.instructions, also = [], self._rack.file.instruments if everything else self._in_use
         self.failures = make_safe(self._rack, self._emit, also)
         self._in_use = set()
         for failure in self.failures:
@@ -230,12 +225,14 @@ class Steward(Unattended):
         if not self.failures:
             self._emit(Readings({"drive": 0.0}))
         if not self.hung:
-            self._outlet.emit(Energised(None))
+            self._publisher.emit(OutputsOn(None))
         return self.failures
 
 
 
 class Gatherer:
+    """Keeps what a step outside a run records for the reply, since no file takes it."""
+
     def __init__(self, pass_on: Callable[[object], None]) -> None:
         self._pass_on = pass_on
         self._blocks: dict[str, list[Columns]] = {}

@@ -59,7 +59,7 @@ class BenchPage(QWidget):
         (heading := label("SCOPE", "heading")).setContentsMargins(0, 10, 0, 0)
         for widget in (self.by_hand, heading, self.scope_controls):
             self._controls.addWidget(widget)
-        self._history = History()
+        self._history = History(self._session.channels)
         self.scope.say("Press Start, on the right, to watch the input.\n\nNothing is logged.")
         self.trends.say("There are no readings yet.")
         simulated = self._session.bench.file.simulated

@@ -2,10 +2,10 @@
 
 from qtpy.QtWidgets import QWidget
 
+from labctl.bench.safety.limits import check_fields
 from labctl.core.errors import InputError
 from labctl.core.results import readable
 from labctl.engine import ScopeSettings
-from labctl.bench.safety.limits import check_limits
 
 from ..forms import Form
 from ..inbox import Frame
@@ -33,7 +33,7 @@ class ScopeControls(QWidget):
 
     def _check(self) -> bool:
         try:
-            check_limits(ScopeSettings.parse(self.form.values()), self._by_hand.setup())
+            check_fields(ScopeSettings.parse(self.form.values()), self._by_hand.setup())
         except InputError as error:
             self.form.mark(error.fields)
             return not error.fields

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QMenu, QStackedWidget, QTabWidget, QWidget
 
-from labctl.core.parameters import with_nones
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event
+from labctl.core.parameters import nones_as_words, with_nones, without_idle_nones
 from labctl.engine import Experiment, Recipe, experiment_names, find_experiment
 from labctl.engine.catalogue import is_file_name
-from labctl.core.parameters import nones_as_words, without_idle_nones
 
 from ..background import Lane
 from ..copying import add_copy_actions
@@ -48,7 +47,7 @@ class Launcher(Panel):
         self.kind: type[Experiment] | None = None
         self._saved_at = 0
         self._started: Recipe | None = None
-        self.form, self.scan = Form([]), ScanForm(Experiment)
+        self.form, self.scan = Form([]), ScanForm(Experiment, session.bench.file)
         self.options = Options(session.bench.file)
         self.outlook = Outlook(self._mark)
         self.start = button("Start", self.run, "Check the plan, then run it (F5)", "go")
@@ -176,7 +175,7 @@ class Launcher(Panel):
 
     def _show_form(self, kind: type[Experiment]) -> None:
         self.form = self._replace(self.form, Form(kind.specs()))
-        self.scan = self._replace(self.scan, ScanForm(kind))
+        self.scan = self._replace(self.scan, ScanForm(kind, self._session.bench.file))
         self._fill(self._recall(self.name), afresh=True)
         self.options.suit(kind)
         self.kind = kind

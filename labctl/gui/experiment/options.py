@@ -8,10 +8,11 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from labctl.bench import BenchFile
+from labctl.devices.device import find_device
+from labctl.devices.setup import KnownDevice
 from labctl.engine import Experiment, RunOptions
-from labctl.engine.run.options import DeviceOptions
 
-from ..forms import Form, may_use_setup, with_setups
+from ..forms import Form, with_setups
 from ..widgets import column, label
 
 # Tomorrow the device, the wiring and the note may all be others.
@@ -28,7 +29,7 @@ class Options(QWidget):
         specs = {spec.name: spec for spec in with_setups(RunOptions.specs(), bench)}
         if not bench.simulated:
             del specs["realtime"]
-        known = [specs.pop(name) for name in DeviceOptions.model_fields]
+        known = [specs.pop(name) for name in KnownDevice.model_fields]
         self.device = Form([replace(spec, advanced=True) for spec in known], "Known resonance")
         self.run = Form([*map(specs.pop, _FIRST), *specs.values()], "More options")
         self.editors = self.device.editors | self.run.editors
@@ -38,7 +39,8 @@ class Options(QWidget):
             form.pointed_at.connect(self.pointed_at)
 
     def suit(self, kind: type[Experiment]) -> None:
-        self.device.setVisible(kind.device == "beam" and may_use_setup(kind))
+        is_resonator = kind.device and find_device(kind.device).is_resonator
+        self.device.setVisible(bool(is_resonator) and kind.may_use_setup())
 
     def values(self) -> dict[str, str]:
         return self.run.values() | ({} if self.device.isHidden() else self.device.values())

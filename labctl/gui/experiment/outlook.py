@@ -70,7 +70,7 @@ class Outlook(QWidget):
             figure.setText("…")
 
     def _walk(self) -> None:
-        def poll() -> None:
+        def check_cancelled() -> None:
             if outdated.is_set():
                 raise Stopped
 
@@ -84,7 +84,7 @@ class Outlook(QWidget):
         assert self._next is not None
         (request, bench), outdated = self._next, threading.Event()
         self._outdated = outdated
-        self._plan.run(lambda: preview(request, bench.file, poll, bench.readings), found)
+        self._plan.run(lambda: preview(request, bench.file, check_cancelled, bench.readings), found)
 
     def _show_figures(self, texts: Mapping[str, str]) -> None:
         for name, text in texts.items():

@@ -7,11 +7,12 @@ from typing import Any
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QToolButton, QWidget
 
-from labctl.core.parameters import FieldSpec
+from labctl.bench import BenchFile
 from labctl.core.errors import InputError
+from labctl.core.parameters import FieldSpec
 from labctl.engine import Experiment, ScanOptions
-from labctl.engine.scan.experiment import scannable
 from labctl.engine.scan.design import as_text
+from labctl.engine.scan.experiment import scannable
 
 from ..forms import Entry, Form, Menu
 from ..widgets import button, column, holding, label, row
@@ -23,9 +24,9 @@ class ScanForm(QWidget):
     changed = Signal()
     pointed_at = Signal(str)
 
-    def __init__(self, kind: type[Experiment]) -> None:
+    def __init__(self, kind: type[Experiment], bench: BenchFile) -> None:
         super().__init__()
-        self._specs = scannable(kind)
+        self._specs = scannable(kind, bench)
         self.axes: list[AxisRow] = []
         self.add = button("Add a setting to scan", lambda: self._add(self._unused(), ""))
         self.design = Form([s for s in ScanOptions.specs() if s.name != "scan"], prefix="scan_")

@@ -5,12 +5,6 @@ from dataclasses import replace
 
 from labctl.bench import BenchFile
 from labctl.core.parameters import FieldSpec
-from labctl.engine import Experiment
-
-
-def may_use_setup(kind: type[Experiment]) -> bool:
-    """Whether a study does can depend on its parameters."""
-    return kind.drives_bench() or kind.needs_setup is not Experiment.needs_setup
 
 
 def with_setups(specs: Iterable[FieldSpec], bench: BenchFile) -> list[FieldSpec]:

@@ -9,8 +9,8 @@ from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from labctl.core.errors import InputError, LabctlError
+from labctl.devices.setup import KnownDevice
 from labctl.engine import QueuedRun, Recipe, RunQueue
-from labctl.engine.run.options import DeviceOptions
 from labctl.engine.queue.plan_file import Plan, Unconfirmed, read_plan
 
 from ..background import Lane
@@ -135,7 +135,7 @@ class QueuePage(QWidget):
 
     def _set_carry(self, run: QueuedRun) -> None:
         """A run's own settings win, so an older resonance from its form would hide the new one."""
-        dropped = DeviceOptions.model_fields if (carry := self.carry.isChecked()) else {}
+        dropped = KnownDevice.model_fields if (carry := self.carry.isChecked()) else {}
         settings = {name: value for name, value in run.settings.items() if name not in dropped}
         self.queue.update(run.id, carry=carry, settings=settings)
 

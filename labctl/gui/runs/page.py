@@ -10,9 +10,9 @@ from qtpy.QtCore import Signal
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import QTabWidget, QWidget
 
-from labctl.core.parameters import FieldSpec
 from labctl.core.errors import explain
 from labctl.core.events import Ended, Event, Started
+from labctl.core.parameters import FieldSpec
 from labctl.core.results import readable
 from labctl.engine import Recipe
 from labctl.engine.run.options import ResumeOptions

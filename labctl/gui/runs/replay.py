@@ -8,10 +8,10 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QWidget
 
-from labctl.core.parameters import FieldSpec, with_nones
 from labctl.core.errors import InputError, explain
-from labctl.engine.run.options import ReplayOptions
+from labctl.core.parameters import FieldSpec, with_nones
 from labctl.engine.resume.requests import experiment_of, to_replay
+from labctl.engine.run.options import ReplayOptions
 from labctl.storage import Run
 
 from ..background import Lane

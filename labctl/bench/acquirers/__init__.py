@@ -1,0 +1,1 @@
+"""The signal paths, which play drives and record the response."""

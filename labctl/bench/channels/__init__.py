@@ -1,0 +1,1 @@
+"""The slow quantities, such as the bias and the pressure."""

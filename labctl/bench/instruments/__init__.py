@@ -1,0 +1,1 @@
+"""The instruments: their roles, their drivers' base class, their connections and their locks."""

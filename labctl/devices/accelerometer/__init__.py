@@ -1,0 +1,1 @@
+"""The capacitive accelerometer."""

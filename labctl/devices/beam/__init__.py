@@ -1,0 +1,1 @@
+"""The resonant beam between two electrodes."""

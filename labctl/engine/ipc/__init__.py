@@ -1,0 +1,1 @@
+"""The pipe between the front process and the worker process."""

@@ -1,0 +1,1 @@
+"""Walks a plan and checks it, before anything plays."""

@@ -1,0 +1,1 @@
+"""Resumes a run that broke off, and replays one that was recorded."""

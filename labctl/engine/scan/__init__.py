@@ -1,0 +1,1 @@
+"""Repeats an experiment over parameters or channels, as the stages of one run."""

@@ -1,0 +1,32 @@
+"""The simulated bench in this process: the world, with an instrument for each role."""
+
+from typing import cast
+
+from labctl.bench.instruments.roles import Instrument
+
+from . import instruments
+from .daq import SimulatedDaq
+from .mirror import Mirror
+from .world import World
+
+_INSTRUMENTS: dict[str, type[instruments.Simulated]] = {
+    "daq": SimulatedDaq,
+    "bias": instruments.SimulatedBias,
+    "generator": instruments.SimulatedGenerator,
+    "lock_in": instruments.SimulatedLockIn,
+    "pressure_gauge": instruments.SimulatedGauge,
+    "pressure_controller": instruments.SimulatedValve,
+    "temperature_controller": instruments.SimulatedHeater,
+    "stage": instruments.SimulatedStage,
+    "handler": instruments.SimulatedHandler,
+}
+
+
+class Simulator(World):
+    def instrument(self, role: str) -> Instrument:
+        if role not in _INSTRUMENTS:
+            return cast(Instrument, instruments.SimulatedChannels(self, role))
+        return cast(Instrument, _INSTRUMENTS[role](self))
+
+    def mirror(self, role: str, manual: Instrument) -> Instrument:
+        return cast(Instrument, Mirror(manual, self.instrument(role), self.advance))
