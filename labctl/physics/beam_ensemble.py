@@ -29,6 +29,8 @@ _NEAR, _FAR = 0.25, 3.0
 _TO_SETTLE, _TO_SETTLE_PUMPED = 24.0, 300.0
 # In gaps. The averaged equation also needs the drive's own push to be less than this.
 _LARGEST_RIPPLE = 0.01
+# In a shorter symbol, it matters where in a cycle the drive switches.
+_FEWEST_CYCLES = 5
 # Close to the unstable equilibrium the motion turns chaotic, so this share of it counts as pull-in.
 _SHARE_OF_UNSTABLE = 0.9
 _STEPS_PER_CYCLE = 12
@@ -39,7 +41,7 @@ class BeamEnsemble:
     """`peak` is the largest travel so far, and 1 after a pull-in.
 
     `ringing` is the largest amplitude that can be left, even if the drive was cut short.
-    `is_linear` is true while the motion has been too small for a drive to have two outcomes.
+    `is_linear` is true while no weaker drive and no other starting phase could travel further.
     """
 
     def __init__(self, ringing: float, phase: float = 0.0) -> None:
@@ -114,7 +116,10 @@ def _play(
     ripple = gamma * strongest * (abs(bias) + strongest) / softening
     pulling = math.sqrt(bias * bias + strongest * strongest / 2)
     is_near = (1 - _NEAR) * resonance < lowest and highest < (1 + _NEAR) * resonance
-    if is_near and ripple < _LARGEST_RIPPLE and ends[-1] * frequency >= len(ends):
+    shortest = np.diff(ends).min() if len(ends) > 1 else ends[0]
+    is_slow = min(shortest, ends[0]) * frequency >= _FEWEST_CYCLES
+    is_averaged = is_near and is_slow and ripple < _LARGEST_RIPPLE
+    if is_averaged:
         count, peak, ringing = _play_averaged(
             states, ringing, frequency, volts, ends, offsets, point
         )
@@ -135,7 +140,8 @@ def _play(
         )
     if peak >= CONTACT or _nears_pull_in(peak, pulling, point):
         return count, 1.0, 1.0, False
-    return count, peak, ringing, _detuning(peak, strongest, is_near, point) < 1
+    is_linear = _detuning(peak, strongest, is_averaged, point) < 1
+    return count, peak, ringing, is_linear and (is_slow or frequency == 0)
 
 
 @njit(cache=True, error_model="numpy")
@@ -288,12 +294,12 @@ def _nears_pull_in(travel: float, volts: float, point: OperatingPoint) -> bool:
 
 
 @njit(cache=True, error_model="numpy")
-def _detuning(travel: float, volts: float, is_near: bool, point: OperatingPoint) -> float:
+def _detuning(travel: float, volts: float, is_averaged: bool, point: OperatingPoint) -> float:
     """How far the swing and the drive move the resonance, in half line widths."""
     _, q, gamma, beta, bias = point
     static, power = 4 * gamma * bias * bias, travel * travel
     change = abs(0.75 * beta * power - static * ((1 - power) ** -1.5 - 1)) + gamma * volts * volts
-    if not is_near:
+    if not is_averaged:
         change += 4 * gamma * abs(bias) * volts
     return change * q / math.sqrt(1 - static)
 
