@@ -33,8 +33,7 @@ def read_table(
             choose_part(["only one table"], part, "")
         return table
     except InputError as error:
-        is_complete = error.fields or str(error).startswith(f"{path} ")
-        raise (error if is_complete else InputError(f"{path}: {error}")) from None
+        raise (error if error.fields else InputError(f"{path}: {error}")) from None
     # Each library has errors of its own for a damaged file.
     except Exception as error:
         cause = getattr(error, "strerror", None) or error
@@ -47,11 +46,9 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     if is_hdf5(path):
         try:
             return read_isolated("h5py", arrays.read_hdf5, path, part)
-        except RuntimeError:
-            from labctl.storage.examining import examine
-
-            # It says in plain words what is wrong with a damaged file.
-            examine(path)
+        except RuntimeError as error:
+            if "truncated file" in str(error):
+                raise InputError("it is damaged: its end is missing") from None
             raise
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")

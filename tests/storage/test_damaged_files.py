@@ -1,6 +1,7 @@
 """A damaged run file gets a message that names it, and is left as it is."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,7 +45,7 @@ def test_every_command_says_that_the_end_is_missing(whole, words, capsys):
     PATH.write_bytes(whole[:30_000])
     with pytest.raises(SystemExit, match="2"):
         main([*words.split(), str(PATH)])
-    assert "bad.h5 is damaged: its end is missing" in capsys.readouterr().err
+    assert re.search(r"bad\.h5.* is damaged: its end is missing", capsys.readouterr().err)
 
 
 def test_runs_lists_the_good_and_names_the_damaged(whole, capsys):
