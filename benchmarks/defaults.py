@@ -27,7 +27,7 @@ EXPERIMENTS = (
     "dynamics",
 )
 BIAS = 30
-RAN, TOO_FAR = "ran", "was refused, and truly travels too far"
+PASSED, TOO_FAR = "passed", "was refused, and truly travels too far"
 
 
 def setup_of(seed, number):
@@ -43,7 +43,7 @@ def setup_of(seed, number):
     }
 
 
-def outcome(bench, experiment, name, folder):
+def outcome(bench, experiment, name, folder, plays):
     """A refusal by the guard is judged by the full equation. Any other error is quoted."""
     refused = []
 
@@ -56,33 +56,38 @@ def outcome(bench, experiment, name, folder):
 
     try:
         with patch("labctl.engine.run_guard.check_travel", noting):
-            bench.run(experiment, setup=name, seed=1, out=folder).path.unlink()
+            if plays:
+                bench.run(experiment, setup=name, seed=1, out=folder).path.unlink()
+            else:
+                bench.preview(experiment, setup=name, seed=1, out=folder)
     except labctl.LabctlError as error:
         setup, rng = bench.file.setups[name], np.random.default_rng(0)
         enough = HARMLESS * setup.travel_limit
         travels = (true_travel(refused, setup.model, rng, enough, scale) for scale in (1.1, 1))
         return TOO_FAR if any(travel > enough for travel in travels) else str(error)
-    return RAN
+    return PASSED
 
 
-def outcomes(seed, beams, experiments=EXPERIMENTS):
+def outcomes(seed, beams, experiments=EXPERIMENTS, plays=True):
     """For each beam and experiment: the beam's number, the experiment, and how it ended."""
     setups = {str(number): setup_of(seed, number) for number in beams}
     file = BenchFile.parse(tomllib.loads(template_text()) | {"setups": setups})
-    with tempfile.TemporaryDirectory() as folder, labctl.Bench(file) as bench:
+    with tempfile.TemporaryDirectory() as folder, labctl.Bench(file, connect=False) as bench:
         for name in setups:
             for experiment in experiments:
-                yield name, experiment, outcome(bench, experiment, name, folder)
+                yield name, experiment, outcome(bench, experiment, name, folder, plays)
 
 
 def main(options):
-    counts = Counter()
-    for name, experiment, ended in outcomes(SEED, range(options.beams or BEAMS)):
-        counts[experiment, ended] += 1
-        if ended not in (RAN, TOO_FAR):
-            print(f"    {experiment} on beam {name}: {ended}", flush=True)
-    for experiment in EXPERIMENTS:
-        ran, too_far = counts[experiment, RAN], counts[experiment, TOO_FAR]
-        others = (options.beams or BEAMS) - ran - too_far
-        measured = f"{ran} ran, {too_far} truly went too far, {others} others"
-        report(experiment, measured, "no others", not others)
+    """A preview makes the checks that come before a run, and takes far less time than the run."""
+    for verb, beams in (("preview", BEAMS), ("run", options.beams or BEAMS)):
+        counts = Counter()
+        for name, experiment, ended in outcomes(SEED, range(beams), plays=verb == "run"):
+            counts[experiment, ended] += 1
+            if ended not in (PASSED, TOO_FAR):
+                print(f"    {experiment} on beam {name}: {ended}", flush=True)
+        for experiment in EXPERIMENTS:
+            passed, too_far = counts[experiment, PASSED], counts[experiment, TOO_FAR]
+            others = beams - passed - too_far
+            measured = f"{passed} passed, {too_far} truly refused, {others} others"
+            report(f"{verb} {experiment}", measured, "no others", not others)

@@ -16,7 +16,7 @@ from .measuring import report
 BEAMS, SEED = 200, 1602
 KINDS = ("tone", "bursts", "up", "down", "sequence", "half", "twice", "levels", "ringing")
 # In cycles. The judge follows each one, so this sets the benchmark's cost.
-LONGEST = 50_000
+LONGEST = 30_000
 PRESSURE = 100.0
 # A plan is harmless below this share of the limit.
 HARMLESS = 0.7
@@ -88,7 +88,8 @@ def draw_plan(rng, kind, setup, bias):
             levels = np.resize([1, -1], 8 * count) if stepped else shares
             return [Play(Levels(volts * levels, 0.5 / near if stepped else lengths))]
         if kind == "ringing":
-            each = seconds / (repeats := count // 4 + 2)
+            # The judge plays each of these at eight phases.
+            each = min(seconds, LONGEST / 8 / f0) / (repeats := count // 4 + 2)
             return [Play(tone(near, volts, duty * each)), Wait((1 - duty) * each)] * repeats
         return [Play(tone(ratio * near, volts, seconds))]
 

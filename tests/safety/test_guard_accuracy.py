@@ -81,3 +81,15 @@ def test_on_random_beams_no_passed_plan_goes_too_far(benchmarks, seed, beam):
     assert [each for each in verdicts if each.passed and each.travel > 1] == []
     assert 0.8 < max(each.at_edge for each in verdicts) <= 1
     assert [each for each in verdicts if each.harmless and not each.passed] == []
+
+
+def test_the_experiments_run_with_their_defaults_on_a_beam_that_softens(benchmarks):
+    defaults = benchmarks("defaults")
+    names = ("sweep", "amplitude-sweep", "ringdown", "identify")
+    assert [ended for *_, ended in defaults.outcomes(1602, [20], names)] == [defaults.PASSED] * 4
+
+
+def test_a_default_sweep_is_refused_where_it_truly_goes_too_far(benchmarks, bench_file):
+    defaults, path = benchmarks("defaults"), bench_file({"bias_slew": "travel = 0.2\nbias_slew"})
+    with labctl.Bench(path, connect=False) as bench:
+        assert defaults.outcome(bench, "sweep", "beam", ".", plays=False) == defaults.TOO_FAR
