@@ -2,7 +2,6 @@
 
 import math
 import re
-import tomllib
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 from labctl.core.declared import Declared
 from labctl.core.errors import InputError
 from labctl.core.paths import user_path
-from labctl.core.toml_files import blaming, read_toml_text
+from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 
 from .backend import SIMULATED, backends, find_backend
 from .calibration import with_calibration
@@ -167,7 +166,7 @@ def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
 
 def parse_bench_text(text: str, path: str = "") -> BenchFile:
     """A twin or a calibration is looked for beside `path`."""
-    values = tomllib.loads(text)
+    values = parse_toml(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
     runs: dict[str, str] = {}
     for name, table in setups.items():

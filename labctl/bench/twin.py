@@ -32,19 +32,24 @@ def with_twin(table: dict[str, Any], folder: Path, within: str) -> dict[str, Any
             raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
     except InputError as error:
         raise InputError(fields={f"{within}.twin": str(error)}) from None
-    model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
+    pressure = stated.pressure or found["pressure"]
+    try:
+        model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
+        q, travel = model.q(pressure or _USUAL_PRESSURE), found["largest_response"] / travel_gain
+    except ArithmeticError:
+        reason = "a value of the set-up's model, or its travel_gain, is far too large or too small"
+        raise InputError(fields={f"{within}.twin": reason}) from None
     # At resonance the travel lags the force by a right angle, and the force has the bias's sign.
     lead = cmath.phase(cmath.rect(math.copysign(1, bias), found["gain_phase"] + math.pi / 2))
     readout = {"gain": travel_gain, "phase": lead}
     readout |= {name: found[name] for name in ("noise", "feedthrough", "feedthrough_phase")}
-    pressure = stated.pressure or found["pressure"]
     return table | {
         "pressure": pressure,
         "resonance": found["f0"],
-        "q": model.q(pressure or _USUAL_PRESSURE),
+        "q": q,
         "model": model.model_dump(exclude_unset=True),
         "simulation": readout | stated.simulation,
-        "twin_travel": found["largest_response"] / travel_gain,
+        "twin_travel": travel,
     }
 
 

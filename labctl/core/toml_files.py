@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from .errors import InputError
 
@@ -16,9 +17,13 @@ _LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'
 def read_toml_text(path: Path) -> str:
     if path.stat().st_size > _LARGEST_FILE:
         raise InputError("it is larger than 1 MB")
-    if _LONG_KEY.search(text := path.read_text("utf-8-sig")):
+    return path.read_text("utf-8-sig")
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
         raise InputError("a name in it has more than 30 parts with dots between")
-    return text
+    return tomllib.loads(text)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from labctl.core.declared import Declared, with_nones
 from labctl.core.errors import InputError
 from labctl.core.events import Status
 from labctl.core.paths import user_path
-from labctl.core.toml_files import blaming, read_toml_text
+from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 from labctl.storage.naming import new_text_file
 
 from .catalogue import find_experiment, is_file_name
@@ -105,7 +104,7 @@ def read_plan(path: str | os.PathLike[str], is_confirmed: Callable[[str], bool])
     folder, runs = user_path(path).absolute().parent, []
     blamed = partial(blaming, f"plan {path}", 'vac = "50 mV", and a Windows path in single ones')
     with blamed():
-        written = _Written.parse(tomllib.loads(read_toml_text(user_path(path))))
+        written = _Written.parse(parse_toml(read_toml_text(user_path(path))))
     tables = (written.every | table for table in written.run)
     risks = (r for t in tables for r in risks_of(_located(str(t.get("experiment")), folder), t))
     if unconfirmed := [risk for risk in risks if not is_confirmed(risk)]:

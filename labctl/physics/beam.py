@@ -18,14 +18,17 @@ from labctl.core.units import Hertz, Metres, Number, Pascals, Unit
 
 from .constants import ROOM_TEMPERATURE, VACUUM_PERMITTIVITY
 
+# Far beyond these, the powers of a size would overflow.
+_Size = Annotated[Metres, Field(ge=1e-15, le=1e6)]
+
 
 class Beam(Declared):
-    length: Metres = Field(default=500e-6, gt=0)
-    width: Metres = Field(default=6.5e-6, gt=0)
+    length: _Size = 500e-6
+    width: _Size = 6.5e-6
     """In the direction of travel."""
-    thickness: Metres = Field(default=40e-6, gt=0)
-    electrode_length: Metres = Field(default=360e-6, gt=0)
-    gap: Metres = Field(default=3e-6, gt=0)
+    thickness: _Size = 40e-6
+    electrode_length: _Size = 360e-6
+    gap: _Size = 3e-6
     youngs_modulus: Pascals = Field(default=169e9, gt=0)
     natural_frequency: Hertz = Field(default=190_860, gt=0, le=10e6)
     """Without bias, at room temperature."""

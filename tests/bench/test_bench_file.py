@@ -104,7 +104,7 @@ def test_the_form_for_a_real_bench_is_refused_until_it_is_filled_in():
     assert (len(filled.instruments), len(filled.setups), filled.simulated) == (8, 2, False)
 
 
-@pytest.mark.parametrize("line", ['simulation = "a"', "travel_gain = [1]", "model = 1"])
+@pytest.mark.parametrize("line", ['simulation = "a"', "travel_gain = [1]", "model.gap = 1e308"])
 def test_a_set_up_is_checked_before_its_twin_is_read(line):
     text = (
         'instruments.daq.backend = "simulated"\n[setups.beam]\ndevice = "beam"\n'

@@ -95,3 +95,13 @@ def test_bench_files_twins_plans_and_queues_are_read():
     queue = labctl.RunQueue(Path("queue.json"))
     queue.add_plan("plan.toml")
     assert [run.experiment for run in queue.runs] == ["sweep", "identify", "ringdown"]
+
+
+@pytest.mark.parametrize("value", ["intrinsic_q = 5e-324", "youngs_modulus = 5e-324"])
+def test_a_twin_refuses_a_model_that_cannot_be_computed(value):
+    Path("odd.toml").write_text(
+        'instruments.daq.backend = "simulated"\n[setups.beam]\ndevice = "beam"\n'
+        f'twin = "twin.h5"\nlimits = {{ drive = 1, bias = 1 }}\nmodel.{value}'
+    )
+    with pytest.raises(labctl.InputError, match="far too large or too small"):
+        read_bench_file("odd.toml")
