@@ -325,7 +325,7 @@ def plans():
             return False
         Path("input.toml").write_text(text, "utf-8")
         try:
-            plan = read_plan("input.toml")
+            plan = read_plan("input.toml", lambda risk: False)
         except InputError:
             return False
         Path("again.toml").unlink(missing_ok=True)
@@ -334,7 +334,7 @@ def plans():
             json.dumps(
                 each.model_dump(exclude={"runs": {"__all__": {"id"}}}), sort_keys=True, default=str
             )
-            for each in (plan, read_plan("again.toml"))
+            for each in (plan, read_plan("again.toml", lambda risk: False))
         )
         assert first == second
         return True

@@ -2,12 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from labctl import InputError
+from labctl import InputError, RunQueue
 from labctl.bench import read_bench_file
-from labctl.engine.plan_file import read_plan
 
 
-@pytest.mark.parametrize("read", [read_bench_file, read_plan])
+@pytest.mark.parametrize("read", [read_bench_file, RunQueue().add_plan], ids=["bench", "plan"])
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
