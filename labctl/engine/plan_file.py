@@ -105,8 +105,9 @@ def read_plan(path: str | os.PathLike[str], is_confirmed: Callable[[str], bool])
     blamed = partial(blaming, f"plan {path}", 'vac = "50 mV", and a Windows path in single ones')
     with blamed():
         written = _Written.parse(parse_toml(read_toml_text(user_path(path))))
-    tables = (written.every | table for table in written.run)
-    risks = (r for t in tables for r in risks_of(_located(str(t.get("experiment")), folder), t))
+        bench = written.bench and str(folder / user_path(written.bench))
+        tables = (written.every | table for table in written.run)
+        risks = [r for t in tables for r in risks_of(_located(str(t.get("experiment")), folder), t)]
     if unconfirmed := [risk for risk in risks if not is_confirmed(risk)]:
         raise Unconfirmed(unconfirmed)
     with blamed():
@@ -119,7 +120,6 @@ def read_plan(path: str | os.PathLike[str], is_confirmed: Callable[[str], bool])
                 runs.append(queued(name, settings, carry, folder))
             except InputError as error:
                 raise InputError(f"run {number}: {error}") from None
-    bench = written.bench and str(folder / user_path(written.bench))
     return Plan(runs=tuple(runs), stop_on_failure=written.stop_on_failure, bench=bench)
 
 

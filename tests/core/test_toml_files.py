@@ -20,3 +20,10 @@ def test_deep_nesting_is_refused(read, text, reason):
     Path("deep.toml").write_text(text)
     with pytest.raises(InputError, match=reason):
         read("deep.toml")
+
+
+@pytest.mark.parametrize("line", ['bench = "~\\u0000"', 'every.experiment = "~\\u0000.py"'])
+def test_a_path_that_cannot_be_expanded_is_refused(line):
+    Path("plan.toml").write_text(f"{line}\n[[run]]")
+    with pytest.raises(InputError, match=r"plan\.toml"):
+        RunQueue().add_plan("plan.toml")
