@@ -12,7 +12,6 @@ from qtpy.QtGui import QDesktopServices, QImage
 from qtpy.QtWidgets import QApplication, QDialog
 
 import labctl
-from labctl.engine.plan_file import read_plan
 
 
 def click_row(user, table, row, modifier=Qt.KeyboardModifier.NoModifier):
@@ -153,7 +152,7 @@ def test_queue_for_the_night_restart_and_run_it(open_window):
         QApplication.processEvents()
     user.click(page.save_plan)
     user.name_file("night")
-    planned = [(run.experiment, run.carry) for run in read_plan("night.toml").runs]
+    planned = [(run.experiment, run.carry) for run in labctl.RunQueue().add_plan("night.toml").runs]
     assert planned == [("fit-sweep", False), ("identify", False), ("ringdown", True)]
     assert user.window.close()
 
