@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 
-def median_times(jobs, rounds):
+def median_times(jobs, rounds, clock=time.perf_counter):
     """The jobs take turns, so that a noisy moment hits them all alike.
 
     Each runs once untimed before its turn: otherwise it would pay for the cache that the last
@@ -21,9 +21,9 @@ def median_times(jobs, rounds):
     for _ in range(rounds):
         for name, job in jobs.items():
             job()
-            start = time.perf_counter()
+            start = clock()
             job()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     return {name: statistics.median(taken) for name, taken in times.items()}
 
 

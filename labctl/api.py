@@ -1,5 +1,8 @@
 """The public names, which `labctl` itself offers."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from .core import events
 from .core.declared import Advanced
 from .core.drives import Carrier, Levels, burst, tone
@@ -52,6 +55,25 @@ from .engine import (
 from .report import export_plot, figure, write_report
 from .storage import Run, list_runs, load
 
+# These names load on first use, so that a script that only runs experiments starts sooner.
+_LAZY_MODULES = {
+    "DecayFit": ".fitting.decay",
+    "SweepFit": ".fitting.sweep",
+    "fit_decay": ".fitting.decay",
+    "fit_sweep": ".fitting.sweep",
+}
+
+if TYPE_CHECKING:
+    from .fitting.decay import DecayFit, fit_decay
+    from .fitting.sweep import SweepFit, fit_sweep
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'labctl' has no attribute {name!r}")
+        return getattr(import_module(_LAZY_MODULES[name], __package__), name)
+
+
 __all__ = [
     "Acceleration",
     "Advanced",
@@ -64,6 +86,7 @@ __all__ = [
     "Carrier",
     "ChamberKelvin",
     "ChamberPascals",
+    "DecayFit",
     "DriveHertz",
     "DriveVolts",
     "Experiment",
@@ -101,6 +124,7 @@ __all__ = [
     "Seconds",
     "Set",
     "Step",
+    "SweepFit",
     "Tiles",
     "Together",
     "Tripped",
@@ -112,6 +136,8 @@ __all__ = [
     "events",
     "export_plot",
     "figure",
+    "fit_decay",
+    "fit_sweep",
     "list_runs",
     "load",
     "replay",

@@ -12,10 +12,10 @@ from pydantic import Field
 from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
 from labctl.bench.twin import matching_beam
 from labctl.core.units import round_significant
+from labctl.fitting.resonance_search import ResonanceSearch
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
 
-from ..resonators.probing import Prober
-from ..resonators.searching import Searching
+from ..resonators.base import Searching
 from .playing import Player
 from .protocols import HEADROOM
 
@@ -42,22 +42,22 @@ class OnTwin(Searching):
         return self.vac or HEADROOM * self.setup.limits.drive
 
     @property
-    def prober(self) -> Prober:
+    def search(self) -> ResonanceSearch:
         volts = min(self.vac or math.inf, self.setup.limits.drive / 5)
-        return Prober(self.beam, volts, may_widen=not (self.start or self.stop))
+        return ResonanceSearch(self.beam, volts, may_widen=not (self.start or self.stop))
 
     def outlook_on(self, task: Task, settings: Settings, count: int) -> Iterator[Step]:
         """With time to measure so many points at settings like these."""
         encoding = Player(self.beam, settings, task.layout).encoding
         symbols = len(encoding.symbols(task.samples[0])) * len(task.samples)
         yield from super().outlook()
-        yield from self.prober.time_for(count * symbols * settings.symbol_time)
+        yield from self.search.silence(count * symbols * settings.symbol_time)
 
     def identified(self, recording: Recording) -> "tuple[Twin, EnvelopeFit]":
         from labctl.reservoir.twin import Twin
 
-        prober, setup = self.prober, self.beam
-        fit = prober.measure(recording, prober.find(recording, *self.span), 0.005, 0.02).fit
+        search, setup = self.search, self.beam
+        fit = search.measure(recording, search.find(recording, *self.span), 0.005, 0.02).fit
         found = {"f0": fit.f0, "q": fit.q, "duffing": fit.duffing, "gain": abs(fit.gain)}
         beam, travel_gain = matching_beam(
             found | {"pressure": setup.pressure}, self.vdc, setup.model, setup.travel_gain
@@ -69,7 +69,7 @@ class OnTwin(Searching):
         )
         if denser > 2 * usual:
             recording.stage(partial(list, [Set(pressure=denser)]))
-            q = prober.measure(recording, prober.find(recording, *self.span), 0.01).fit.q
+            q = search.measure(recording, search.find(recording, *self.span), 0.01).fit.q
             slope = max((1 / q - 1 / fit.q) / (denser - usual), 1e-15)
             rest = max(1 / fit.q - slope * usual, 0.02 / fit.q)
             damping = {"intrinsic_q": unbiased / rest, "damping_pressure": unbiased / slope}

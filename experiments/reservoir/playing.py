@@ -10,9 +10,9 @@ from labctl import Carrier, InputError, Play, Set, Step
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.recorded import RecordedUnit
+from labctl.fitting.resonance_search import ResonanceSearch
 from labctl.reservoir import Layout, Settings, encoding_for
 
-from ..resonators.probing import Prober
 from .saved import Device
 
 _MOST_FEATURES = 8000
@@ -24,8 +24,8 @@ class Player:
             raise InputError(fields={"window": f"must fit in the washout of {layout.washout}"})
         self.settings, self._beam = settings, beam
         self.encoding = encoding_for(settings, layout, beam.sample_rate)
-        self._prober = Prober(beam, settings.vac / 3)
-        reach = 0.075 / self._prober.row_time(settings.frequency)
+        self._search = ResonanceSearch(beam, settings.vac / 3)
+        reach = 0.075 / self._search.sample_interval(settings.frequency)
         between = max(-reach, min((beam.resonance - settings.frequency) / 2, reach))
         self._centre = settings.frequency + between
 
@@ -46,7 +46,7 @@ class Player:
         return Set(pressure=pressure, temperature=temperature, bias=self.settings.vdc)
 
     def probe(self, shift: float = 0.0) -> Step:
-        return Play(self._prober.glance(self._centre + shift))
+        return Play(self._search.quick_chirp(self._centre + shift))
 
     def plays(self, samples: Iterable[Floats], shift: float = 0.0) -> Iterator[Step]:
         settings = self.settings
@@ -55,8 +55,8 @@ class Player:
             yield Play(Carrier(settings.frequency + shift, volts, settings.symbol_time))
 
     def device(self, probed: RecordedUnit, shift: float = 0.0) -> Device:
-        chirp = self._prober.glance(self._centre + shift)
-        if (fit := self._prober.fit_glance(chirp, probed.envelope.values)) is None:
+        chirp = self._search.quick_chirp(self._centre + shift)
+        if (fit := self._search.fit_quick_chirp(chirp, probed.envelope.values)) is None:
             return Device()
         plain = {name: getattr(fit, name) for name in ("f0", "f0_error", "q", "q_error", "noise")}
         (gain, phase), (leak, leak_phase) = cmath.polar(fit.gain), cmath.polar(fit.feedthrough)

@@ -133,7 +133,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
         player = Player(self.beam, self._built_in, task.layout)
         player.check_width(task.samples[0])
         fewest = len(player.encoding.symbols(task.samples[0])) / 8 / len(task.samples[0])
-        if self.sample_time and self.sample_time < fewest * self.prober.row_time(
+        if self.sample_time and self.sample_time < fewest * self.search.sample_interval(
             self.beam.resonance
         ):
             raise InputError(fields={"sample_time": "that is too short for the demodulator"})
@@ -157,7 +157,7 @@ class TuneReservoir(OnTwin, ChoosesTask):
             task,
             pressures,
             self.sample_time or (0.04 if task.layout.kind == "series" else 0.28),
-            self.prober.row_time(fit.f0),
+            self.search.sample_interval(fit.f0),
             self.setup.sample_rate,
         )
         run = Trials(twin, task, _FOLDS, int(self.rng(1).integers(2**32)), travel)

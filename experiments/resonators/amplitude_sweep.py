@@ -30,9 +30,9 @@ from labctl.bench import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians
-from labctl.fitting.jumps import sharpest_step
+from labctl.fitting.sweep_features import find_hysteresis
 
-from .conditions import HeldTemperature, UsualPressure
+from .base import HeldTemperature, UsualPressure
 
 # In line widths. On the reference beam this is 189.5 kHz.
 _DETUNING = 2.8
@@ -122,31 +122,9 @@ class AmplitudeSweep(Experiment):
                 unit=n, drive=drive[n], direction=direction, amplitude=abs(z), phase=np.angle(z)
             )
             yield Hysteresis(drive=drive, response=response[: n + 1])
-        size = np.abs(response)
-        noise = float(np.median(np.abs(np.diff(size, 2)))) if len(size) > 2 else math.inf
-        # A steep rise is a jump only if the way down takes another path.
-        looped = np.abs(response[: self.points] - response[self.points :][::-1]).max() > max(
-            20 * noise, 0.15 * size.max()
-        )
-        change, rising = np.diff(size), np.diff(drive) > 0
-        up, down = (
-            sharpest_step(drive, np.where(way, sign * change, 0), change, noise)
-            if looped
-            else math.nan
-            for way, sign in ((rising, 1), (~rising, -1))
-        )
-        none = "No hysteresis shows. Raise vac, or move the frequency to where the peak bends."
-        warnings, steps = [] if looped else [none], np.diff(response, prepend=0)
-        # A response that never settles makes a third of each step in that last third.
-        if np.median((creep / (steps + 1e-30)).real) > 0.15 and np.median(abs(steps)) > 2 * noise:
-            up = down = math.nan
-            warnings = ["The points had not settled, so jumps cannot be told. Raise dwell."]
+        up, down, warnings = find_hysteresis(drive, response, creep)
         yield Hysteresis(
-            jump_up=up,
-            jump_down=down,
-            warnings=warnings,
-            drive=drive,
-            response=response,
+            jump_up=up, jump_down=down, warnings=warnings, drive=drive, response=response
         )
 
     @property

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -12,27 +12,20 @@ from labctl import (
     Advanced,
     Axis,
     BiasVolts,
-    Hertz,
     InputError,
     Line,
     Metres,
     Plot,
     Points,
     Recording,
-    Result,
-    Row,
     Set,
     Step,
-    Unit,
-    Volts,
 )
-from labctl.core.arrays import Floats
 from labctl.core.units import format_quantity, round_significant
-from labctl.fitting.least_squares import fit_line
+from labctl.fitting.resonance_search import NoResonance, range_around
+from labctl.fitting.softening import AtBias, SofteningFit, fit_softening, squared_f0
 
-from .conditions import UsualPressure
-from .probing import NoResonance, around
-from .searching import Searching
+from .base import Searching, UsualPressure
 
 # The share of f0 by which it may stray from where the last points lead one to expect it.
 _STRAY = 0.01
@@ -40,34 +33,7 @@ _STRAY = 0.01
 _SAFE_SHARE = 0.7
 
 
-class AtBias(Row):
-    table: ClassVar[str] = "points"
-    bias: Volts
-    f0: Hertz
-    f0_error: Hertz
-    q: float
-    q_error: float
-    gain: float
-    gain_error: float
-
-
-class Softening(Result):
-    natural_frequency: Hertz = math.nan
-    """Without bias."""
-    natural_frequency_error: Hertz = math.nan
-    softening: Annotated[float, Unit("1/V^2")] = math.nan
-    """f0^2 = natural_frequency^2 (1 - softening V^2)."""
-    softening_error: Annotated[float, Unit("1/V^2")] = math.nan
-    pull_in_bias: Volts = math.nan
-    """Where f0 would reach zero. Unequal gaps make it lower."""
-    pull_in_bias_error: Volts = math.nan
-    travel_gain: Volts = math.nan
-    """The response to a travel of one gap, for the set-up's key of that name."""
-    travel_gain_error: Volts = math.nan
-    sensitivity: Annotated[float, Unit("V/m")] = math.nan
-    sensitivity_error: Annotated[float, Unit("V/m")] = math.nan
-    warnings: list[str] = Field(default_factory=list)
-
+class Softening(SofteningFit):
     rows: tuple[AtBias, ...]
 
     def plots(self) -> Sequence[Plot]:
@@ -85,16 +51,11 @@ class Softening(Result):
         ]
 
 
-def _squared_f0(rows: list[AtBias], bias: float) -> float:
-    line = np.polyfit([row.bias**2 for row in rows], [row.f0**2 for row in rows], 1)
-    return float(np.polyval(line, bias**2))
-
-
 def _danger(rows: list[AtBias], lost: list[float], bias: float) -> str:
-    """Why this bias should not be tried, if so."""
+    """Say why this bias should not be tried, if there is a reason."""
     if rows and lost and abs(bias) > abs(lost[-1]) > max(abs(row.bias) for row in rows):
         return "the resonance was lost at the last bias, as it would be near pull-in"
-    if len({abs(row.bias) for row in rows}) > 1 and _squared_f0(rows, bias / _SAFE_SHARE) <= 0:
+    if len({abs(row.bias) for row in rows}) > 1 and squared_f0(rows, bias / _SAFE_SHARE) <= 0:
         return f"that is more than {_SAFE_SHARE:.0%} of the pull-in to which f0 is heading"
     if len(lost) > 1 and not rows:
         return "no resonance showed at the first two"
@@ -147,8 +108,8 @@ class BiasSweep(Searching):
                 break
             recording.stage(partial(list, [Set(bias=bias)]))
             try:
-                found = self.prober.find(recording, *self._expected_range(rows, bias))
-                fit = self.prober.measure(recording, found, q_error=0.005).fit
+                found = self.search.find(recording, *self._expected_range(rows, bias))
+                fit = self.search.measure(recording, found, q_error=0.005).fit
             except NoResonance:
                 lost.append(bias)
                 continue
@@ -165,65 +126,19 @@ class BiasSweep(Searching):
                 + "".join(warnings or ["Widen the range, or raise vac."])
             )
         warnings += [f"No resonance showed at {format_quantity(v, 'V', 4)}." for v in lost]
-        fitted = self._fitted(rows, warnings)
-        yield Softening(rows=tuple(rows), warnings=warnings, **fitted)
+        model = self.beam.model
+        gap = self.gap or (model.gap if "gap" in model.model_fields_set else math.nan)
+        fitted = fit_softening(rows, gap)
+        yield Softening(**dict(fitted) | {"warnings": warnings + fitted.warnings}, rows=tuple(rows))
 
     @property
     def span(self) -> tuple[float, float]:
         """The set-up's resonance is for its usual bias, which the first need not be."""
-        low, high = around(self.beam, 0.03)
+        low, high = range_around(self.beam, 0.03)
         return super().span if self.start and self.stop else (self.start or low, self.stop or high)
 
     def _expected_range(self, rows: list[AtBias], bias: float) -> tuple[float, float]:
         if len({abs(row.bias) for row in rows}) < 2:
             return self.span
-        f0, reach = math.sqrt(_squared_f0(rows, bias)), max(_STRAY, 3 / rows[-1].q)
+        f0, reach = math.sqrt(squared_f0(rows, bias)), max(_STRAY, 3 / rows[-1].q)
         return round_significant(f0 * (1 - reach), 6), round_significant(f0 * (1 + reach), 6)
-
-    def _fitted(self, rows: list[AtBias], warnings: list[str]) -> dict[str, float]:
-        def column(name: str) -> Floats:
-            return np.array([getattr(row, name) for row in rows])
-
-        bias, f0 = column("bias"), column("f0")
-        (square, fall), covariance = fit_line(
-            [np.ones(len(bias)), -(bias**2)], f0**2, 2 * f0 * column("f0_error")
-        )
-        natural, softening, share = (
-            math.sqrt(square),
-            fall / square,
-            math.sqrt(covariance[1, 1]) / abs(fall),
-        )
-        found = {
-            "natural_frequency": natural,
-            "natural_frequency_error": math.sqrt(covariance[0, 0]) / (2 * natural),
-        }
-        found |= {"softening": softening, "softening_error": share * abs(softening)}
-        if not (softening > 0 and share < 0.2):
-            warnings.append(
-                "f0 does not clearly fall with the bias, so the travel cannot be calibrated."
-            )
-            return found
-        # The softening gives the electrodes' force, and so the travel at resonance for each volt.
-        travel = column("q") * softening * np.abs(bias) / 2 * (natural / f0) ** 2
-        gains = column("gain") / travel
-        errors = gains * np.hypot(
-            column("gain_error") / column("gain"), column("q_error") / column("q")
-        )
-        (gain,), spread = fit_line([np.ones(len(gains))], gains, errors)
-        error = math.hypot(math.sqrt(spread[0, 0]), gain * share)
-        if np.ptp(gains) > max(0.05 * gain, 6 * errors.max()):
-            warnings.append(
-                "The response to a given travel changes with the bias, as a motional "
-                "current's does. travel_gain is that at the last bias."
-            )
-            gain, error = gains[-1], math.hypot(errors[-1], gains[-1] * share)
-        model = self.beam.model
-        gap = self.gap or (model.gap if "gap" in model.model_fields_set else math.nan)
-        return found | {
-            "pull_in_bias": softening**-0.5,
-            "pull_in_bias_error": softening**-0.5 * share / 2,
-            "travel_gain": gain,
-            "travel_gain_error": error,
-            "sensitivity": gain / gap,
-            "sensitivity_error": error / gap,
-        }

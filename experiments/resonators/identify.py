@@ -24,9 +24,9 @@ from labctl import (
 from labctl.bench.twin import WORST_MISFIT
 from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity, round_significant
+from labctl.fitting.resonance_search import Measured
 
-from .probing import Measured
-from .searching import AtOnePoint
+from .base import AtOnePoint
 
 _Q_ERROR, _DUFFING_ERROR = 0.0025, 0.007
 _CHECK_SYMBOLS = 16
@@ -88,12 +88,12 @@ class Identify(AtOnePoint):
     """
 
     def analyse(self, recording: Recording) -> Iterator[Twin]:
-        prober = self.prober
-        measured = prober.measure(
-            recording, prober.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
+        search = self.search
+        measured = search.measure(
+            recording, search.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
         )
         fit, records = measured
-        (check,) = prober.play(recording, [self._other_drive(measured)], last=True)
+        (check,) = search.play(recording, [self._other_drive(measured)], last=True)
         predicted, misfit = fit.predict(check)
         seen: Complexes = np.concatenate([record.rows for record in records])
         warnings = []
@@ -134,7 +134,7 @@ class Identify(AtOnePoint):
         """Random steps in amplitude, beside the resonance."""
         fit, records = measured
         frequency = round_significant(fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing), 8)
-        row = self.prober.row_time(frequency)
+        row = self.search.sample_interval(frequency)
         length = row * max(10, round(0.4 / (fit.rate * row)))
         amplitudes = np.pad(records[0].drive.peak * self.rng().uniform(0, 0.7, _CHECK_SYMBOLS), 1)
         return Carrier(frequency, amplitudes, length)

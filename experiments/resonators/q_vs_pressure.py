@@ -26,7 +26,7 @@ from labctl import (
 )
 from labctl.fitting.gas_damping import GasDamping, fit_gas_damping
 
-from .searching import Searching
+from .base import Searching
 
 
 class AtPressure(Row):
@@ -101,8 +101,8 @@ class QVsPressure(Searching):
         pressures = np.geomspace(self.pressure_from, self.pressure_to, self.points)
         for pressure in pressures.tolist():
             recording.stage(partial(list, [Set(pressure=pressure)]))
-            found = self.prober.measure(
-                recording, self.prober.find(recording, *self.span), q_error=0.003
+            found = self.search.measure(
+                recording, self.search.find(recording, *self.span), q_error=0.003
             ).fit
             rows.append(
                 AtPressure(

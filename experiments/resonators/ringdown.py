@@ -2,27 +2,53 @@
 
 import math
 from collections.abc import Iterator
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Play, Recording, Step, burst
+from labctl import Hertz, Play, Recording, Row, Rows, Seconds, Step, Unit, burst
 from labctl.core.drives import decay_time
 from labctl.core.units import round_significant
-from labctl.fitting import fit_decay
+from labctl.fitting.decay import DecayFit
 
-from .decay_result import DecayResult, Stretch
-from .searching import AtOnePoint
+from .base import AtOnePoint, FitResult
 
 # In decay times.
 _ON, _OFF = 5, 9
 _LONGEST_PART = 280.0
 
 
+class Segment(Row):
+    """The decay about one amplitude."""
+
+    table: ClassVar[str] = "curve"
+    amplitude: float
+    frequency: Hertz
+    frequency_error: Hertz
+    q: float
+    q_error: float
+
+
+class DecayResult(FitResult):
+    f0: Hertz = math.nan
+    f0_error: Hertz = math.nan
+    q: float = math.nan
+    q_error: float = math.nan
+    decay_time: Seconds = math.nan
+    """Of the amplitude."""
+    decay_time_error: Seconds = math.nan
+    duffing: Annotated[float, Unit("Hz/V^2")] = math.nan
+    duffing_error: Annotated[float, Unit("Hz/V^2")] = math.nan
+    curve: dict[str, list[float]] = Field(default_factory=dict)
+    """Frequency and Q against amplitude, where Q varies."""
+    warnings: list[str] = Field(default_factory=list)
+
+
 class Ringdown(AtOnePoint):
     """Drive at the resonance, let go, and fit the decay for Q and the backbone."""
 
-    tables = (Stretch,)
+    tables = (Segment,)
 
     repeats: int = Field(8, ge=1, le=10_000)
     """Decays to average."""
@@ -30,13 +56,13 @@ class Ringdown(AtOnePoint):
     def outlook(self) -> Iterator[Step]:
         yield from super().outlook()
         decay = decay_time(self.beam.resonance, self.beam.q)
-        yield from self.prober.time_for(self.repeats * (_ON + _OFF) * decay)
+        yield from self.search.silence(self.repeats * (_ON + _OFF) * decay)
 
-    def analyse(self, recording: Recording) -> Iterator[DecayResult | Stretch]:
-        prober = self.prober
-        known, records = prober.measure(recording, prober.find(recording, *self.span), 0.02, 0.1)
+    def analyse(self, recording: Recording) -> Iterator[DecayResult | Rows]:
+        search = self.search
+        known, records = search.measure(recording, search.find(recording, *self.span), 0.02, 0.1)
         frequency = round_significant(known.f0, 8)
-        row = prober.row_time(frequency)
+        row = search.sample_interval(frequency)
         on, off = (
             row * max(40, math.ceil(min(n / known.rate, _LONGEST_PART) / row)) for n in (_ON, _OFF)
         )
@@ -49,6 +75,7 @@ class Ringdown(AtOnePoint):
             # The demodulator's filter reaches two rows to either side.
             time, mean = row * np.arange(len(total) - 2), total[:-2] / n
             if n == self.repeats or n.bit_count() == 1:
-                fit = fit_decay(time, mean, start=on + 2.5 * row)
-                yield (result := DecayResult.of(fit, frequency, (time, mean)))
-        yield from result.stretches
+                fit = DecayFit.from_envelope(frequency, time, mean, start=on + 2.5 * row)
+                yield DecayResult.of(fit)
+        if fit.fitted.segments:
+            yield Segment.many(**fit.segments)

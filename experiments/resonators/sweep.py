@@ -23,6 +23,7 @@ from labctl import (
     Seconds,
     Set,
     Step,
+    Unit,
     Volts,
     Wait,
     tone,
@@ -31,12 +32,11 @@ from labctl.bench import BeamSetup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians, format_quantity, round_significant
-from labctl.fitting import SweepFit, fit_sweep
+from labctl.fitting.resonance_search import NoResonance, ResonanceSearch, range_around
+from labctl.fitting.sweep import SweepFit
+from labctl.fitting.sweep_curve import SweepCurve, fit_sweep_curve
 
-from .conditions import HeldTemperature, UsualPressure
-from .probing import NoResonance, Prober, around
-from .searching import checked_range
-from .sweep_result import SweepResult
+from .base import FitResult, HeldTemperature, UsualPressure, checked_range
 
 # In units of the amplitude's decay time, Q / (pi f0).
 _DWELL = 8.0
@@ -55,6 +55,28 @@ class Point(Row):
     phase: Radians
     x: Volts
     y: Volts
+
+
+class SweepResult(FitResult):
+    f0: Hertz = math.nan
+    """The small-signal resonance."""
+    f0_error: Hertz = math.nan
+    q: float = math.nan
+    """f0 over the small-signal line width."""
+    q_error: float = math.nan
+    duffing: Annotated[float, Unit("Hz/V^2")] = math.nan
+    """The backbone's shift for each squared volt of response."""
+    duffing_error: Annotated[float, Unit("Hz/V^2")] = math.nan
+    jump_up: Hertz = math.nan
+    """Where the amplitude jumps up."""
+    jump_down: Hertz = math.nan
+    """Where the amplitude jumps down."""
+    q_flank: float = math.nan
+    """From the flank without a jump alone."""
+    q_half_power: float = math.nan
+    """From the width at -3 dB."""
+    other_modes: list[dict[str, float]] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
 
 
 class _Path(NamedTuple):
@@ -104,7 +126,7 @@ class Sweep(Experiment):
 
     def outlook(self) -> Iterator[Step]:
         if self._searches:
-            yield from self._prober.outlook(*self._search_range)
+            yield from self._search.outlook(*self._search_range)
         yield from self._steps(self._path(self._beam.resonance, self._beam.q))
 
     def largest_staged_drive(self) -> float:
@@ -127,14 +149,14 @@ class Sweep(Experiment):
                 x=z.real,
                 y=z.imag,
             )
-            yield SweepResult(frequency=frequency, response=response[: n + 1])
+            yield SweepResult(fit=SweepFit.from_curve(SweepCurve(), frequency, response[: n + 1]))
         yield self._fitted(path, response, clipped)
 
     def _choose_path(self, recording: Recording) -> _Path:
         if self._searches:
             with suppress(NoResonance):
-                found = self._prober.find(recording, *self._search_range)
-                found = self._prober.measure(recording, found, q_error=0.02, duffing_error=0.3).fit
+                found = self._search.find(recording, *self._search_range)
+                found = self._search.measure(recording, found, q_error=0.02, duffing_error=0.3).fit
                 shows = abs(found.duffing) > 2 * found.duffing_error
                 bend = shows * found.duffing * abs(found.gain * self.vac) ** 2
                 f0, q, bend = map(round_significant, (found.f0, found.q, bend), (8, 3, 2))
@@ -179,14 +201,14 @@ class Sweep(Experiment):
                 yield Measure(frequency, self.vac, path.dwell, continues)
 
     def _fitted(self, path: _Path, response: Complexes, clipped: bool) -> SweepResult:
-        fit = fit_sweep(path.frequency, response, electrodes=True)
+        fit = fit_sweep_curve(path.frequency, response, electrodes=True)
         decay = decay_time(fit.f0, fit.q)
         if clipped:
-            fit = SweepFit(problem="No fit: the input clipped.")
+            fit = SweepCurve(problem="No fit: the input clipped.")
         elif path.dwell < _SHORTEST_SETTLED_DWELL * decay:
             needed = format_quantity(_DWELL * decay, "s", digits=2)
-            fit = SweepFit(problem=f"No fit: the points had not settled. Set dwell to {needed}.")
-        result = SweepResult.of(fit, path.frequency, response)
+            fit = SweepCurve(problem=f"No fit: the points had not settled. Set dwell to {needed}.")
+        result = SweepResult.of(SweepFit.from_curve(fit, path.frequency, response))
         outward = self.direction != ("down" if fit.duffing > 0 else "up")
         if outward and not math.isnan(result.jump_up) and math.isnan(result.jump_down):
             result.warnings.append(
@@ -203,10 +225,10 @@ class Sweep(Experiment):
         return self.route == "daq" and self.dwell is None
 
     @property
-    def _prober(self) -> Prober:
-        return Prober(self._beam, self.vac)
+    def _search(self) -> ResonanceSearch:
+        return ResonanceSearch(self._beam, self.vac)
 
     @property
     def _search_range(self) -> tuple[float, float]:
-        low, high = around(self._beam, 0.03)
+        low, high = range_around(self._beam, 0.03)
         return checked_range(self.start or low, self.stop or high)

@@ -1,232 +1,222 @@
-"""Fits the free decay in an envelope, which may have a driven stretch before and noise after."""
+"""`labctl.fit_decay`: checks a record of a free decay, finds its envelope, and fits that."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from labctl.core.arrays import Complexes, Floats
+from labctl.core.arrays import Floats
+from labctl.core.errors import InputError
+from labctl.core.plots import Plot
 
-from .decay_modes import separate, without_offset
-from .decay_phase import backbone, mixed_down, smooth_phase, strongest_frequency
-from .decay_window import Window, block_means, find_window
-from .least_squares import WHITE, Solution, differences, fit_line, solve
+from . import preprocessing
+from .decay_curve import DecayCurve, fit_decay_curve
+from .plots import PlottedFit, decay_plots
 
-_POINTS_PER_DECAY_TIME = 30
-_FEWEST_POINTS, _MOST_POINTS = 40, 600
-_LONGEST_FOLLOWED = 1 << 17
-# A stretch of the curve of Q against amplitude spans this factor, and stands this far above noise.
-_BAND, _CLEAR = 1.6, 8.0
-_VARIES = 0.05
-# Of the top: a misfit that is worth a warning, and a rise that no single mode has.
-_FLAWED, _BEAT = 0.01, 0.1
+_MOST_SHOWN = 4000
+# An envelope is its reference frequency, its times and its values.
+_Envelope = tuple[float, Floats, NDArray[Any]]
 
 
-class Stretch(NamedTuple):
-    """The decay about one amplitude. `offset` is its frequency less the envelope's reference."""
+@dataclass(frozen=True, eq=False, repr=False)
+class DecayFit(PlottedFit):
+    """The result of `fit_decay`. A number that the data does not give is NaN.
 
-    amplitude: float
-    rate: float
-    rate_error: float
-    offset: float
-    offset_error: float
+    Attributes
+    ----------
+    f0, q, decay_time, duffing : float
+        The resonance in hertz and its Q at small amplitude, the amplitude's decay time in seconds,
+        and the backbone's shift in hertz for each squared unit of response. Each has a standard
+        error, such as `q_error`.
+    curve : dict of list
+        The `frequency` and `q` against `amplitude`. It is empty unless Q varies.
+    segments : dict of ndarray
+        The same with errors, for every decay.
+    warnings : list of str
+        What was left out or is in doubt. If there is no fit, the first one says why.
+    """
 
+    f0: float
+    f0_error: float
+    q: float
+    q_error: float
+    decay_time: float
+    decay_time_error: float
+    duffing: float
+    duffing_error: float
+    warnings: list[str]
+    fitted: DecayCurve
+    _shown: _Envelope
+    _printed_units: ClassVar = {"f0": "Hz", "q": "", "decay_time": "s"}
 
-@dataclass(frozen=True)
-class DecayFit:
-    """At small amplitude. NaN throughout when there is no decay, and `problem` then says why."""
+    @classmethod
+    def from_envelope(
+        cls, reference: float, time: Floats, envelope: NDArray[Any], start: float | None = None
+    ) -> Self:
+        """Fit an envelope that was taken against `reference`. `start` is when the drive ends."""
+        curve = fit_decay_curve(time, envelope, start)
+        f0 = math.nan if curve.problem else reference + float(np.nan_to_num(curve.offset))
+        q, relative_error = math.pi * f0 / curve.rate, curve.rate_error / curve.rate
+        shown = slice(None, None, len(time) // _MOST_SHOWN + 1)
+        return cls(
+            f0=f0,
+            f0_error=math.nan if math.isnan(f0) else curve.offset_error,
+            q=q,
+            q_error=q * relative_error,
+            decay_time=1 / curve.rate,
+            decay_time_error=relative_error / curve.rate,
+            duffing=curve.duffing,
+            duffing_error=curve.duffing_error,
+            warnings=[curve.problem] if curve.problem else _warnings(curve),
+            fitted=curve,
+            _shown=(reference, time[shown].copy(), np.abs(envelope[shown])),
+        )
 
-    rate: float = math.nan
-    """Of the amplitude, in 1/s: Q is pi f0 over this."""
-    rate_error: float = math.nan
-    offset: float = math.nan
-    offset_error: float = math.nan
-    duffing: float = math.nan
-    duffing_error: float = math.nan
-    varies: bool = False
-    """Whether the rate depends on the amplitude, and so is that of the lowest stretches."""
-    stretches: list[Stretch] = field(default_factory=list)
-    time: Floats = field(default_factory=lambda: np.empty(0))
-    amplitude: Floats = field(default_factory=lambda: np.empty(0))
-    fitted: Floats = field(default_factory=lambda: np.empty(0))
-    misfit: float = 0.0
-    """As a share of the top, where it is not noise."""
-    other_mode: float = math.nan
-    """The offset of a weaker mode that was taken out."""
-    problem: str = ""
+    @cached_property
+    def segments(self) -> dict[str, Floats]:
+        amplitude, rate, rate_error, offset, offset_error = np.reshape(
+            self.fitted.segments, (-1, 5)
+        ).T
+        frequency = self._shown[0] + np.nan_to_num(offset)
+        q = math.pi * frequency / rate
+        return {
+            "amplitude": amplitude,
+            "frequency": frequency,
+            "frequency_error": offset_error,
+            "q": q,
+            "q_error": np.abs(q * rate_error / rate),
+        }
 
     @property
-    def is_flawed(self) -> bool:
-        matters = self.misfit > _FLAWED or self.rate_error > _FLAWED * self.rate / 2
-        return bool(self.misfit) and matters and not self.varies
+    def curve(self) -> dict[str, list[float]]:
+        names = ("amplitude", "frequency", "q") if self.fitted.varies else ()
+        return {name: self.segments[name].tolist() for name in names}
+
+    def plots(self, unit: str = "") -> list[Plot]:
+        """Describe the plots, with `unit` on the axes of the amplitude."""
+        return decay_plots(*self._shown[1:], self.fitted, self.segments, unit)
 
 
-def fit_decay(time: Floats, envelope: NDArray[Any], start: float | None = None) -> DecayFit:
-    """`envelope` is complex, or else real on a floor. `start` is when the drive ends, if known."""
-    if len(time) < 12:
-        return DecayFit(problem="No fit: it takes at least 12 points.")
-    with np.errstate(all="ignore"):
-        try:
-            if has_phase := envelope.dtype.kind == "c":
-                envelope = without_offset(time, envelope, start)
-            if (window := find_window(time, envelope, start)) is None:
-                return DecayFit(problem="No fit: no decay stands out of the noise.")
-            fit = _fit(time, envelope, window)
-            if has_phase and (fit.problem or fit.misfit):
-                return _strongest_mode(time, envelope, window) or fit
-            return fit
-        except (ArithmeticError, ValueError):
-            return DecayFit(problem="No fit: the record does not follow a decay.")
+def fit_decay(
+    time: ArrayLike, response: ArrayLike, f0: float | None = None, *, is_magnitude: bool = False
+) -> DecayFit:
+    """Fit a free decay, which may follow a driven stretch and end in noise. No file is written.
 
+    Parameters
+    ----------
+    time : array_like
+        The times in seconds, in rising order.
+    response : array_like
+        The oscillation itself, its amplitude on a linear scale, or a lock-in's x + 1j * y. Points
+        with NaN are left out, with a warning in the result.
+    f0 : float, optional
+        The resonance in hertz for an amplitude, or the lock-in's reference for x and y. Without it,
+        those give a decay time but no Q. An oscillation needs none.
+    is_magnitude : bool, optional
+        Take a real response as an amplitude, and do not look for an oscillation in it.
 
-def _strongest_mode(time: Floats, envelope: Complexes, window: Window) -> DecayFit | None:
-    if not (alone := separate(time, envelope, window)):
-        return None
-    if not (own := find_window(alone.time, alone.envelope, alone.time[0])):
-        return None
-    fit = _shifted(_fit(alone.time, alone.envelope, own), alone.shift)
-    return replace(
-        fit,
-        rate_error=max(fit.rate_error, alone.rate_error),
-        offset_error=max(fit.offset_error, alone.offset_error),
-        other_mode=alone.other,
-    )
+    Returns
+    -------
+    DecayFit
+        It has `f0`, `q`, `decay_time`, their errors, and the other results of `fit-ringdown`. If
+        the data holds no decay, they are NaN and `warnings` says why.
 
+    Raises
+    ------
+    InputError
+        If the arrays differ in length or are not columns of numbers, or the time does not rise.
 
-def _shifted(fit: DecayFit, shift: float) -> DecayFit:
-    stretches = [stretch._replace(offset=stretch.offset + shift) for stretch in fit.stretches]
-    return replace(fit, offset=fit.offset + shift, stretches=stretches)
-
-
-def _fit(time: Floats, envelope: NDArray[Any], window: Window) -> DecayFit:
-    time, envelope = time[window.first : window.last], envelope[window.first : window.last]
-    if envelope.dtype.kind == "c" and (size := len(time) // _LONGEST_FOLLOWED) > 1:
-        head = slice(int(np.searchsorted(time, time[0] + window.decay_time)))
-        shift = strongest_frequency(time[head], envelope[head])
-        thinned = mixed_down(time, envelope, shift, size)
-        return _shifted(_fit(*thinned, window._replace(first=0)), shift)
-    per_decay_time = window.decay_time * (len(time) - 1) / (time[-1] - time[0])
-    size = min(int(per_decay_time / _POINTS_PER_DECAY_TIME), len(time) // _FEWEST_POINTS)
-    size = max(1, size, len(time) // _MOST_POINTS)
-    t = block_means(time, size)
-    phase = None
-    if envelope.dtype.kind == "c":
-        turning = smooth_phase(time, envelope, window.decay_time)
-        slow = block_means(envelope * np.exp(-1j * turning), size)
-        # Along the known phase, noise does not lift the amplitude as it would a magnitude.
-        amplitude, phase = slow.real, block_means(turning, size) + np.angle(slow)
-        floor, level = "none", 0.0
-    else:
-        amplitude, power = block_means(envelope, size), np.sqrt(block_means(envelope**2, size))
-        kinds = [("added", amplitude), *[("in quadrature", power)] * bool(envelope.min() >= 0)]
-        floor, level, amplitude = _floor(t, kinds, window.decay_time)
-    solution, fitted, _ = _exponential(t, amplitude, window.decay_time, floor)
-    above = _above(amplitude, floor, level)
-    rate, error = solution.values[1] / window.decay_time, solution.error(1) / window.decay_time
-    if not 0 < error < 0.3 * rate:
-        return DecayFit(problem="No fit: the record does not fix the decay's rate.")
-    if rate * (t[1] - t[0]) > 0.7:
-        return DecayFit(problem="No fit: the signal falls within a sample or two.")
-    noise = max(float(np.median(np.abs(np.diff(amplitude - fitted, 2)))) / 1.65, 1e-9 * above.max())
-    falling = above[above.argmax() :]
-    if np.max(falling - np.minimum.accumulate(falling)) > _BEAT * above.max() + 8 * noise:
-        return DecayFit(problem="No fit: the amplitude rises again, as when modes beat.")
-    scatter = float(np.std(amplitude - fitted))
-    is_noise = scatter < 2 * noise and solution.likeness < max(WHITE, 3 / math.sqrt(len(t)))
-    misfit = 0.0 if is_noise else scatter / above.max()
-    stretches = list(_stretches(t, above, phase, noise))
-    if varies := _varies(stretches):
-        lowest = stretches[-2:]
-        rate = float(np.mean([stretch.rate for stretch in lowest]))
-        error = math.hypot(lowest[0].rate - lowest[1].rate, *(s.rate_error / 2 for s in lowest))
-    elif phase is not None:
-        error = math.hypot(error, _pull_of_an_offset(solution) / window.decay_time)
-    turns = (math.nan,) * 4
-    if phase is not None:
-        turns = backbone(t, above if varies else fitted, phase, noise)
-        if varies:
-            spread = math.hypot(lowest[1].offset_error, lowest[0].offset - lowest[1].offset)
-            turns = (lowest[1].offset, spread, *turns[2:])
-    curves = t, amplitude, fitted
-    return DecayFit(float(rate), float(error), *turns, varies, stretches, *curves, misfit)
-
-
-def _pull_of_an_offset(solution: Solution) -> float:
-    """How far a floor would move the rate, if the data asks for one."""
-    gain, step = solution.with_more(np.ones((1, len(solution.residuals))))
-    return float(step[1]) if gain > 6 * solution.power / len(solution.residuals) else 0.0
-
-
-def _floor(
-    t: Floats, kinds: list[tuple[str, Floats]], decay_time: float
-) -> tuple[str, float, Floats]:
-    """Its kind and level, and the amplitudes that go with that kind.
-
-    Where Q varies, it is fitted to the tail alone, lest it take up the misfit at the top.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import labctl
+    >>> time = np.arange(20_000) / 100e3
+    >>> noise = np.random.default_rng(0).normal(0, 1e-3, 20_000)
+    >>> fit = labctl.fit_decay(time, np.exp(-time / 0.02) * np.sin(2 * np.pi * 5000 * time) + noise)
+    >>> round(fit.f0), round(fit.q), round(fit.decay_time, 3)
+    (5000, 314, 0.02)
     """
-    height = kinds[0][1] - kinds[0][1][-len(t) // 8 :].mean()
-    for share in (1, 0.3, 0.1, 0.03):
-        tail = slice(int(np.argmax(height <= share * height[0])), None)
-        fits = [_exponential(t[tail], values[tail], decay_time, kind) for kind, values in kinds]
-        best = int(fits[-1][0].power < 1.1 * fits[0][0].power) * (len(fits) - 1)
-        solution, _, level = fits[best]
-        noise = np.median(np.abs(np.diff(height[tail], 2)))
-        if solution.likeness < WHITE or share * height[0] < 100 * noise or len(t[tail]) < 40:
-            break
-    return kinds[best][0], level, kinds[best][1]
+    notes: list[str] = []
+    seconds, values = preprocessing.checked_columns(notes, time=time, response=response)
+    if (falls := seconds[1:] < seconds[:-1]).any() or seconds[0] == seconds[-1]:
+        before, after = seconds[falls.argmax() :][:2]
+        raise InputError(f"time must rise from row to row, but {after:.9g} follows {before:.9g}")
+    if not (f0 is None or (isinstance(f0, Real) and 0 < f0 < math.inf)):
+        raise InputError(f"f0 must be a positive number of hertz, not {f0!r}")
+    record = float(f0 or math.nan), *_unclipped(seconds, values, notes)
+    envelope = record if is_magnitude else _envelope(*record, notes)
+    if math.isnan(envelope[0]):
+        notes.append("This is an envelope without a carrier, so Q needs f0 (--f0 in a command).")
+    fit = DecayFit.from_envelope(*envelope)
+    fit.warnings[bool(fit.fitted.problem) : 0] = notes
+    return fit
 
 
-def _above(amplitude: Floats, floor: str, level: float) -> Floats:
-    if floor == "in quadrature":
-        return np.asarray(np.sqrt(np.maximum(amplitude**2 - level, 0)))
-    return amplitude - level
+def _unclipped(time: Floats, values: NDArray[Any], notes: list[str]) -> tuple[Floats, NDArray[Any]]:
+    """Leave out what a limiter cut off, which would pass for a drive or for a higher Q."""
+    if not (clipped := preprocessing.clipped_points(values)).any():
+        return time, values
+    if first := preprocessing.end_of_overload(values, clipped):
+        notes.append(
+            f"The signal is clipped at {clipped[:first].sum():,} points, so only what follows "
+            "the last was fitted."
+        )
+    time, values, spikes = time[first:], values[first:].copy(), clipped[first:]
+    if spikes.any():
+        notes.append(f"{spikes.sum():,} points at the end of the range were left out.")
+        values[spikes] = np.interp(time[spikes], time[~spikes], values[~spikes])
+    return time, values
 
 
-def _exponential(
-    t: Floats, amplitude: Floats, decay_time: float, floor: str
-) -> tuple[Solution, Floats, float]:
-    """The fit, its curve, and its floor: a power if that is in quadrature."""
-    ages, size = (t - t[0]) / decay_time, np.abs(amplitude).max()
-
-    def curve(values: Floats) -> Floats:
-        decay = values[0] * np.exp(-values[1] * ages)
-        if floor == "in quadrature":
-            return np.asarray(np.sqrt(np.maximum(decay**2 + values[2], 1e-30)))
-        return np.asarray(decay + values[2])
-
-    rest = amplitude[-len(t) // 8 :].mean() / size * (ages[-1] > 5)
-    start = np.array([amplitude[0] / size, 1, {"none": 0, "added": rest}.get(floor, rest**2)])
-    solution = solve(
-        differences(curve, amplitude / size, 1e-8), start, [0, 1] if floor == "none" else [0, 1, 2]
-    )
-    level = solution.values[2] * size ** (2 if floor == "in quadrature" else 1)
-    return solution, size * curve(solution.values), float(level)
-
-
-def _stretches(t: Floats, amplitude: Floats, phase: Floats | None, noise: float) -> Any:
-    first = 0
-    while first < len(t) - 4 and amplitude[first] > _CLEAR * _BAND * noise:
-        below = np.append(amplitude[first:] < amplitude[first] / _BAND, True)
-        part = slice(first, first := first + max(4, int(below.argmax())))
-        if amplitude[part].min() <= 0:
-            return
-        line, errors = [np.ones(len(t[part])), t[part] - t[part].mean()], noise / amplitude[part]
-        (level, slope), spread = fit_line(line, np.log(amplitude[part]), errors)
-        turning = (math.nan, math.nan)
-        if phase is not None:
-            (_, speed), wobble = fit_line(line, phase[part], errors)
-            turning = speed / math.tau, math.sqrt(wobble[1, 1]) / math.tau
-        yield Stretch(math.exp(level), float(-slope), math.sqrt(spread[1, 1]), *turning)
+def _envelope(f0: float, time: Floats, values: NDArray[Any], notes: list[str]) -> _Envelope:
+    """Demodulate an oscillation, even the times of x and y, and leave an amplitude as it is."""
+    # A phase cannot be followed across a gap.
+    is_even = preprocessing.even_step(time)
+    rows = slice(None) if is_even else preprocessing.strongest_stretch(time, values)
+    unbroken, signal = time[rows], values[rows]
+    if values.dtype.kind == "c":
+        step = preprocessing.even_step(unbroken)
+        envelope = f0, unbroken[0] + step * np.arange(len(signal)) if step else unbroken, signal
+    else:
+        step, even = preprocessing.resampled(unbroken, signal)
+        if not (found := preprocessing.find_envelope(even, step)):
+            return f0, time, values
+        if even is not signal and np.diff(unbroken).min() == 0:
+            raise InputError("the times are uneven, and rounded too far to mend")
+        envelope = found[0], unbroken[0] + found[1], found[2]
+        if not (math.isnan(f0) or math.isclose(found[0], f0, rel_tol=0.2)):
+            notes.append(
+                f"The record oscillates at {found[0]:.6g} Hz, which was used in "
+                "place of f0. If it was mixed down, Q is pi f0 decay_time."
+            )
+    if len(unbroken) < len(time):
+        notes.append(
+            f"The record has gaps, so only {unbroken[0]:.6g} s to {unbroken[-1]:.6g} s was fitted."
+        )
+    return envelope
 
 
-def _varies(stretches: list[Stretch]) -> bool:
-    """Whether the rate has a trend that is both large and far beyond its errors."""
-    if len(stretches) < 3:
-        return False
-    amplitude, rate, error, *_ = np.array(stretches).T
-    (level, trend), spread = fit_line(
-        [np.ones(len(rate)), amplitude / amplitude.max()], rate, np.hypot(error, 0.01 * rate)
-    )
-    return bool(abs(trend) > max(_VARIES * abs(level), 4 * math.sqrt(spread[1, 1])))
+def _warnings(curve: DecayCurve) -> list[str]:
+    warnings = []
+    if curve.varies:
+        rates = [segment.rate for segment in curve.segments]
+        warnings.append(
+            f"Q depends on the amplitude, by a factor of {max(rates) / min(rates):.2g}, so no "
+            "single Q describes this decay. The result is that of its weakest part, and `curve` "
+            "has the rest."
+        )
+    if not math.isnan(curve.other_mode):
+        warnings.append(
+            f"Another mode rings {curve.other_mode - curve.offset:+.3g} Hz from this one. It was "
+            "taken out, and the results are those of the stronger."
+        )
+    if curve.has_notable_misfit:
+        warnings.append(
+            f"One decay misses the data by {curve.misfit:.2%} of its top, which is not noise. "
+            "An offset or another mode would do that, and may bias Q beyond its error."
+        )
+    return warnings

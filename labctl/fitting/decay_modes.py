@@ -10,7 +10,7 @@ from labctl.core.arrays import Complexes, Floats
 
 from .decay_phase import mixed_down, strongest_frequency
 from .decay_window import Window, block_means, find_window
-from .least_squares import WHITE, Solution, differences, solve
+from .least_squares import WHITE_NOISE_LIMIT, Solution, finite_differences, solve
 
 _MOST_POINTS, _MOST_MODES = 3000, 4
 _TAIL_BLOCKS = 16
@@ -27,11 +27,11 @@ class Separated(NamedTuple):
     rate_error: float
     offset_error: float
     other: float
-    """The frequency of the next mode, against the old reference. NaN for a steady signal."""
+    """This is the next mode's frequency against the old reference, or NaN if it is steady."""
 
 
 def without_offset(time: Floats, envelope: Complexes, start: float | None) -> Complexes:
-    """Less the level at which the record comes to rest, if it does."""
+    """Subtract the level at which the record comes to rest, if it does."""
     if not (size := len(envelope) // (5 * _TAIL_BLOCKS)):
         return envelope
     tail = block_means(envelope[-size * _TAIL_BLOCKS :], size)
@@ -52,7 +52,7 @@ def without_offset(time: Floats, envelope: Complexes, start: float | None) -> Co
 
 
 def separate(time: Floats, envelope: Complexes, window: Window) -> Separated | None:
-    """None unless a few distinct lines leave nothing but noise."""
+    """Isolate the strongest mode, if a few distinct lines leave nothing but noise."""
     part = slice(window.first, window.last)
     shift = strongest_frequency(time[part], envelope[part])
     # Beats mislead the window, so the record is judged by the lines themselves.
@@ -102,9 +102,11 @@ def _poles(t: Floats, envelope: Complexes) -> Complexes | None:
 
 
 def _is_noise(solution: Solution) -> bool:
-    """Without a drift, and without a line at any frequency."""
+    """Tell whether the residuals have no drift, and no line at any frequency."""
     spectrum = np.abs(np.fft.fft(solution.residuals.view(complex))) ** 2
-    return solution.likeness < 2 * WHITE and bool(spectrum.max() < 40 * np.median(spectrum))
+    return solution.autocorrelation < 2 * WHITE_NOISE_LIMIT and bool(
+        spectrum.max() < 40 * np.median(spectrum)
+    )
 
 
 def _refined(
@@ -117,12 +119,12 @@ def _refined(
         return np.asarray(_lines(t, envelope, every).sum(axis=0).view(float))
 
     start = (poles * span).view(float)
-    solution = solve(differences(predict, envelope.view(float)), start, range(len(start)), 2)
+    solution = solve(finite_differences(predict, envelope.view(float)), start, range(len(start)), 2)
     return solution.values.view(complex) / span, solution
 
 
 def _lines(t: Floats, envelope: Complexes, poles: Complexes) -> Complexes:
-    """A row for each, at the sizes that fit best."""
+    """Return a row for each pole, at the amplitudes that fit best."""
     shapes = np.exp(np.outer(poles, t - t[0]))
     sizes = np.linalg.solve(shapes.conj() @ shapes.T, shapes.conj() @ envelope)
     return np.asarray(sizes[:, np.newaxis] * shapes)

@@ -7,7 +7,7 @@ import numpy as np
 from labctl.core.arrays import Complexes, Floats
 
 from .decay_window import block_means
-from .least_squares import fit_line
+from .least_squares import linear_fit
 
 _LONGEST_PADDED = 1 << 18
 
@@ -26,7 +26,7 @@ def strongest_frequency(time: Floats, envelope: Complexes) -> float:
 def mixed_down(
     time: Floats, envelope: Complexes, frequency: float, size: int
 ) -> tuple[Floats, Complexes]:
-    """Block means, against a reference that lies higher by `frequency`."""
+    """Return block means, against a reference that lies higher by `frequency`."""
     cycles = frequency * time
     # Without its whole cycles, single precision is enough, and several times as fast.
     angle = (math.tau * (cycles - np.rint(cycles))).astype(np.float32)
@@ -35,7 +35,7 @@ def mixed_down(
 
 
 def smooth_phase(time: Floats, envelope: Complexes, decay_time: float) -> Floats:
-    """Followed while the signal is clear, and continued at its last frequency from there."""
+    """Follow the phase while the signal is clear, and continue it at its last frequency."""
     step = (time[-1] - time[0]) / (len(time) - 1)
     head = envelope[: int(3 * decay_time / step) + 8]
     turning = math.tau * strongest_frequency(time[: len(head)], head) * (time - time[0])
@@ -58,7 +58,7 @@ def smooth_phase(time: Floats, envelope: Complexes, decay_time: float) -> Floats
             [np.ones(len(at)), ages, *(np.exp(-k * ages) for k in (1, 2, 4)[: clear // 6])]
         )
 
-    values, _ = fit_line(list(terms(t)), phase, 1 / weight)
+    values, _ = linear_fit(list(terms(t)), phase, 1 / weight)
     left = phase - values @ terms(t)
     # What the terms miss is taken from the data itself, where that is far above noise.
     left *= weight > 30 * noise / math.sqrt(size)
@@ -68,7 +68,7 @@ def smooth_phase(time: Floats, envelope: Complexes, decay_time: float) -> Floats
 def backbone(
     t: Floats, amplitude: Floats, phase: Floats, noise: float
 ) -> tuple[float, float, float, float]:
-    """The offset at rest and its shift with the squared amplitude, each with its error."""
+    """Return the offset at rest and its shift with the squared amplitude, each with its error."""
     clear = slice(0, max(5, int(np.argmin(np.append(amplitude > 4 * noise, False)))))
     t, amplitude, turns = t[clear], amplitude[clear], phase[clear] / math.tau
     powers = [
@@ -76,7 +76,7 @@ def backbone(
         for a in (amplitude**2, amplitude**4)
     ]
     terms, errors = [np.ones(len(t)), t - t[0], *powers], noise / (math.tau * amplitude)
-    (simple, narrow), (rich, wide) = (fit_line(terms[:n], turns, errors) for n in (3, 4))
+    (simple, narrow), (rich, wide) = (linear_fit(terms[:n], turns, errors) for n in (3, 4))
     values, covariance = (rich, wide) if rich[3] ** 2 > 9 * wide[3, 3] else (simple, narrow)
     spread = np.hypot(np.sqrt(np.diag(covariance))[1:3], (rich[1:3] - simple[1:3]) / 2)
     return float(values[1]), float(spread[0]), float(values[2]), float(spread[1])

@@ -19,7 +19,7 @@ class Window(NamedTuple):
     first: int
     last: int
     decay_time: float
-    """A rough one."""
+    """This is only a rough estimate."""
 
 
 def block_means(values: NDArray[Any], size: int) -> NDArray[Any]:
@@ -28,7 +28,7 @@ def block_means(values: NDArray[Any], size: int) -> NDArray[Any]:
 
 
 def find_window(time: Floats, envelope: NDArray[Any], start: float | None) -> Window | None:
-    """The last descent, followed back for as long as it keeps rising."""
+    """Find the last descent, and follow it back for as long as it keeps rising."""
     skipped = 0 if start is None else int(np.searchsorted(time, start))
     is_signed = envelope.dtype.kind != "c" and envelope.min() < 0
     values = envelope[skipped:] if is_signed else np.abs(envelope[skipped:]) ** 2
@@ -78,7 +78,7 @@ def find_window(time: Floats, envelope: NDArray[Any], start: float | None) -> Wi
 
 
 def _after_a_step(height: Floats, rough: float) -> int | None:
-    """Where a slow decay goes on after a sudden drop, as when a drive's feedthrough ends."""
+    """Find where a slow decay goes on after a sudden drop, as when a drive's feedthrough ends."""
     for span in _STEP_SPANS:
         if len(height) > 10 * span:
             drops = height[: -4 * span] - height[span : -3 * span]

@@ -23,7 +23,7 @@ from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import Carrier, decay_time
 from labctl.dsp.demodulation import decimation_for, window_for
 
-from .least_squares import WHITE, Solution, differences, solve
+from .least_squares import WHITE_NOISE_LIMIT, Solution, finite_differences, solve
 
 DETUNING, RATE, K, GAIN, FEEDTHROUGH, TILT, FIRST, G, K5, SIZE = 0, 1, 2, 3, 5, 7, 9, 11, 12, 13
 # Rows at each end whose filter reaches into other drives.
@@ -69,7 +69,7 @@ class Record:
         return self.envelope[_EDGE : len(self.fine[0]) // self.substeps - _EDGE]
 
     def filtered(self, fine: Complexes, in_middle: bool) -> Complexes:
-        """As `rows` would show a signal given at the start, or in the middle, of each substep."""
+        """Filter a signal, given at the start or middle of each substep, like the demodulator."""
         reach, window = _EDGE * self.substeps, self.window
         places = (np.arange(-reach, reach) + 0.5 * in_middle) * self._decimation / self.substeps
         taps = np.interp(places, np.arange(len(window)) - len(window) // 2, window, 0, 0)
@@ -86,7 +86,7 @@ class EnvelopeFit:
     f0: float
     q: float
     gain: complex
-    """The resonance's small-signal response at f0, for each volt of drive."""
+    """This is the resonance's small-signal response at f0, for each volt of drive."""
     f0_error: float = math.inf
     q_error: float = math.inf
     gain_error: float = math.inf
@@ -95,13 +95,13 @@ class EnvelopeFit:
     feedthrough: complex = 0j
     feedthrough_error: float = math.inf
     noise: float = math.nan
-    """Of one sample at the input."""
+    """This is the noise of one sample at the input."""
     highest: float = 0.0
-    """The resonance's largest amplitude in the data."""
-    clarity: float = 0.0
-    """The resonance's whole signal over one row's noise."""
+    """This is the resonance's largest amplitude in the data."""
+    signal_to_noise: float = 0.0
+    """This is the resonance's whole signal over one row's noise."""
     misfit: float = math.nan
-    """What the model misses beyond noise, as a share of the resonance's own signal."""
+    """Beyond noise, the model misses this share of the resonance's own signal."""
     fitted: Complexes = field(default_factory=lambda: np.empty(0, complex))
     _model: "_Model | None" = None
     _values: Floats | None = None
@@ -111,25 +111,24 @@ class EnvelopeFit:
         return 1 / decay_time(self.f0, self.q)
 
     def predict(self, record: Record) -> tuple[Complexes, float]:
-        """The rows of another record, and the misfit. Only its first state is fitted."""
+        """Predict another record, fitting only its first state. Return its rows and the misfit."""
         assert self._model is not None
         assert self._values is not None
         model, values = self._model.on([record]), self._values.copy()
         values[FIRST : FIRST + 2] = 0
-        solution = solve(differences(model.predict, model.data), values, [FIRST, FIRST + 1], 2)
+        solution = solve(
+            finite_differences(model.predict, model.data), values, [FIRST, FIRST + 1], 2
+        )
         return model.fitted(solution), model.misfit(solution)
 
 
 def fit_envelope(records: Sequence[Record], start: EnvelopeFit) -> EnvelopeFit:
-    """The device is at rest before each record but the first.
-
-    Raises ArithmeticError if it fails.
-    """
+    """Fit records, or raise ArithmeticError. The device rests before each but the first."""
     duration = max(record.drive.duration for record in records)
     size = max(float(np.abs(record.rows).max()) for record in records)
     volts = max(record.drive.peak for record in records)
     model = _Model(records, start.f0, max(start.rate, 3 / duration), size, volts)
-    problem, values = differences(model.predict, model.data), np.zeros(SIZE)
+    problem, values = finite_differences(model.predict, model.data), np.zeros(SIZE)
     values[RATE] = start.rate / model.scale
     bend = math.tau * abs(start.gain * start.rate / model.scale * volts) ** 2 / model.scale
     with np.errstate(all="ignore"):
@@ -138,12 +137,13 @@ def fit_envelope(records: Sequence[Record], start: EnvelopeFit) -> EnvelopeFit:
             values[K] = k
             tries.append(solve(problem, model.with_linear_terms(values), range(G), 2))
             if (
-                model.misfit(best := min(tries, key=lambda solution: solution.power)) < 0.01
-                or tries[-1].likeness < 2 * WHITE
+                model.misfit(best := min(tries, key=lambda solution: solution.sum_of_squares))
+                < 0.01
+                or tries[-1].autocorrelation < 2 * WHITE_NOISE_LIMIT
             ):
                 break
         richer = solve(problem, best.values, range(SIZE), 2, steps=8)
-        if best.is_worth(best.power - richer.power, 2 * (SIZE - G)):
+        if best.justifies(best.sum_of_squares - richer.sum_of_squares, 2 * (SIZE - G)):
             best = richer
         found, errors = model.reported(best.values), best.error_of(model.reported)
         # Terms too weak to keep may still be there, and averaging neglects the shift's square.
@@ -168,9 +168,13 @@ def fit_envelope(records: Sequence[Record], start: EnvelopeFit) -> EnvelopeFit:
         feedthrough=_complex(best.values, FEEDTHROUGH) * size / volts,
         feedthrough_error=best.error(FEEDTHROUGH) * size / volts,
         noise=size
-        * math.sqrt(best.power / len(best.residuals) / (2 * records[0].window @ records[0].window)),
+        * math.sqrt(
+            best.sum_of_squares / len(best.residuals) / (2 * records[0].window @ records[0].window)
+        ),
         highest=highest,
-        clarity=float(np.linalg.norm(own) / math.sqrt(best.power / len(best.residuals))),
+        signal_to_noise=float(
+            np.linalg.norm(own) / math.sqrt(best.sum_of_squares / len(best.residuals))
+        ),
         misfit=model.misfit(best),
         fitted=model.fitted(best),
         _model=model,
@@ -179,7 +183,7 @@ def fit_envelope(records: Sequence[Record], start: EnvelopeFit) -> EnvelopeFit:
 
 
 class _Model:
-    """In units of `scale` (1/s), of the largest response `size`, and of the largest drive."""
+    """The equation in units of `scale` (1/s), the largest response `size` and the largest drive."""
 
     def __init__(
         self, records: Sequence[Record], f0: float, scale: float, size: float, volts: float
@@ -244,7 +248,7 @@ class _Model:
         return values
 
     def reported(self, values: Floats) -> Floats:
-        """f0, Q, the backbone's shift and the gain's size."""
+        """Return f0, Q, the backbone's shift and the gain's size."""
         rate, gain = values[RATE] * self.scale, abs(_complex(values, GAIN)) * self._size
         f0 = math.hypot(self._f0 + values[DETUNING] * self.scale / math.tau, rate / math.tau)
         duffing = values[K] * self.scale / (math.tau * gain**2)

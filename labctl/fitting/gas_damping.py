@@ -7,11 +7,11 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 
-from .least_squares import differences, fit_line, solve
+from .least_squares import finite_differences, linear_fit, solve
 
 
 class GasDamping(NamedTuple):
-    """What the data does not show is NaN."""
+    """The constants of the fit. Those that the data does not show are NaN."""
 
     intrinsic_q: float
     intrinsic_q_error: float
@@ -30,7 +30,7 @@ def fit_gas_damping(
 ) -> GasDamping:
     """`pressure_error` is relative. The last term is kept only if the data needs it."""
     p, errors = pressure / pressure.max(), np.hypot(q_error / q, pressure_error / 2) / q
-    line, covariance = fit_line([np.ones(len(p)), p], 1 / q, errors)
+    line, covariance = linear_fit([np.ones(len(p)), p], 1 / q, errors)
     values, spread = np.append(line, 0), np.append(np.sqrt(np.diag(covariance)), math.inf)
     scale = np.array([1 / q.max(), 1 / q.min(), 1])
     if len(p) > 4:
@@ -39,7 +39,9 @@ def fit_gas_damping(
             own, gas, knee = scaled * scale
             return np.asarray((own + gas * p / (1 + knee * p)) / errors)
 
-        bent = solve(differences(curve, 1 / (q * errors)), values / scale, range(3), steps=100)
+        bent = solve(
+            finite_differences(curve, 1 / (q * errors)), values / scale, range(3), steps=100
+        )
         if bent.values[2] > max(4 * bent.error(2), 4 * pressure_error):
             values, spread = bent.values * scale, np.sqrt(np.diag(bent.covariance)) * scale
     found = []

@@ -1,268 +1,264 @@
-"""Fits a frequency sweep, on either branch and without starting values."""
+"""`labctl.fit_sweep`: checks a frequency sweep, fits it, and pools the fits of several drives."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from labctl.core.arrays import Complexes, Flags, Floats
+from labctl.core.arrays import Floats, Integers
+from labctl.core.errors import InputError
+from labctl.core.plots import Plot
 
-from .least_squares import median
-from .resonance import A1, CENTRE, DELAY, Points, Resonance
-from .sweep_search import (
-    SLIGHT_BEND,
-    WORST_Q_ERROR,
-    Candidate,
-    next_order,
-    refit,
-    search,
-    with_true_slopes,
-)
+from .plots import PlottedFit, sweep_plots
+from .preprocessing import checked_columns, clipped_points, drive_levels
+from .sweep_curve import SweepCurve, fit_sweep_curve
+from .sweep_features import find_jumps, flank_fit, half_power_fit, legs
 
-_FEWEST_POINTS = 10
-# Where the curve does not describe all of a sweep, it is fitted to the middle or to the foot.
-_HALF_WIDTHS_AROUND = (16, 6)
-_AMPLITUDE_CAPS = (0.75, 0.55, 0.4, 0.3)
-_FLAWED, _HOPELESS = 0.01, 0.1
-# At each end of the range, this share of it must reach below this share of the peak.
-_RIM, _HIGHEST_FOOT = 0.1, 0.75
-# In units of the noise.
-_CLEAR_PEAK, _CLEAR_MAGNITUDE = 10, 4
-# As a share of the peak.
-_JUMP = 0.25
-_LOOSE = "the points do not fix the line width; use finer steps, or lower the drive"
-_NO_RESONANCE = "no resonance stands out in this range"
+_MOST_POINTS, _MOST_GROUPS = 2_000_000, 200
+_ROUGH_Q = 0.05
+_ESTIMATES = [name + end for name in ("f0", "q", "duffing") for end in ("", "_error")]
 
 
-@dataclass(frozen=True)
-class SweepFit:
-    """NaN throughout when the data is not described, and `problem` then says why."""
+@dataclass(frozen=True, eq=False, repr=False)
+class SweepFit(PlottedFit):
+    """The result of `fit_sweep`. A number that the data does not give is NaN.
 
-    f0: float = math.nan
-    f0_error: float = math.nan
-    q: float = math.nan
-    q_error: float = math.nan
-    duffing: float = math.nan
-    """The backbone's shift in hertz for each squared unit of response."""
-    duffing_error: float = math.nan
-    peak: complex = math.nan
-    """The resonance's own small-signal response at f0, at the largest drive."""
-    delay: float = math.nan
-    noise: float = math.nan
-    bistable: bool = False
-    other_modes: list[tuple[float, float]] = field(default_factory=list)
-    """The frequency and the Q of each."""
-    remarks: list[str] = field(default_factory=list)
-    problem: str = ""
-    _found: Candidate | None = None
-    _size: float = 1.0
-    _largest_drive: float = 1.0
+    Attributes
+    ----------
+    f0, q, duffing : float
+        The small-signal resonance in hertz, its Q, and the backbone's shift in hertz for each
+        squared unit of response. `f0_error`, `q_error` and `duffing_error` are standard errors.
+    jump_up, jump_down : float
+        The frequencies at which the amplitude jumps, at the strongest drive.
+    q_flank, q_half_power : float
+        Q from the flank without a jump, and from the width at -3 dB.
+    other_modes : list of dict
+        The `f0` and `q` of each further mode in the range.
+    sweeps : list of dict
+        The results for each drive, if there are several.
+    warnings : list of str
+        What was left out or is in doubt. If there is no fit, the first one says why.
+    """
 
-    def at(
-        self, frequency: Floats, response: NDArray[Any], drive: Floats | None = None
-    ) -> tuple[Complexes, Floats]:
-        """For each point, the fitted response, and the measured size of the resonance alone."""
-        assert self._found is not None
-        known, curve = self._found.points, self._found.curve
-        relative = np.ones(len(frequency)) if drive is None else drive / self._largest_drive
-        x, seen = (frequency - known.middle) / known.span, self._as_given(response) / self._size
-        w = curve.motion(replace(known, x=x, response=seen, drive=relative))
-        model = curve.response(x, w, relative)
-        left = seen - model if known.has_phase else (seen / np.abs(model) - 1) * model
-        own = np.abs(curve.peak * w + left * np.exp(1j * curve.values[DELAY] * x))
-        return self._as_given(model) * self._size, own * self._size
+    f0: float
+    f0_error: float
+    q: float
+    q_error: float
+    duffing: float
+    duffing_error: float
+    sweeps: list[dict[str, float]]
+    warnings: list[str]
+    frequency: Floats
+    response: NDArray[Any]
+    drive: Floats | None
+    curve: SweepCurve
+    _printed_units: ClassVar = {"f0": "Hz", "q": "", "duffing": ""}
 
-    def trace(self, drive: float | None = None) -> tuple[Floats, Complexes]:
-        """Frequency and response along the curve, over the points that were fitted."""
-        assert self._found is not None
-        points, curve = self._found.points, self._found.curve
-        relative = 1.0 if drive is None else drive / self._largest_drive
-        x, w = curve.trace(relative, points.x.min(), points.x.max())
-        w = np.where(np.abs(w) <= 1.05 * np.abs(curve.motion(points)).max(), w, np.nan)
-        with np.errstate(invalid="ignore"):
-            return points.middle + points.span * x, self._as_given(
-                curve.response(x, w, relative)
-            ) * self._size
+    @classmethod
+    def from_curve(
+        cls,
+        curve: SweepCurve,
+        frequency: Floats,
+        response: NDArray[Any],
+        drive: Floats | None = None,
+    ) -> Self:
+        warnings = [curve.problem] if curve.problem else list(curve.warnings)
+        if not warnings and curve.q_error > _ROUGH_Q * curve.q:
+            warnings.append(
+                f"These points fix Q to only {curve.q_error / curve.q:.0%}. Take in both sides of "
+                "the peak, with more points and their phase."
+            )
+        return cls(
+            **_estimates(curve), sweeps=[], warnings=warnings, frequency=frequency,
+            response=response, drive=drive, curve=curve,
+        )  # fmt: skip
 
-    def _as_given(self, response: NDArray[Any]) -> NDArray[Any]:
-        return response.conj() if self._found and self._found.mirrored else response
+    @property
+    def other_modes(self) -> list[dict[str, float]]:
+        return [{"f0": f0, "q": q} for f0, q in self.curve.other_modes]
+
+    @property
+    def jump_up(self) -> float:
+        return self._features[0]
+
+    @property
+    def jump_down(self) -> float:
+        return self._features[1]
+
+    @property
+    def q_flank(self) -> float:
+        return self._features[2]
+
+    @property
+    def q_half_power(self) -> float:
+        return self._features[3]
+
+    def plots(self, unit: str = "") -> list[Plot]:
+        """Describe the plots, with `unit` on the axes of the response."""
+        return sweep_plots(self.frequency, self.response, self.drive, self.curve, unit)
+
+    @cached_property
+    def _features(self) -> tuple[float, ...]:
+        """They come from the strongest drive, and from the leg that gets highest up its peak."""
+        if (curve := self.curve).problem:
+            return (math.nan,) * 4
+        top = slice(None) if self.drive is None else self.drive > 0.98 * self.drive.max()
+        hertz, size = (
+            self.frequency[top],
+            curve.at(self.frequency, self.response, self.drive)[1][top],
+        )
+        jumps, leg = find_jumps(hertz, size, curve), max(legs(hertz), key=lambda n: size[n].max())
+        # Both simple estimates of Q measure from the top of the peak.
+        if not size.max() > 0.8 * abs(curve.peak):
+            return *jumps, math.nan, math.nan
+        q_flank = flank_fit(hertz[leg], size[leg], softening=curve.duffing < 0)[1]
+        return *jumps, q_flank, half_power_fit(hertz[leg], size[leg])[1]
 
 
 def fit_sweep(
     frequency: ArrayLike,
     response: ArrayLike,
     drive: ArrayLike | None = None,
-    electrodes: bool = False,
+    *,
+    start: float | None = None,
+    stop: float | None = None,
+    check_cancelled: Callable[[], object] = lambda: None,
 ) -> SweepFit:
-    """`response` is complex, or else an amplitude. Points come in the order measured.
+    """Fit a resonance to a frequency sweep, without starting values. No file is written.
 
-    `electrodes` says that the device is a beam between electrodes, whose f0 and Q are wanted at
-    small travel: more terms are allowed, and the highest points may be left out.
+    Parameters
+    ----------
+    frequency : array_like
+        The frequencies in hertz, in the order in which they were measured.
+    response : array_like
+        The complex response x + 1j * y, or its amplitude on a linear scale. Points with NaN are
+        left out, with a warning in the result.
+    drive : array_like, optional
+        The drive's amplitude at each point, if the data holds sweeps at several drives.
+    start, stop : float, optional
+        The lowest and the highest frequency to fit, in hertz.
+    check_cancelled : callable, optional
+        It is called between the fits of several drives, and may raise an exception to stop them.
+
+    Returns
+    -------
+    SweepFit
+        It has `f0`, `q`, `duffing`, their errors, and the other results of `fit-sweep`. If the
+        data holds no resonance, they are NaN and `warnings` says why.
+
+    Raises
+    ------
+    InputError
+        If the arrays differ in length, are not columns of numbers, or cannot be a sweep.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import labctl
+    >>> frequency = np.linspace(31_900, 32_100, 201)
+    >>> noise = np.random.default_rng(0).normal(0, 1e-4, 201)
+    >>> fit = labctl.fit_sweep(frequency, 1 / (1 + 1800j * (frequency / 32_000 - 1)) + noise)
+    >>> round(fit.f0), round(fit.q)
+    (32000, 900)
     """
-    hertz, values = np.asarray(frequency, float), np.asarray(response)
-    values = values.astype(complex if values.dtype.kind == "c" else float)
-    drives = np.ones(len(hertz)) if drive is None else np.abs(np.asarray(drive, float))
-    if len(np.unique(hertz)) < _FEWEST_POINTS:
-        return _refused(f"it takes at least {_FEWEST_POINTS} different frequencies")
-    if not (hertz.min() >= 0 and drives.min() > 0):
-        return _refused("frequencies and drives must be above zero")
-    size, middle, span = (
-        np.abs(values - values.mean()).max(),
-        (hertz.min() + hertz.max()) / 2,
-        np.ptp(hertz),
+    notes: list[str] = []
+    given = {"frequency": frequency, "response": response} | (
+        {} if drive is None else {"drive": drive}
     )
-    if not size > 4 * median(np.abs(np.diff(values, 2))) / math.sqrt(6):
-        return _refused(_NO_RESONANCE)
-    points = Points((hertz - middle) / span, values / size, drives / drives.max(), middle, span)
-    with np.errstate(all="ignore"):
-        if (whole := search(points, electrodes)) is None:
-            return _refused(_NO_RESONANCE)
-        if side := _side_missed(whole):
-            return _refused(f"the range does not hold both sides of a peak, which lies {side} it")
-        fits = [_judged(found, electrodes) for found in _alternatives(whole, electrodes)]
-    if not (good := [fit for fit in fits if not fit.problem]):
-        return fits[0]
-    # Fewer points must earn their place: they leave more room to fit a flaw.
-    handicap = 1 if electrodes else 2
-    chosen = min(range(len(good)), key=lambda n: good[n].q_error / good[n].q * handicap**n)
-    fit = _widened(good[chosen], good[chosen + 1] if chosen + 1 < len(good) else good[chosen - 1])
-    if fit.q_error > WORST_Q_ERROR * fit.q:
-        return _refused(_LOOSE)
-    scaled = {name: getattr(fit, name) / size**2 for name in ("duffing", "duffing_error")}
-    return replace(
-        fit,
-        **scaled,
-        peak=fit.peak * size,
-        noise=fit.noise * size,
-        _size=size,
-        _largest_drive=drives.max(),
-    )
-
-
-def _side_missed(whole: Candidate) -> str:
-    """Where the peak lies, if the points hold only its flank."""
-    curve, points = whole.curve, whole.points
-    centre = curve.values[CENTRE]
-    if not whole.is_white or points.x.min() < centre < points.x.max():
-        return ""
-    reached = np.max(np.abs(curve.motion(points)) / points.drive)
-    return "" if reached > _HIGHEST_FOOT else "below" if centre < points.x.min() else "above"
-
-
-def _alternatives(whole: Candidate, electrodes: bool) -> Iterator[Candidate]:
-    """Narrower choices of points, until one has left only noise and the next has confirmed it."""
-    yield (last := whole)
-    curve, points = whole.curve, whole.points
-    choices: list[Flags] = []
-    if electrodes and (curve.bistable or not whole.is_white):
-        ends = np.isin(points.x, (points.x.min(), points.x.max()))
-        lowest = points.response[ends][np.abs(points.response[ends]).argmin()]
-        # A fit that leaves more than noise says little of the background.
-        height = np.abs(curve.motion(points) if whole.is_white else points.response - lowest)
-        choices = [height <= cap * height.max() for cap in _AMPLITUDE_CAPS]
-    elif whole.is_white and curve.bistable and not points.has_phase:
-        # Beside a jump, one amplitude can outweigh all the others, and its error is not linear.
-        jumps = np.abs(np.diff(np.abs(curve.motion(points)) / points.drive)) > _JUMP
-        beside = np.convolve(jumps, np.ones(4))[1:-1] > 0
-        choices = [~beside]
-    elif not whole.is_white and (
-        not len(curve.modes)
-        or whole.misses.mean() > 0.003 * abs(curve.peak)
-        or whole.misses.max() > 0.05 * abs(curve.peak)
-    ):
-        shift = curve.values[A1] / 2
-        distance = np.abs((points.x - curve.values[CENTRE]) / curve.half_width - shift) - abs(shift)
-        choices = [near for reach in _HALF_WIDTHS_AROUND if (near := distance < reach).mean() < 0.7]
-    for chosen in choices:
-        if chosen.sum() < _FEWEST_POINTS or not (found := refit(whole, chosen, electrodes)):
-            return
-        if found.is_white or not last.is_white:
-            yield found
-        if last.is_white:
-            return
-        last = found
-
-
-def _judged(found: Candidate, electrodes: bool) -> SweepFit:
-    if lacks_phase := found.curve.bistable and not found.points.has_phase:
-        found = with_true_slopes(found)
-    points, curve, solution = found.points, found.curve, found.solution
-    height = np.abs(curve.peak * curve.motion(points))[found.kept]
-    noise = math.sqrt(solution.power / len(solution.residuals))
-    x, relative = points.x[found.kept], height / points.drive[found.kept]
-    rims = x <= x.min() + _RIM * np.ptp(x), x >= x.max() - _RIM * np.ptp(x)
-    if not (height @ height > 100 * noise**2 and (height > 0.3 * height.max()).sum() > 2):
-        return _refused(_NO_RESONANCE)
-    # A line that is narrower than a step, or free to choose a branch, can follow noise itself.
-    is_pliant = curve.bistable or 2 * curve.half_width * len(x) < np.ptp(x)
-    if height.max() < _CLEAR_PEAK * noise * is_pliant:
-        return _refused(_NO_RESONANCE)
-    if height.max() < _CLEAR_MAGNITUDE * noise and not points.has_phase:
-        return _refused("a magnitude this noisy has a floor that hides the line width; use x and y")
-    if max(relative[rim].min() for rim in rims) > _HIGHEST_FOOT * relative.max():
-        # One flank alone is matched equally well by many values of Q.
-        return _refused(
-            "the range does not hold both sides of a peak; widen it, or lower the drive"
+    hertz, values, *drives = checked_columns(notes, **given)
+    _check_sweep(hertz, values)
+    keep = (hertz >= (start or -math.inf)) & (hertz <= (stop or math.inf))
+    if drives and not (driven := drives[0] != 0).all():
+        notes.append(f"{(~driven).sum()} rows without a drive were left out.")
+        keep &= driven
+    if (clipped := clipped_points(values) & keep).any():
+        notes.insert(
+            0,
+            f"The signal is clipped at {clipped.sum()} points: the instrument was overloaded. They "
+            "were left out, but an overload can bend the others too, so measure again.",
         )
-    if not found.is_white and noise > _HOPELESS * height.max():
-        return _refused("the response is not that of a settled resonance")
+        keep &= ~clipped
+    if np.count_nonzero(keep) < 2:
+        raise InputError("fewer than two usable points lie between start and stop")
+    used, steps = np.flatnonzero(keep), np.diff(hertz[keep])
+    # The fit tells noise from signal by comparing neighbours. Random points turn 2 times in 3.
+    if np.count_nonzero(steps[1:] * steps[:-1] < 0) > 0.4 * len(steps):
+        notes.append("The frequencies were in no order, and were sorted.")
+        used = used[np.argsort(hertz[used], kind="stable")]
+    data = hertz[used], values[used], drive_levels(np.abs(drives[0][used])) if drives else None
+    fit = SweepFit.from_curve(fit_sweep_curve(*data), *data)
+    fit.warnings.extend(notes)
+    curves = []
+    for rows in _groups(fit):
+        check_cancelled()
+        curves.append(curve := fit_sweep_curve(fit.frequency[rows], fit.response[rows]))
+        level = math.nan if fit.drive is None else float(fit.drive[rows].mean())
+        fit.sweeps.append({"drive": level, **_estimates(curve)})
+    good = [curve for curve in curves if not curve.problem]
+    return _pooled(fit, good) if len(good) > 1 else fit
 
-    def reported(values: Floats) -> Floats:
-        other = Resonance(values, points.middle, points.span)
-        return np.array([other.f0 - curve.f0, other.q, other.duffing])
 
-    errors = solution.error_of(reported)
-    # Without a phase, a force that grows with the travel passes for a narrower line.
-    if electrodes or (lacks_phase and not found.is_white):
-        errors = np.hypot(errors, reported(next_order(found)) - reported(solution.values))
-    elif not found.is_white and abs(curve.values[A1]) < SLIGHT_BEND:
-        # So slight a bend may be the flaw itself.
-        errors = np.hypot(errors, [curve.duffing * abs(curve.peak) ** 2, 0, curve.duffing])
-    if lacks_phase and not errors[1] < WORST_Q_ERROR * curve.q:
-        return _refused(
-            "a magnitude alone does not fix the width of a peak this bent; use x and y, or "
-            "lower the drive"
+def _check_sweep(hertz: Floats, values: NDArray[Any]) -> None:
+    if len(hertz) > _MOST_POINTS:
+        raise InputError(f"a sweep may have at most {_MOST_POINTS:,} points")
+    if values.dtype.kind == "c":
+        return
+    if np.count_nonzero(values < 0) > 0.5 * len(values):
+        raise InputError(
+            "most of the response is negative, but a real response must be an amplitude. "
+            "If it is in dB, give 10 ** (response / 20)"
         )
-    if not (found.is_determined and errors[0] < curve.f0 / curve.q):
-        return _refused(_LOOSE)
-    remarks = []
-    if not found.is_white and noise > _FLAWED * height.max():
-        remarks.append(
-            f"The curve misses the data by {noise / height.max():.1%} of the peak, which is "
-            "not noise. The errors allow for that."
+    if _is_monotonic(values) and not _is_monotonic(hertz) and len(np.unique(hertz)) > 10:
+        raise InputError("response is in order, and frequency is not. Are the arguments swapped?")
+
+
+def _is_monotonic(values: Floats) -> bool:
+    return bool((values[1:] > values[:-1]).all() or (values[1:] < values[:-1]).all())
+
+
+def _estimates(curve: SweepCurve) -> dict[str, float]:
+    return {name: getattr(curve, name) for name in _ESTIMATES}
+
+
+def _groups(fit: SweepFit) -> Sequence[Integers | slice]:
+    """Group the points by drive or, if no one curve fits them all, by leg of the sweep."""
+    groups: Sequence[Integers | slice] = []
+    if fit.drive is not None and len(levels := np.unique(fit.drive)) > 1:
+        groups = [np.flatnonzero(fit.drive == level) for level in levels[: _MOST_GROUPS + 1]]
+    elif fit.curve.problem or fit.curve.warnings:
+        groups = legs(fit.frequency)
+    return groups if 1 < len(groups) <= _MOST_GROUPS else []
+
+
+def _pooled(fit: SweepFit, curves: list[SweepCurve]) -> SweepFit:
+    """Add the spread of the separate fits to the errors. Without a joint fit, take medians."""
+    by_drive, joint = fit.drive is not None, fit.curve
+    has_joint_fit = by_drive and not joint.problem
+    pooled: dict[str, Any] = {}
+    for name, error in zip(_ESTIMATES[::2], _ESTIMATES[1::2], strict=True):
+        values, errors = np.array([(getattr(c, name), getattr(c, error)) for c in curves]).T
+        excess = math.sqrt(max(0, values.var(ddof=1) - np.mean(errors**2)))
+        if has_joint_fit:
+            pooled[error] = math.hypot(getattr(joint, error), excess)
+        else:
+            pooled[name] = float(np.median(values))
+            pooled[error] = math.hypot(excess, np.median(errors) / math.sqrt(len(curves)))
+    warnings, q = list(fit.warnings), [curve.q for curve in curves]
+    if not has_joint_fit:
+        warnings = [text for text in warnings if text not in (joint.problem, *joint.warnings)]
+        warnings.append(
+            f"No one curve fits all {len(curves)} sweeps, so each was fitted alone, and these "
+            "are the medians."
+            + " If they differ in drive, give it as `drive`, or in --columns."
+            * (not by_drive)
         )
-    if (outliers := int((~found.kept).sum())) > 0.02 * len(found.kept) + 4:
-        remarks.append(f"{outliers} points lie far off the curve, and were left out.")
-    modes = [
-        (points.middle + points.span * mode[0], points.span * math.exp(mode[1]))
-        for mode in curve.modes
-    ]
-    return SweepFit(
-        *(curve.f0, float(errors[0]), curve.q, float(errors[1]), curve.duffing, float(errors[2])),
-        peak=curve.peak,
-        delay=curve.values[DELAY] / (math.tau * points.span),
-        noise=noise,
-        bistable=curve.bistable,
-        other_modes=[(centre, centre / (2 * half_width)) for centre, half_width in modes],
-        remarks=remarks,
-        _found=found,
-    )
-
-
-def _widened(fit: SweepFit, other: SweepFit) -> SweepFit:
-    """What changes with the choice of points measures the model's own error."""
-    if other is fit:
-        return fit
-    return replace(
-        fit,
-        f0_error=math.hypot(fit.f0_error, fit.f0 - other.f0),
-        q_error=math.hypot(fit.q_error, fit.q - other.q),
-        duffing_error=math.hypot(fit.duffing_error, fit.duffing - other.duffing),
-    )
-
-
-def _refused(reason: str) -> SweepFit:
-    return SweepFit(problem=f"No fit: {reason}.")
+    if np.ptp(q) > max(0.05 * min(q), 6 * float(np.median([curve.q_error for curve in curves]))):
+        warnings.append(
+            f"Q runs from {min(q):.4g} to {max(q):.4g} over the "
+            f"{'drives' if by_drive else 'sweeps'}. The table `sweeps` has each."
+        )
+    return replace(fit, **pooled, warnings=warnings)

@@ -91,7 +91,5 @@ def test_clipped_input_is_flagged_and_not_fitted(bench_file):
     path = bench_file(add='[setups.beam.simulation]\ngain = "60 V"\n')
     run = labctl.run("sweep", bench=path, points=41, allow_pull_in=True)
     assert run.results["q"] is None
-    assert all(
-        "clipped" in warning for warning in run.results["warnings"] if "guard" not in warning
-    )
+    assert "No fit: the input clipped." in run.results["warnings"]
     assert 0 < (run.read("plays")["clipped"] > 0).sum() < 82

@@ -1,4 +1,4 @@
-"""Starting values for a sweep's fit. Multiplied out, each curve is linear in a few constants."""
+"""Initial guesses for a sweep's fit. Multiplied out, each curve is linear in a few constants."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -13,25 +13,36 @@ from numpy.typing import NDArray
 
 from labctl.core.arrays import Flags, Floats
 
-from .least_squares import differences, median, solve
-from .resonance import A1, BACKGROUND, CENTRE, DELAY, LOG_Q, MODES, PEAK, SLOPE, Points, Resonance
+from .least_squares import finite_differences, median, solve
+from .sweep_model import (
+    A1,
+    BACKGROUND,
+    CENTRE,
+    DELAY,
+    LOG_Q,
+    MODES,
+    PEAK,
+    SLOPE,
+    Resonance,
+    SweepData,
+)
 
 _ROUNDS = 6
 # In half-widths.
 _SETTLED = 0.02
-# Points for a start, both near the peak and across the range.
+# SweepData for a start, both near the peak and across the range.
 _ENOUGH = 250
 
 
-class Start(NamedTuple):
+class Guess(NamedTuple):
     values: Floats
     mirrored: bool = False
-    """Whether the phase has the other sign, and rises with the frequency."""
+    """This is true if the phase has the other sign, and rises with the frequency."""
 
 
-def starts(points: Points) -> Iterator[Start]:
-    """The likeliest first."""
-    attempts: list[Callable[[], Start]]
+def guesses(points: SweepData) -> Iterator[Guess]:
+    """Yield the initial guesses, the likeliest first."""
+    attempts: list[Callable[[], Guess]]
     if points.has_phase:
         delay = _delay(points)
         delays = [0.0] if abs(delay) < 0.2 else [delay, 0.0] if abs(delay) > 3 else [0.0, delay]
@@ -50,7 +61,7 @@ def starts(points: Points) -> Iterator[Start]:
 
 
 def _values(
-    points: Points, centre: float, half_width: float, peak: complex, background: complex
+    points: SweepData, centre: float, half_width: float, peak: complex, background: complex
 ) -> Floats:
     values = np.zeros(MODES)
     values[CENTRE] = centre
@@ -62,14 +73,14 @@ def _values(
     return values
 
 
-def _noise_floor(points: Points) -> float:
-    """Zero where the magnitudes stay clear of it."""
+def _noise_floor(points: SweepData) -> float:
+    """Return the noise floor of the magnitudes, or zero if they stay clear of it."""
     noise = float(np.median(np.abs(np.diff(points.response, 2)))) / 1.65
     return noise if np.quantile(points.response, 0.1) < 3 * noise else 0.0
 
 
-def _delay(points: Points) -> float:
-    """From the phase at the two ends of the range, where the resonance does least to it."""
+def _delay(points: SweepData) -> float:
+    """Estimate the delay from the phase at the ends of the range, far from the resonance."""
     order = np.argsort(points.x, kind="stable")
     ends = np.array([order[: len(order) // 5 + 2], order[-(len(order) // 5 + 2) :]])
     x, z = points.x[ends], points.response[ends]
@@ -79,7 +90,7 @@ def _delay(points: Points) -> float:
 
 
 def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
-    """The centre and the half-width of the largest bump on a straight background."""
+    """Return the centre and the half-width of the largest bump on a straight background."""
     order = np.argsort(x, kind="stable")
     x, y, count = x[order], y[order], len(x) // 8 + 1
 
@@ -100,7 +111,7 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
 
 
 def _reweighted(terms: NDArray[Any], target: NDArray[Any], weight: Floats) -> tuple[Any, Floats]:
-    """A weighted linear fit, and a factor for each weight that mutes the outliers."""
+    """Return a weighted linear fit, and the size of each residual."""
     weighted = terms * weight
     normal, pull = weighted.conj() @ weighted.T, np.vecdot(weighted, target * weight)
     normal.flat[:: len(terms) + 1] = normal.diagonal() * (1 + 1e-13) + 1e-300
@@ -108,24 +119,26 @@ def _reweighted(terms: NDArray[Any], target: NDArray[Any], weight: Floats) -> tu
     return solution, np.abs(solution @ terms - target)
 
 
-def _muted(weight: Floats, misfit: Floats) -> Floats:
+def _downweighted(weight: Floats, misfit: Floats) -> Floats:
     misfit = misfit * weight
     return np.asarray(weight / np.hypot(1, misfit / (3 * median(misfit) + 1e-300)))
 
 
-def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bool = True) -> Start:
+def _circle(
+    points: SweepData, bends: bool, has_slope: bool, delay: float, located: bool = True
+) -> Guess:
     """(y - background)(x - pole - bend |z|^2) is constant, with y the response at unit drive."""
     x, drive = points.x, points.drive
     y = points.response * np.exp(1j * delay * x) / drive
     centre, half_width = _locate(x, y) if located else (0.0, 1e6)
-    few = _every_so_often(np.ones(len(x), bool)) | _every_so_often(abs(x - centre) < 8 * half_width)
+    few = _subsampled(np.ones(len(x), bool)) | _subsampled(abs(x - centre) < 8 * half_width)
     x, y, drive = x[few] - centre, y[few], drive[few]
     background, slope, last = 0j, 0j, np.full(2, np.nan)
     weight: Floats = drive / (np.abs(x) + half_width)
     for round in range(_ROUNDS):
         z = y - background - slope * x
         power = np.abs(drive * z) ** 2 * (bends and (round > 0 or not located))
-        terms = np.array([np.ones_like(z), x, z, z * power, x * x * slopes])
+        terms = np.array([np.ones_like(z), x, z, z * power, x * x * has_slope])
         (constant, shift, pole, bend, tilt), misfit = _reweighted(terms, x * z, weight)
         shift += tilt * pole
         background, slope = background + shift, slope + tilt
@@ -133,22 +146,24 @@ def _circle(points: Points, bends: bool, slopes: bool, delay: float, located: bo
         if abs(now - last).max() < _SETTLED * abs(pole.imag):
             break
         last = now
-        weight = _muted(drive / (np.abs(x - pole - bend.real * power) + abs(pole.imag)), misfit)
+        weight = _downweighted(
+            drive / (np.abs(x - pole - bend.real * power) + abs(pole.imag)), misfit
+        )
     peak = 1j * (constant + shift * pole) / pole.imag
     found = np.array([peak, background - slope * centre, slope])
     peak, background, slope = found.conj() if (mirrored := pole.imag < 0) else found
     values = _values(points, centre + pole.real, abs(pole.imag), peak, background)
     values[A1] = bend.real * abs(peak) ** 2 / abs(pole.imag)
     values[[DELAY, SLOPE, SLOPE + 1]] = -delay if mirrored else delay, slope.real, slope.imag
-    return Start(values, bool(mirrored))
+    return Guess(values, bool(mirrored))
 
 
-def _every_so_often(among: Flags) -> Flags:
+def _subsampled(among: Flags) -> Flags:
     count = np.cumsum(among)
     return np.asarray(among & (count % (count[-1] // _ENOUGH + 1) == 0))
 
 
-def _bent_peak(points: Points) -> Start:
+def _bent_peak(points: SweepData) -> Guess:
     """(x - centre - bend A^2)^2 + width^2 = (width peak drive / A)^2."""
     high = points.where(
         points.response / points.drive > 0.15 * np.max(points.response / points.drive)
@@ -163,39 +178,39 @@ def _bent_peak(points: Points) -> Start:
     terms, muted = np.array([x, power * x, one, power, power**2, inverse]), weight
     for _ in range(3):
         (centre, bend, *_), misfit = _reweighted(terms, x * x, muted)
-        muted = _muted(weight, misfit)
+        muted = _downweighted(weight, misfit)
     detuning = x - centre / 2 - bend / 2 * power
     (square, strength), _ = _reweighted(np.array([-one, inverse]), detuning**2, muted)
     values = _values(
         points, origin + centre / 2, math.sqrt(square), math.sqrt(strength / square), 0
     )
     values[A1] = bend / 2 * strength / square**1.5
-    return Start(_polished(points, values) if abs(values[A1]) > 1 else values)
+    return Guess(_polished(points, values) if abs(values[A1]) > 1 else values)
 
 
-def _polished(points: Points, start: Floats) -> Floats:
-    """By differences, since the model's own slopes do not hold for a point past a turning point."""
+def _polished(points: SweepData, start: Floats) -> Floats:
+    """Refine a guess by finite differences, which also hold past a turning point."""
 
-    def misses(chosen: Points, values: Floats) -> Floats:
-        return Resonance(values, points.middle, points.span).compare(chosen, ())[0]
+    def misses(chosen: SweepData, values: Floats) -> Floats:
+        return Resonance(values, points.middle, points.span).linearised(chosen, ())[0]
 
     sizes = np.abs(misses(points, start))
     near = points.where(sizes < max(10 * np.median(sizes), 0.1 * start[PEAK]))
-    model = differences(partial(misses, near), np.zeros(len(near.x)))
+    model = finite_differences(partial(misses, near), np.zeros(len(near.x)))
     return solve(model, start, [CENTRE, LOG_Q, PEAK, A1]).values
 
 
-def _broad_peak(points: Points) -> Start:
+def _broad_peak(points: SweepData) -> Guess:
     """At any Q, the inverse of the squared amplitude is a quadratic in the squared frequency."""
     y, square = points.response / points.drive, (points.middle / points.span + points.x) ** 2
     terms = np.array([np.ones(len(y)), square, square**2]) * y**2
     (low, middle, high), _ = _reweighted(terms, np.ones(len(y)), y)
     f0, q = math.sqrt(math.sqrt(low / high)), 1 / math.sqrt(2 + middle / math.sqrt(low * high))
     centre = f0 - points.middle / points.span
-    return Start(_values(points, centre, f0 / (2 * q), q / math.sqrt(low), 0))
+    return Guess(_values(points, centre, f0 / (2 * q), q / math.sqrt(low), 0))
 
 
-def _fano(points: Points) -> Start:
+def _fano(points: SweepData) -> Guess:
     """With a background, the squared amplitude is a ratio of two quadratics."""
     y = points.response / points.drive
     centre, half_width = _locate(points.x, y)
@@ -205,23 +220,27 @@ def _fano(points: Points) -> Start:
     for _ in range(_ROUNDS):
         terms = np.array([x * x, x, np.ones(len(x)), -power * x, -power])
         (n2, n1, n0, d1, d0), misfit = _reweighted(terms, power * x * x, weight)
-        weight = _muted(1 / (floor * (np.abs(x * x + d1 * x + d0) + 0.1 * half_width**2)), misfit)
+        weight = _downweighted(
+            1 / (floor * (np.abs(x * x + d1 * x + d0) + 0.1 * half_width**2)), misfit
+        )
     pole = complex(-d1 / 2, math.sqrt(d0 - d1 * d1 / 4))
     zero = complex(
         -n1 / (2 * n2), math.sqrt(max(n0 / n2 - (n1 / (2 * n2)) ** 2, 1e-3 * pole.imag**2))
     )
     peak = 1j * math.sqrt(n2) * (pole - zero) / pole.imag
-    return Start(
+    return Guess(
         _values(points, centre + pole.real, pole.imag, abs(peak), math.sqrt(n2) * abs(peak) / peak)
     )
 
 
-def _plain_peak(points: Points) -> Start:
+def _plain_peak(points: SweepData) -> Guess:
     y = points.response / points.drive
     centre, half_width = _locate(points.x, y)
-    top, rim = y[np.abs(points.x - centre).argmin()], float(np.median(y))
-    return Start(_values(points, centre, half_width, top - rim * (top < rim), rim * (top < rim)))
+    top, edge = y[np.abs(points.x - centre).argmin()], float(np.median(y))
+    return Guess(
+        _values(points, centre, half_width, top - edge * (top < edge), edge * (top < edge))
+    )
 
 
-def mirrored(points: Points) -> Points:
+def mirrored(points: SweepData) -> SweepData:
     return replace(points, response=points.response.conj())

@@ -1,19 +1,26 @@
-"""Stages that find a resonance and measure it, for experiments that adapt to their device."""
+"""Finds a resonance with short chirps, and measures it with drives that adapt to the device.
+
+The envelope fit and the demodulator load Numba, and so are imported on first use.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from labctl import Carrier, InputError, NoResult, Play, Recording, Step, tone
-from labctl.bench import BeamSetup
-from labctl.core.arrays import Complexes
-from labctl.core.drives import decay_time
+from labctl.core.arrays import Complexes, Floats
+from labctl.core.drives import Carrier, decay_time, tone
+from labctl.core.errors import InputError, NoResult
+from labctl.core.recorded import RecordedUnit
+from labctl.core.steps import Play, Step
 from labctl.core.units import format_quantity, round_significant
 
+from .decay_window import block_means
+from .sweep_curve import fit_sweep_curve
+
 if TYPE_CHECKING:
-    from labctl.fitting.envelope import EnvelopeFit, Record
+    from .envelope import EnvelopeFit, Record
 
 # In units of the envelope's rows: the demodulator's flat band, and the parts of a search's record.
 _HALF_BAND = 0.15
@@ -26,14 +33,42 @@ _DRIVEN, _FREE = 6, 4
 _SHORTEST, _LONGEST = 0.02, 60.0
 _ROUNDS = 9
 _USUAL_CHIRPS = 4
-_CLEAR = 12.0
+_LOWEST_SIGNAL_TO_NOISE = 12.0
 # The peak's shift is kept within this many half-widths, and this share of f0.
 _BEND, _SHIFT = 3.0, 0.004
 _SHARE_OF_RANGE = 0.3
+# Both drive and response are faded by this many e-folds. That widens every line by a known amount,
+# and lets a record end while the device still rings.
+_FADING = 3.5
+_AROUND = 60
+_LOWEST_BUMP = 7.0
+
+
+class ResonatorSetup(Protocol):
+    """What the search needs to know of a set-up."""
+
+    @property
+    def resonance(self) -> float: ...
+    @property
+    def q(self) -> float: ...
+    @property
+    def sample_rate(self) -> float: ...
+    @property
+    def trip_level(self) -> float: ...
+    @property
+    def input_range(self) -> float: ...
+    @property
+    def readout_gain(self) -> float: ...
+
+
+class Recording(Protocol):
+    """What the search needs of a run: a way to play further steps."""
+
+    def stage(self, steps: Callable[[], Iterable[Step]], last: bool) -> Iterable[RecordedUnit]: ...
 
 
 class NoResonance(NoResult):
-    pass
+    """No resonance stands out of the noise."""
 
 
 class Measured(NamedTuple):
@@ -41,31 +76,30 @@ class Measured(NamedTuple):
     records: "list[Record]"
 
 
-def around(setup: BeamSetup, share: float) -> tuple[float, float]:
+def range_around(setup: ResonatorSetup, share: float) -> tuple[float, float]:
     reach = min(0.4, max(share, 3 / setup.q)) * setup.resonance
     return setup.resonance - reach, setup.resonance + reach
 
 
-class Prober:
-    """No drive exceeds `volts`, and each is chosen from what the last one showed."""
+class ResonanceSearch:
+    """A search whose drives never exceed `volts`. Each is chosen from what the last one showed."""
 
-    def __init__(self, setup: BeamSetup, volts: float, may_widen: bool = False) -> None:
+    def __init__(self, setup: ResonatorSetup, volts: float, may_widen: bool = False) -> None:
         self._setup, self._volts, self._may_widen = setup, volts, may_widen
 
     def outlook(self, low: float, high: float) -> Iterator[Step]:
-        """The first search. Of the measurement, only its usual length is known."""
+        """Yield the first search, and silence for the usual length of the measurement."""
         yield from map(Play, self._search_drives(low, high, self._volts / 10, 1)[0])
         setup = self._setup
         chirp = (_DRIVEN + _FREE) * decay_time(setup.resonance, setup.q)
-        yield from self.time_for(_USUAL_CHIRPS * min(max(chirp, _SHORTEST), _LONGEST))
+        yield from self.silence(_USUAL_CHIRPS * min(max(chirp, _SHORTEST), _LONGEST))
 
-    def time_for(self, seconds: float) -> Iterator[Step]:
-        """Silence, which stands in an outlook for drives that are yet to be chosen."""
+    def silence(self, seconds: float) -> Iterator[Step]:
+        """Yield silence, which stands in an outlook for drives that are yet to be chosen."""
         count, rate = math.ceil(seconds / _LONGEST), self._setup.sample_rate
         return (Play(tone(rate / 100, 0, max(seconds / count, 10 / rate))) for _ in range(count))
 
     def find(self, recording: Recording, low: float, high: float) -> "EnvelopeFit":
-        from labctl.fitting.spectrum import locate_resonance
 
         middle, ceiling = (low + high) / 2, self._setup.sample_rate / 4.1
         # A broad peak does not show both its sides in a narrow range. But a range that the user
@@ -79,7 +113,7 @@ class Prober:
             drives, half_bands = self._search_drives(*attempt)
             if attempt[-1] > 1 and sum(drive.duration for drive in drives) > _LONGEST:
                 break
-            found = locate_resonance(self.play(recording, drives), half_bands)
+            found = _locate_resonance(self.play(recording, drives), half_bands)
             # Another bias moves the resonance by more than the default range.
             if (
                 found
@@ -99,18 +133,26 @@ class Prober:
         duffing_error: float = math.inf,
     ) -> Measured:
         """Go on until these relative errors are reached, or neither time nor drive can be added."""
-        from labctl.fitting.envelope import fit_envelope
+        from .envelope import fit_envelope
 
         repeats, best = 1, None
-        volts = min(self._volts / 3, 0.01 * self._largest_response / self._reach(known))
+        volts = min(self._volts / 3, 0.01 * self._largest_response / self._response_per_volt(known))
         for _ in range(_ROUNDS):
             records = self.play(recording, self._chirps(known, volts, repeats))
             try:
                 fit = fit_envelope(records, known)
             except (ArithmeticError, ValueError):
                 fit = None
-            if fit is None or fit.clarity < _CLEAR or fit.q_error > 0.3 * fit.q:
-                if fit and fit.clarity > _CLEAR and fit.rate < known.rate / 2:
+            if (
+                fit is None
+                or fit.signal_to_noise < _LOWEST_SIGNAL_TO_NOISE
+                or fit.q_error > 0.3 * fit.q
+            ):
+                if (
+                    fit
+                    and fit.signal_to_noise > _LOWEST_SIGNAL_TO_NOISE
+                    and fit.rate < known.rate / 2
+                ):
                     # Too short to see the decay.
                     known = type(fit)(fit.f0, 6 * known.q, fit.gain * 6 * known.q / fit.q)
                 elif volts < self._volts:
@@ -123,7 +165,9 @@ class Prober:
             best, shortfall = Measured(fit, records), fit.q_error / (q_error * fit.q)
             if shortfall <= 1 and fit.duffing_error <= duffing_error * abs(fit.duffing):
                 break
-            change = self._room(fit) * self._reach(known) / self._reach(fit)
+            change = (
+                self._headroom(fit) * self._response_per_volt(known) / self._response_per_volt(fit)
+            )
             stronger = min(self._volts, volts * change)
             longer, known = fit.rate < 0.7 * known.rate, fit
             if not (longer or stronger > 1.3 * volts):
@@ -141,7 +185,7 @@ class Prober:
     def play(
         self, recording: Recording, drives: Sequence[Carrier], last: bool = False
     ) -> "list[Record]":
-        from labctl.fitting.envelope import Record
+        from .envelope import Record
 
         units = recording.stage(lambda: map(Play, drives), last)
         rate = self._setup.sample_rate
@@ -149,26 +193,30 @@ class Prober:
             Record(d, unit.envelope.values, rate) for unit, d in zip(units, drives, strict=True)
         ]
 
-    def glance(self, centre: float) -> Carrier:
-        """One chirp across the demodulator's whole band."""
-        half = 1.2 * _HALF_BAND / self.row_time(centre)
+    def quick_chirp(self, centre: float) -> Carrier:
+        """Return one chirp across the demodulator's whole band."""
+        half = 1.2 * _HALF_BAND / self.sample_interval(centre)
         return self._chirp(centre, half, self._volts, 2 * _CHIRP, 2 * _LISTEN)
 
-    def fit_glance(self, drive: Carrier, envelope: Complexes) -> "EnvelopeFit | None":
-        from labctl.fitting.envelope import EnvelopeFit, Record, fit_envelope
-        from labctl.fitting.spectrum import locate_resonance
+    def fit_quick_chirp(self, drive: Carrier, envelope: Complexes) -> "EnvelopeFit | None":
+        from .envelope import EnvelopeFit, Record, fit_envelope
 
         records = [Record(drive, envelope, self._setup.sample_rate)]
-        half = _HALF_BAND / self.row_time(drive.frequency)
+        half = _HALF_BAND / self.sample_interval(drive.frequency)
         # A line that fills the band does not stand out of it.
         broad = EnvelopeFit(drive.frequency, drive.frequency / half, 1)
         try:
-            fit = fit_envelope(records, locate_resonance(records, [half]) or broad)
+            fit = fit_envelope(records, _locate_resonance(records, [half]) or broad)
         except (ArithmeticError, ValueError):
             return None
-        return fit if fit.clarity > _CLEAR and fit.q_error < 0.3 * fit.q else None
+        return (
+            fit
+            if fit.signal_to_noise > _LOWEST_SIGNAL_TO_NOISE and fit.q_error < 0.3 * fit.q
+            else None
+        )
 
-    def row_time(self, frequency: float) -> float:
+    def sample_interval(self, frequency: float) -> float:
+        """Return the time between two rows of the envelope at this carrier."""
         from labctl.dsp.demodulation import decimation_for
 
         return decimation_for(frequency / self._setup.sample_rate) / self._setup.sample_rate
@@ -178,12 +226,12 @@ class Prober:
         setup = self._setup
         return min(setup.trip_level, setup.input_range / abs(setup.readout_gain))
 
-    def _reach(self, known: "EnvelopeFit") -> float:
-        """About the response that a volt of the next chirp will give."""
+    def _response_per_volt(self, known: "EnvelopeFit") -> float:
+        """Estimate the response that a volt of the next chirp will give."""
         return 0.7 * abs(known.gain)
 
-    def _room(self, fit: "EnvelopeFit") -> float:
-        """By what factor the response may grow."""
+    def _headroom(self, fit: "EnvelopeFit") -> float:
+        """Return the factor by which the response may grow."""
         allowed = min(_BEND * fit.rate / math.tau, _SHIFT * fit.f0)
         bent = math.sqrt(allowed / (abs(fit.duffing) + 2 * fit.duffing_error))
         return min(4.0, min(bent, _SHARE_OF_RANGE * self._largest_response) / fit.highest)
@@ -194,7 +242,8 @@ class Prober:
         drives, half_bands = [], []
         while low < high:
             half = min(
-                _HALF_BAND / self.row_time(low), max((high - low) / 2, 0.04 / self.row_time(low))
+                _HALF_BAND / self.sample_interval(low),
+                max((high - low) / 2, 0.04 / self.sample_interval(low)),
             )
             drives.append(
                 self._chirp(low + half, 1.2 * half, volts, slowness * _CHIRP, slowness * _LISTEN)
@@ -206,11 +255,8 @@ class Prober:
         return drives, half_bands
 
     def _chirps(self, known: "EnvelopeFit", volts: float, repeats: int) -> list[Carrier]:
-        """Across the line and then silence.
-
-        A line wider than the demodulator's band takes several.
-        """
-        row, half_width = self.row_time(known.f0), known.rate / math.tau
+        """Return a chirp across the line and then silence, or several for a very wide line."""
+        row, half_width = self.sample_interval(known.f0), known.rate / math.tau
         count = math.ceil(3 * half_width * row / _HALF_BAND)
         half = 3 * half_width / count
         driven = min(max(_DRIVEN / known.rate, _SHORTEST / count), _LONGEST)
@@ -223,7 +269,7 @@ class Prober:
     def _chirp(
         self, centre: float, half: float, volts: float, driven: int, free: int, repeats: int = 1
     ) -> Carrier:
-        """Rounded, so that a replay on another computer plans the same."""
+        """Return a tapered chirp. `driven` and `free` count rows of the envelope."""
         centre, half, volts = (
             round_significant(centre, 8),
             round_significant(half, 3),
@@ -234,7 +280,9 @@ class Prober:
         taper = np.sin(np.pi / 2 * np.minimum(np.minimum(place, count - place) / _TAPER, 1)) ** 2
         amplitudes = np.concatenate([[0], min(volts, self._volts) * taper, [0]])
         offsets = np.concatenate([[0], half * (2 * place / count - 1), [0]])
-        lengths = np.concatenate([[_QUIET], np.full(count, rows), [free]]) * self.row_time(centre)
+        lengths = np.concatenate([[_QUIET], np.full(count, rows), [free]]) * self.sample_interval(
+            centre
+        )
         # Every other one falls, so that both branches of a bent peak are seen.
         turns = np.repeat((-1) ** np.arange(repeats), len(offsets))
         return Carrier(
@@ -243,3 +291,61 @@ class Prober:
             np.tile(lengths, repeats),
             turns * np.tile(offsets, repeats),
         )
+
+
+def _locate_resonance(
+    records: "Sequence[Record]", half_bands: Sequence[float]
+) -> "EnvelopeFit | None":
+    """Estimate the strongest resonance. If the records are short, its Q is a lower bound."""
+    from .envelope import EnvelopeFit
+
+    fading = _FADING / min(record.drive.duration for record in records)
+    frequencies, transfers, strengths = [], [], []
+    for record, half_band in zip(records, half_bands, strict=True):
+        fade = np.exp(-fading * record.step * np.arange(len(record.rows)))
+        drive = record.filtered(record.fine[0], True)
+        response, drive = (np.fft.fft(fade * rows, 2 * len(fade)) for rows in (record.rows, drive))
+        offsets = np.fft.fftfreq(len(drive), record.step)
+        inside = np.argsort(offsets)[np.abs(np.sort(offsets)) <= half_band]
+        frequencies.append(record.drive.frequency + offsets[inside])
+        transfers.append(response[inside] / drive[inside])
+        strengths.append(np.abs(drive[inside]))
+    for frequency, transfer in _views(*map(np.concatenate, (frequencies, transfers, strengths))):
+        if not (fit := fit_sweep_curve(frequency, transfer)).problem:
+            widened = 1 / decay_time(fit.f0, fit.q)
+            rate = max(widened - fading, 0.3 * fading)
+            return EnvelopeFit(fit.f0, math.pi * fit.f0 / rate, fit.peak * widened / rate)
+    return None
+
+
+def _views(
+    frequency: Floats, transfer: Complexes, strength: Floats
+) -> Iterator[tuple[Floats, Complexes]]:
+    """Yield the surroundings of the clearest bump at several resolutions, the clearest first."""
+    from scipy.ndimage import median_filter
+
+    views, size = [], 1
+    while len(frequency) // size >= 24:
+        f, h, weight = (block_means(each, size) for each in (frequency, transfer, strength))
+        around = [median_filter(part, 2 * _AROUND + 1, mode="nearest") for part in (h.real, h.imag)]
+        is_whole = len(f) <= 4 * _AROUND
+        bump = np.abs(
+            h
+            - (
+                np.median(h.real) + 1j * np.median(h.imag)
+                if is_whole
+                else around[0] + 1j * around[1]
+            )
+        )
+        # Noise is larger where the drive is weaker, and fading makes neighbours share it.
+        bump, apart = bump * weight, max(1, 8 // size)
+        scatter = np.abs(np.diff(h[::apart], 2)) * weight[::apart][1:-1]
+        top, noise = int(bump.argmax()), np.median(scatter) / 2.9
+        near = slice(None) if is_whole else slice(max(0, top - _AROUND), top + _AROUND)
+        views.append((bump[top] / (noise + 1e-300), f[near], h[near]))
+        if is_whole:
+            break
+        size *= 4
+    for signal_to_noise, f, h in sorted(views, key=lambda view: -view[0]):
+        if signal_to_noise > _LOWEST_BUMP:
+            yield f, h
