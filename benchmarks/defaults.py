@@ -1,4 +1,4 @@
-"""Each resonator experiment with its defaults, on the random beams of the guard's benchmark."""
+"""Each resonator experiment with its defaults, on random beams like the guard's."""
 
 import math
 import tempfile
@@ -14,7 +14,7 @@ from labctl.bench.bench_file import template_text
 from labctl.bench.travel import PullIn, check_travel
 
 from .full_equation import true_travel
-from .guard import BEAMS, HARMLESS, SEED, draw_beam
+from .guard import BEAMS, HARMLESS, draw_beam
 from .measuring import report
 
 EXPERIMENTS = (
@@ -26,7 +26,7 @@ EXPERIMENTS = (
     "q-vs-pressure",
     "dynamics",
 )
-BIAS = 30
+SEED, BIAS = 1602, 30
 PASSED, TOO_FAR = "passed", "was refused, and truly travels too far"
 
 

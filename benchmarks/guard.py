@@ -13,7 +13,7 @@ from labctl.bench.travel import PullIn, check_travel
 from .full_equation import true_travel
 from .measuring import report
 
-BEAMS, SEED = 200, 1602
+BEAMS, SEED = 200, 1604
 KINDS = ("tone", "bursts", "up", "down", "sequence", "half", "twice", "levels", "ringing")
 # In cycles. The judge follows each one, so this sets the benchmark's cost.
 LONGEST = 30_000

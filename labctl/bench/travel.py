@@ -188,7 +188,7 @@ def _beam_travel(
     """The worst travel among drives that are a little weaker or stronger than the plan's.
 
     Where the travel rises and falls with the drive, it depends on phases that no model knows well
-    enough. The guard then tries more drives, and adds the largest fall to the largest travel.
+    enough. The guard then tries more drives, and adds half the largest fall to the travel.
     """
     strongest = beam_at(MARGIN, 0.0)
     found = {MARGIN: strongest.over(plan())}
@@ -200,7 +200,7 @@ def _beam_travel(
         found[share] = beam_at(share, 2.0 * len(found)).over(plan())
         peaks, ringings = np.array([found[each] for each in sorted(found)]).T
         fall = float((np.maximum.accumulate(peaks) - peaks).max())
-        worst = Travel(_TRAVEL_MARGIN * float(peaks.max()) + fall, float(ringings.max()))
+        worst = Travel(_TRAVEL_MARGIN * float(peaks.max()) + fall / 2, float(ringings.max()))
     return worst
 
 

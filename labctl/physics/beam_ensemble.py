@@ -31,6 +31,8 @@ _TO_SETTLE, _TO_SETTLE_PUMPED = 24.0, 300.0
 _LARGEST_RIPPLE = 0.01
 # In a shorter symbol, it matters where in a cycle the drive switches.
 _FEWEST_CYCLES = 5
+# Where the cubic force exceeds this share of the linear one, the swing is too far from a sine.
+_LARGEST_HARDENING = 0.2
 # Close to the unstable equilibrium the motion turns chaotic, so this share of it counts as pull-in.
 _SHARE_OF_UNSTABLE = 0.9
 _STEPS_PER_CYCLE = 12
@@ -120,12 +122,19 @@ def _play(
     is_slow = min(shortest, ends[0]) * frequency >= _FEWEST_CYCLES
     is_averaged = is_near and is_slow and ripple < _LARGEST_RIPPLE
     if is_averaged:
+        first_states, first_ringing = states.copy(), ringing
         count, peak, ringing = _play_averaged(
             states, ringing, frequency, volts, ends, offsets, point
         )
         hardening = max(beta, 0) * peak * peak
-        third_harmonic = peak * hardening / (32 * softening + 21 * hardening)
-        peak += third_harmonic + ripple
+        if peak < CONTACT and hardening > _LARGEST_HARDENING * softening:
+            states[:] = first_states
+            count, peak, ringing = _play_in_full(
+                states, first_ringing, frequency, volts, ends, offsets, phases, point
+            )
+        else:
+            third_harmonic = peak * hardening / (32 * softening + 21 * hardening)
+            peak += third_harmonic + ripple
         # The averaged equation does not see the top of each cycle, so allow for it here.
         pulling = abs(bias) + strongest
     elif lowest > _FAR * resonance:

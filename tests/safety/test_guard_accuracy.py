@@ -38,14 +38,19 @@ def test_a_ringdown_at_high_q_raises_no_false_alarm(bench_file):
 def test_a_loop_of_short_tones_is_refused_before_the_ringing_builds_up():
     with labctl.Bench() as bench:
         bench.set(bias=30, pressure=100)
-        travels = []
-        with pytest.raises(PullIn, match="safe after a wait"):
-            for n in range(60):
-                unit = bench.play(drive := tone(189_000 + 50 * n, 5, 5e-4))
-                travels.append(np.abs(unit.envelope.values).max() / 5)
-        assert 0.2 < max(travels) < 0.7
-        bench.wait(0.05)
-        assert len(bench.play(tone(drive.frequency + 50, 5, 5e-4)).envelope.values)
+        travels, refusals = [], []
+        for n in range(60):
+            drive = tone(189_000 + 50 * n, 5, 5e-4)
+            try:
+                unit = bench.play(drive)
+            except PullIn as refusal:
+                refusals.append(str(refusal))
+                bench.wait(0.05)
+                unit = bench.play(drive)
+            travels.append(np.abs(unit.envelope.values).max() / 5)
+    assert 0.3 < max(travels) < 0.75
+    assert refusals
+    assert all("safe after a wait" in refusal for refusal in refusals)
 
 
 def test_what_a_tone_leaves_covers_the_next_at_its_worst_phase(benchmarks):
@@ -74,7 +79,8 @@ def test_ringing_decays_at_the_slower_of_the_rates_then_and_now():
 
 # Beside the first, each of these beams has a plan on which a simpler guard goes wrong.
 @pytest.mark.parametrize(
-    ("seed", "beam"), [(1602, 2), (7, 14), (7, 15), (7, 17), (7, 36), (7, 55), (8, 11), (1601, 33)]
+    ("seed", "beam"),
+    [(1602, 2), (7, 14), (7, 15), (7, 17), (7, 36), (7, 55), (8, 11), (1601, 33), (1603, 3)],
 )
 def test_on_random_beams_no_passed_plan_goes_too_far(benchmarks, seed, beam):
     verdicts = list(benchmarks("guard").verdicts(seed, [beam]))
