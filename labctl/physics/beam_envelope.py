@@ -170,7 +170,8 @@ def _integrate(
     for n in range(len(amplitudes)):
         linear = shared[0] - 1j * turning[n]
         z, power, _, weights = hold(z, amplitudes[n], durations[n], linear, shared, weights)
-        if (highest := max(highest, power)) == 1:
+        highest = max(highest, power)
+        if highest == 1:
             break
         nodes[n] = z
     return z, math.sqrt(highest)
