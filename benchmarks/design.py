@@ -11,19 +11,17 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 import labctl
 from labctl.core.threads import one_thread
-from labctl.surrogates import comparison
-from labctl.surrogates.deep_network import DeepNetwork
-from labctl.surrogates.families import family
-from labctl.surrogates.forecaster import Forecaster
+from labctl.studies.design_search import DesignSpace
+from labctl.studies.examples import ACCELEROMETER_HIGH, ACCELEROMETER_LOW, accelerometer
 from labctl.surrogates.gaussian_process import GaussianProcess
-from labctl.surrogates.space import Space
-from labctl.surrogates.stand_ins import ACCELEROMETER_HIGH, ACCELEROMETER_LOW, accelerometer
-from labctl.surrogates.surrogate import quiet
+from labctl.surrogates.models import NO_CALLBACKS
+from labctl.surrogates.networks import fit_deep_network
+from labctl.surrogates.surrogate import FAMILIES
 
 from .measuring import report
 
 SEEDS = range(1, 6)
-SPACE = Space(ACCELEROMETER_LOW, ACCELEROMETER_HIGH, np.zeros(8, bool))
+SPACE = DesignSpace(ACCELEROMETER_LOW, ACCELEROMETER_HIGH, np.zeros(8, bool))
 INPUTS, RESPONSES = [f"x{n}" for n in range(1, 9)], [f"y{n}" for n in range(1, 6)]
 HELD = {4: 25, 5: 300, 6: 760}
 
@@ -58,28 +56,23 @@ def optimum(x, y, seed, **settings):
 
 
 def on_fresh_designs(x, y, rng):
-    fresh = SPACE.at(rng.random((5000, 8)))
-    truth, folds = accelerometer(fresh), comparison.draw_folds(x, y, rng)
-    names = ("power-law", "linear", "gaussian-process", "network")
-    scores = [comparison.cross_validate(family(n, np.asarray, rng), x, y, folds) for n in names]
-    by_response = zip(zip(*scores, strict=True), y.T, strict=True)
-    chosen = [comparison.choose(own, column, folds, 0)[0] for own, column in by_response]
-    forecaster = Forecaster.of(chosen, x, y, folds)
+    fresh = SPACE.random(5000, rng)
+    truth, seed = accelerometer(fresh), int(rng.integers(2**32))
+    found = labctl.Surrogate(candidates=FAMILIES[:4], margin=0, seed=seed).fit(x, y).predict(fresh)
 
     def error(predicted):
         return np.abs(predicted - truth).mean(axis=0)
 
     # The network gets whichever length of training suits the fresh designs best.
-    networks = [DeepNetwork(x, y, steps, rng, quiet) for steps in (600, 2000, 6000)]
-    network = np.min([error(each.predict(fresh)) for each in networks], axis=0)
-    law = error(np.column_stack([score.predict(fresh) for score in scores[0]]))
-    low, high = forecaster.interval(fresh)
-    return error(forecaster.predict(fresh)), network, law, ((truth > low) & (truth < high)).mean(0)
+    networks = [fit_deep_network(x, y, steps, rng, NO_CALLBACKS) for steps in (600, 2000, 6000)]
+    network = np.min([error(np.transpose([m.predict(fresh) for m in n])) for n in networks], axis=0)
+    law = error(labctl.Surrogate("power-law").fit(x, y).predict(fresh).estimate)
+    return error(found.estimate), network, law, ((truth > found.low) & (truth < found.high)).mean(0)
 
 
 def against_scikit_learn(x, y, rng):
     """It gets the logarithms ready-made, while labctl tries them among five fits."""
-    fresh = SPACE.at(rng.random((5000, 8)))
+    fresh = SPACE.random(5000, rng)
 
     def scaled(x):
         return np.log(x / SPACE.low) / np.log(SPACE.high / SPACE.low)
@@ -92,7 +85,7 @@ def against_scikit_learn(x, y, rng):
         return np.exp(model.fit(scaled(x), np.log(column)).predict(scaled(fresh)))
 
     found = []
-    for fit in (lambda column: GaussianProcess(x, column).predict(fresh), theirs):
+    for fit in (lambda column: GaussianProcess.fit(x, column).predict(fresh), theirs):
         start = time.process_time()
         predicted = np.column_stack([fit(column) for column in y.T])
         found += [time.process_time() - start, np.abs(predicted / accelerometer(fresh) - 1).mean()]

@@ -155,8 +155,8 @@ def ranges():
 
     from labctl.core.declared import FieldSpec
     from labctl.engine import scan_design
+    from labctl.studies.design_search import variables_of_plan
     from labctl_experiments.accelerometer.specification import parse_limits
-    from labctl_experiments.studies.designs import variables_of_plan
 
     listed = TypeAdapter(entries.Listed)
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 import labctl
 from labctl.physics import Accelerometer, ReleaseTest
-from labctl.surrogates import stand_ins
+from labctl.studies import examples
 from labctl.uq import PartModel
 
 from .fits import F0, sweep
@@ -50,25 +50,25 @@ def _new_digits(size):
 
 def _designs(size):
     x = _rng().uniform(
-        stand_ins.ACCELEROMETER_LOW, stand_ins.ACCELEROMETER_HIGH, (max(30, round(80 * size)), 8)
+        examples.ACCELEROMETER_LOW, examples.ACCELEROMETER_HIGH, (max(30, round(80 * size)), 8)
     )
     table = (
         pd.DataFrame(x)
         .add_prefix("x")
-        .join(pd.DataFrame(stand_ins.accelerometer(x)).add_prefix("y"))
+        .join(pd.DataFrame(examples.accelerometer(x)).add_prefix("y"))
     )
     return {"file": _saved("designs.csv", table), "maximize": "y1,y2,y3", "minimize": "y0,y4"}
 
 
 def _tests(size):
     v = _rng().random((round(20_000 * size), 15))
-    table = pd.DataFrame(v).add_prefix("v").assign(y=stand_ins.six_of_many(v))
+    table = pd.DataFrame(v).add_prefix("v").assign(y=examples.six_of_many(v))
     return {"file": _saved("tests.csv", table), "target": "y", "given": "v1"}
 
 
 def _curves(size):
     rng = _rng()
-    curves = [stand_ins.tensile_curve(0.45, 0.3, rng) for _ in range(round(20 * size))]
+    curves = [examples.tensile_curve(0.45, 0.3, rng) for _ in range(round(20 * size))]
     strain, stress = np.hstack(curves)
     names = np.repeat([f"S{n}" for n in range(len(curves))], len(curves[0][0]))
     return {
@@ -79,15 +79,13 @@ def _curves(size):
 
 
 def _samples(size):
-    values = np.hstack(stand_ins.kirigami_samples(max(15, round(22 * size)), _rng()))
+    values = np.hstack(examples.kirigami_samples(max(15, round(22 * size)), _rng()))
     table = pd.DataFrame(values, columns=["l", "s", "w", "pitch", "modulus", "limit"])
     return {"file": _saved("samples.csv", table), **KIRIGAMI}
 
 
 def _dies(size):
-    sizes = stand_ins.KIRIGAMI_NOMINAL[:3] * _rng().normal(
-        1, 0.02, (count := round(1000 * size), 3)
-    )
+    sizes = examples.KIRIGAMI_NOMINAL[:3] * _rng().normal(1, 0.02, (count := round(1000 * size), 3))
     table = pd.DataFrame(sizes, columns=["l", "s", "w"]).assign(
         x=np.arange(count) % 99, y=np.arange(count) // 99
     )

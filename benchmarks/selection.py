@@ -17,10 +17,9 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.neural_network import MLPRegressor
 
 from labctl.core.threads import one_thread
-from labctl.surrogates.encoding import encode_inputs, encode_targets
-from labctl.surrogates.problem import Problem
-from labctl.surrogates.selection import search_exhaustively, select
-from labctl.surrogates.stand_ins import six_of_many
+from labctl.studies.examples import six_of_many
+from labctl.studies.selection import search_exhaustively, select
+from labctl.studies.selection_data import SelectionData, encode_inputs, encode_targets
 
 from .measuring import report
 
@@ -28,16 +27,16 @@ SEEDS = range(1, 11)
 RELEVANT = {0, 1, 2, 3, 4, 5}
 
 
-def problem_of(v, y, given):
+def selection_data(v, y, given):
     others = np.array([n for n in range(v.shape[1]) if n not in given])
     inputs = (encode_inputs(v.T[some], [0] * len(some), len(v)) for some in (others, given))
-    return Problem(*inputs, encode_targets([y], [0])), others
+    return SelectionData(*inputs, encode_targets([y], [0])), others
 
 
 def selected(v, y, given, rng):
     """The selection, and the order of the mask's own scores."""
-    problem, others = problem_of(v, y, given)
-    found = select(problem, rng)
+    data, others = selection_data(v, y, given)
+    found = select(data, rng)
     return set(others[found.selected]), others[np.argsort(-found.scores.mean(axis=0))].tolist()
 
 
@@ -90,9 +89,9 @@ def against_mlxtend():
 def against_exhaustive_search():
     rng = np.random.default_rng(1)
     v = rng.random((5000, 11))
-    problem, _ = problem_of(v, six_of_many(v), [0])
-    kept, start = select(problem, rng).selected, time.process_time()
-    errors = search_exhaustively(problem, 5, rng)
+    data, _ = selection_data(v, six_of_many(v), [0])
+    kept, start = select(data, rng).selected, time.process_time()
+    errors = search_exhaustively(data, 5, rng)
     place = sorted(errors, key=errors.get).index(tuple(sorted(kept))) + 1
     found = f"{place} of {len(errors)}, in {time.process_time() - start:.0f} s"
     report("Its place in an exhaustive search", found, "1", place == 1)

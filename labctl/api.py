@@ -58,6 +58,8 @@ from .storage import Run, list_runs, load
 # These names load on first use, so that a script that only runs experiments starts sooner.
 _LAZY_MODULES = {
     "DecayFit": ".fitting.decay",
+    "Surrogate": ".surrogates",
+    "SurrogatePrediction": ".surrogates",
     "SweepFit": ".fitting.sweep",
     "fit_decay": ".fitting.decay",
     "fit_sweep": ".fitting.sweep",
@@ -66,6 +68,7 @@ _LAZY_MODULES = {
 if TYPE_CHECKING:
     from .fitting.decay import DecayFit, fit_decay
     from .fitting.sweep import SweepFit, fit_sweep
+    from .surrogates import Surrogate, SurrogatePrediction
 else:
 
     def __getattr__(name):
@@ -124,6 +127,8 @@ __all__ = [
     "Seconds",
     "Set",
     "Step",
+    "Surrogate",
+    "SurrogatePrediction",
     "SweepFit",
     "Tiles",
     "Together",

@@ -22,7 +22,7 @@ from labctl.bench.backend import find_backend
 from labctl.bench.bench_file import Binding, template_text
 from labctl.cli import commands, main
 from labctl.engine import experiment_names, find_experiment
-from labctl.surrogates import stand_ins
+from labctl.studies import examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -80,9 +80,9 @@ def decay_table(rng):
 
 
 def results_table(rng):
-    x = rng.uniform(stand_ins.ACCELEROMETER_LOW, stand_ins.ACCELEROMETER_HIGH, (30, 8))
+    x = rng.uniform(examples.ACCELEROMETER_LOW, examples.ACCELEROMETER_HIGH, (30, 8))
     x[:, [1, 2, 4, 5, 6, 7]] = 450, 450, 10, 300, 400, 0.3
-    f0, _, pull_in, signal, noise = stand_ins.accelerometer(x).T
+    f0, _, pull_in, signal, noise = examples.accelerometer(x).T
     inputs = {"overlap (um)": x[:, 0], "width (um)": x[:, 3]}
     return inputs | {"f0 (Hz)": f0, "pull_in (V)": pull_in, "signal (fF)": signal, "noise": noise}
 
@@ -90,23 +90,23 @@ def results_table(rng):
 def chips_table(rng):
     v = rng.random((100, 6))
     named = dict(zip(["vdd", "temperature", "a", "b", "c", "d"], v.T, strict=True))
-    return named | {"fom": stand_ins.six_of_many(v)}
+    return named | {"fom": examples.six_of_many(v)}
 
 
 def wafer_table(rng):
-    sizes = stand_ins.kirigami_samples(9, rng)[0]
+    sizes = examples.kirigami_samples(9, rng)[0]
     return {"x": np.arange(9) % 3, "y": np.arange(9) // 3, "l": sizes[:, 0], "s": sizes[:, 1]}
 
 
 def write_specimens(folder):
     """Both the folder of curves and the table of sizes, which share their names."""
     rng = np.random.default_rng(0)
-    sizes, responses = stand_ins.kirigami_samples(22, rng)
+    sizes, responses = examples.kirigami_samples(22, rng)
     table = pd.DataFrame(sizes, [f"S{n}" for n in range(22)], ["l", "s", "lambda", "w"])
     table.to_excel("sizes.xlsx", index_label="specimen")
     folder.mkdir()
     for name, (modulus, limit) in zip(table.index, responses, strict=True):
-        strain, stress = stand_ins.tensile_curve(modulus, limit / 100, rng)
+        strain, stress = examples.tensile_curve(modulus, limit / 100, rng)
         curve = pd.DataFrame({"extension (mm)": 20 * strain, "force (N)": 0.5 * stress})
         curve.to_csv(folder / f"{name}.csv", index=False)
 

@@ -1,37 +1,36 @@
 """Plans designs for FEM, and finds the best design from a table of their results."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from itertools import count
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from labctl import Advanced, Axis, InputError, Plot, Points, Recording
+from labctl import Advanced, Axis, InputError, Line, Plot, Points
 from labctl.core import entries
-from labctl.core.arrays import Floats
+from labctl.core.arrays import Flags, Floats
 from labctl.core.entries import Listed
-from labctl.surrogates import Goals, Say, Space, families, search
-from labctl.surrogates.encoding import one_hot
+from labctl.storage.named_arrays import ArrayRow, ValueRow
+from labctl.storage.naming import numbered
+from labctl.studies import design_search, examples
+from labctl.studies.design_goals import Goals, StatedGoals
+from labctl.studies.design_search import DesignSpace, SearchResult
+from labctl.surrogates import Surrogate
+from labctl.surrogates.models import Callbacks
+from labctl.surrogates.surrogate import FAMILIES, NETWORK_STEPS
+from labctl.surrogates.training_data import MOST_INPUTS, TrainingData
+from labctl.surrogates.transforms import log_if_wide
+from labctl.surrogates.variables import Variable, listed, value_ranges
 
-from . import examples
-from .design_plots import effect_plots, front_plot
-from .designs import in_words, shown, space_of, variables_of_plan
-from .goals import Wishes
-from .modelling import BASELINE, ModelledResult, ModelRow, Models
-from .own_tables import as_lines, columns_of, write_csv
-from .samples import MOST_INPUTS, Samples
-from .study import Output, StudyResult, TableStudy
-from .variables import Variable, listed
+from .model_study import ModelResult, ModelRow, ModelStudy
+from .study import Output, StudyResult, as_lines, columns_of, write_csv
 
-_MODELS = (BASELINE, "linear", "gaussian-process", "network")
 _GOALS = ("maximize", "minimize", "hit")
-# As in the paper: 3,125 generated rows, of which a fifth is held out.
-_D_ROWS, _D_TRAINING_ROWS = 3125, 2500
+_CURVE_POINTS, _MOST_LINES, _MOST_PLOTS = 41, 8, 9
 
 
 class Plan(StudyResult):
@@ -43,7 +42,7 @@ class _Optimum(StudyResult):
     best: dict[str, float | str]
     desirability: float
     desirability_in_table: float
-    """Of the table's best row."""
+    """The desirability of the table's best row."""
     predicted: dict[str, float]
     low: dict[str, float]
     high: dict[str, float]
@@ -52,13 +51,13 @@ class _Optimum(StudyResult):
     d_network_mae: float = math.nan
 
 
-class Optimum(ModelledResult, _Optimum):
+class Optimum(ModelResult, _Optimum):
     pareto_designs: int
     next_designs: list[str]
     """The table `designs` and the CSV have all their digits."""
 
 
-class OptimizeDesign(TableStudy):
+class OptimizeDesign(ModelStudy):
     """Find the best design from a table of simulations, or plan that table.
 
     It models each response, searches for the design that best meets all the goals, and suggests
@@ -67,7 +66,7 @@ class OptimizeDesign(TableStudy):
 
     example = examples.ACCELEROMETER
     own_tables = ("designs", "pareto")
-    tables = (ModelRow,)
+    tables = (ModelRow, ArrayRow, ValueRow)
 
     inputs: Listed = ""
     """The design's columns. Default: all but the responses."""
@@ -96,46 +95,95 @@ class OptimizeDesign(TableStudy):
     desirability: Annotated[Literal["exact", "network"], Advanced] = "exact"
     """network searches with the paper's D network in place of the formula."""
     points: Annotated[int, Advanced] = Field(100_000, ge=100, le=1_000_000)
-    """Of the search that comes before the local one."""
-    steps: Annotated[int, Advanced] = Field(families.NETWORK_STEPS, ge=10, le=100_000)
-    """For which each network trains."""
+    """The number of random designs that are tried before the local search."""
+    steps: Annotated[int, Advanced] = Field(NETWORK_STEPS, ge=10, le=100_000)
+    """The number of training steps of each network."""
 
     def needs_torch(self) -> bool:
-        networks = self.model in ("best", "network") or self.desirability == "network"
-        return networks and not self.hypercube
+        return (super().needs_torch() or self.desirability == "network") and not self.hypercube
 
     def is_synthetic(self) -> bool:
         return self.file is None and not (self.hypercube and self.ranges)
 
-    def study(self, recording: Recording) -> Output:
-        if self.hypercube:
-            yield from self._plan(self.hypercube)
-            return
-        samples, goals = self._goals()
-        space = self._space(samples.inputs + samples.constants)
-        names = [name for name in _MODELS if self.model in ("best", name) or name == BASELINE]
-        encode = partial(one_hot, levels=samples.levels)
-        kinds = [families.family(name, encode, self.rng(2), self.steps) for name in names]
-        models = Models.fit(samples, kinds, self.model, 0, self.rng(3), recording.say)
-        self.notes.extend(models.doubts())
-        yield from models.rows()
-        yield from self._optimise(models, goals, space, recording.say)
+    def new_surrogate(self) -> Surrogate:
+        return Surrogate(
+            self.model, candidates=FAMILIES[:4], margin=0, steps=self.steps, seed=self._seed
+        )
+
+    def training_data(self) -> TrainingData:
+        table, stated = self.variables, self._stated_goals
+        inputs = table.named(entries.names(self.or_example("inputs")), "inputs")
+        if clash := [each.name for each in inputs if stated.aims.get(each.position) == "limit"]:
+            raise InputError(fields={"limits": f"{clash[0]} is an input, so give it in ranges"})
+        return TrainingData.from_table(table, inputs or None, stated.responses, self.rng(1))
+
+    def study(self, callbacks: Callbacks) -> Output:
+        yield from self._plan(self.hypercube) if self.hypercube else self._optimise(callbacks)
+
+    def _optimise(self, callbacks: Callbacks) -> Output:
+        data = self.training_data()
+        goals, inputs = self._stated_goals.goals(data.responses), data.inputs + data.constants
+        space, constants = design_search.split_off_constants(self._space(inputs), data)
+        surrogate, comparison = self.fit(data, callbacks)
+        yield from self.model_rows(surrogate, comparison)
+
+        objective: Callable[[Floats], Floats] = goals.search_objective
+        d_error = math.nan
+        if self.desirability == "network":
+            objective, d_error = design_search.train_d_network(
+                surrogate, goals, space, self.rng(5), callbacks
+            )
+        found = design_search.find_best_design(
+            surrogate, goals, objective, space, self.points, self.suggest, self.rng(4), callbacks
+        )
+        self.notes.extend(found.warnings)
+
+        def with_constants(x: Floats) -> Floats:
+            return np.hstack([x, np.tile(constants, (len(x), 1))])
+
+        yield as_lines("designs", columns := columns_of(inputs, with_constants(found.suggested)))
+        self.write_csv(columns)
+        best, front = found.designs[:1], found.predicted[found.front]
+        columns = columns_of(inputs, with_constants(found.designs[found.front]))
+        columns += [*columns_of(data.responses, front), ("desirability", goals.desirability(front))]
+        yield as_lines("pareto", columns)
+        predicted, low, high = (
+            dict(zip(surrogate.responses_, rows[0], strict=True))
+            for rows in (found.predicted, *surrogate.distribution.interval(best))
+        )
+        yield Optimum(
+            best=_by_name(inputs, with_constants(best)[0]),
+            desirability=float(goals.desirability(found.predicted[0])),
+            desirability_in_table=np.nan_to_num(goals.desirability(data.y)).max(),
+            predicted=predicted,
+            low=low,
+            high=high,
+            extrapolated=found.extrapolated,
+            d_network_mae=d_error,
+            pareto_designs=len(front),
+            next_designs=[_as_text(data.inputs, each, space.free) for each in found.suggested],
+            figures=(
+                *_front_plot(data.responses, goals, found),
+                *_effect_plots(surrogate),
+                *self.model_plots(surrogate, comparison),
+            ),
+            **self.model_results(surrogate, comparison),
+        )
 
     def _plan(self, designs: int) -> Output:
         if self.is_synthetic() or self.file:
             if not (named := entries.names(self.or_example("inputs"))):
                 raise InputError(fields={"inputs": "name those to plan over the table's ranges"})
-            inputs = [v.at(np.isfinite(v.values)) for v in self.sheet.named(named, "inputs")]
+            inputs = [v.at(np.isfinite(v.values)) for v in self.variables.named(named, "inputs")]
             if empty := [each.name for each in inputs if not each.values.size]:
                 raise InputError(fields={"inputs": f"the table has no value for {listed(empty)}"})
         else:
-            inputs = variables_of_plan(*self._ranges_and_fixed())
+            inputs = design_search.variables_of_plan(*self._ranges_and_fixed())
         space = self._space(inputs)
         if not 0 < space.free.sum() <= MOST_INPUTS:
             raise InputError(fields={"ranges": f"1 to {MOST_INPUTS} inputs must be free to vary"})
         x = space.latin_hypercube(designs, self.rng(1))
-        numbered = (Path(f"designs{f'-{n}' * (n > 1)}.csv") for n in count(1))
-        path = self.csv or next(each for each in numbered if not each.exists())
+        path = self.csv or next(each for each in numbered(Path("designs.csv")) if not each.exists())
         yield as_lines("designs", columns := columns_of(inputs, x))
         write_csv(path, columns)
         a, b = np.flatnonzero(space.free)[[0, min(1, space.free.sum() - 1)]]
@@ -143,20 +191,16 @@ class OptimizeDesign(TableStudy):
         plot = Plot("Latin hypercube", [Points(x[:, a], x[:, b])], *axes)
         yield Plan(designs=designs, csv=str(path.absolute()), figures=(plot,))
 
-    def _goals(self) -> tuple[Samples, Goals]:
-        sheet, own_goals = self.sheet, any(getattr(self, field) for field in _GOALS)
+    @cached_property
+    def _stated_goals(self) -> StatedGoals:
+        has_own = any(getattr(self, field) for field in _GOALS)
         maximize, minimize, hit = (
-            getattr(self, field) if own_goals else self.or_example(field) for field in _GOALS
+            getattr(self, field) if has_own else self.or_example(field) for field in _GOALS
         )
-        wishes = Wishes.read(sheet, maximize, minimize, hit, self.weights, self.limits)
-        inputs = sheet.named(entries.names(self.or_example("inputs")), "inputs")
-        if clash := [each.name for each in inputs if wishes.aims.get(each.position) == "limit"]:
-            raise InputError(fields={"limits": f"{clash[0]} is an input, so give it in ranges"})
-        samples = Samples.of(sheet, inputs or None, wishes.responses, self.rng(1))
-        return samples, Goals(list(map(wishes.goal, samples.responses)))
+        return StatedGoals.read(self.variables, maximize, minimize, hit, self.weights, self.limits)
 
     def _ranges_and_fixed(self) -> tuple[dict[str, str], dict[str, str]]:
-        """The example's own apply only to its own inputs, and yield to the user's."""
+        """The example's ranges apply only to its own inputs, and the user's replace them."""
         ranges = entries.assignments(self.ranges, "ranges", "NAME=LOW..HIGH")
         fixed = entries.assignments(self.fixed, "fixed", "NAME=VALUE")
         if both := ranges.keys() & fixed.keys():
@@ -170,114 +214,68 @@ class OptimizeDesign(TableStudy):
             return usual | ranges, ({} if self.hypercube else held) | fixed
         return ranges, fixed
 
-    def _space(self, inputs: list[Variable]) -> Space:
-        def place_of(name: str, field: str) -> int:
+    def _space(self, inputs: list[Variable]) -> DesignSpace:
+        def index_of(name: str, field: str) -> int:
             for n, each in enumerate(inputs):
-                if each.name == name or 0 <= each.position == self.sheet.position(name, field):
+                if each.name == name or 0 <= each.position == self.variables.position(name, field):
                     return n
             raise InputError(fields={field: f"{name} is not one of the inputs"})
 
-        return space_of(inputs, place_of, *self._ranges_and_fixed(), entries.names(self.integers))
+        integers = entries.names(self.integers)
+        return design_search.read_space(inputs, index_of, *self._ranges_and_fixed(), integers)
 
-    def _optimise(self, models: Models, goals: Goals, whole_space: Space, say: Say) -> Output:
-        samples, forecaster, rng = models.samples, models.forecaster, self.rng(4)
-        space, held = self._varying_part(whole_space, samples)
-        guide: Callable[[Floats], Floats] = goals.guide
-        d_error = math.nan
-        if self.desirability == "network":
-            guide, d_error = self._d_network(models, goals, space, say)
 
-        def predict(x: Floats) -> Floats:
-            say("")
-            return forecaster.predict(x)
+def _by_name(variables: Sequence[Variable], design: Floats) -> dict[str, float | str]:
+    return {each.name: each.decoded(value) for each, value in zip(variables, design, strict=True)}
 
-        say(f"Searching {self.points:,} designs.")
-        x = space.at(rng.random((self.points, space.free.sum())))
-        y = np.vstack([predict(some) for some in np.array_split(x, 50)])
-        order = np.argsort(-guide(y))
-        best = search.refine(lambda x: guide(predict(x)), space, x[order], rng)[None]
-        x, y = np.vstack([best, x[order]]), np.vstack([forecaster.predict(best), y[order]])
-        allowed = np.flatnonzero(goals.are_met(y))
-        front = np.sort(allowed[search.pareto_front(goals.merits(y[allowed]), rng)])
-        following = x[:0]
-        if self.suggest:
-            following = search.worth_simulating(
-                forecaster, goals, space, x, samples.x, self.suggest, rng
-            )
 
-        inputs, responses = samples.inputs + samples.constants, samples.responses
-        yield as_lines("designs", columns := columns_of(inputs, held(following)))
-        self.write_csv(columns)
-        on_front = columns_of(inputs + responses, np.hstack([held(x[front]), y[front]]))
-        yield as_lines("pareto", [*on_front, ("desirability", goals.desirability(y[front]))])
-        extrapolated = bool(models.coverage.is_outside(best)[0])
-        self._warn(goals, y[0], extrapolated, responses)
-        aimed = [n for n, goal in enumerate(goals.each) if goal.weight]
-        predicted, low, high = (
-            dict(zip((each.name for each in responses), row[0], strict=True))
-            for row in (y, *forecaster.interval(best))
+def _as_text(variables: Sequence[Variable], design: Floats, free: Flags) -> str:
+    pairs = compress(_by_name(variables, design).items(), free)
+    return ", ".join(f"{name}={v if isinstance(v, str) else f'{v:.4g}'}" for name, v in pairs)
+
+
+def _axis(variable: Variable) -> Axis:
+    """The unit is in the label, because a view would put a prefix before it."""
+    known = variable.values[np.isfinite(variable.values)]
+    return Axis(variable.heading, log=log_if_wide(known).kind == "log" and known[0] > 0)
+
+
+def _effect_plots(surrogate: Surrogate) -> list[Plot]:
+    """Each input runs across its range in the table, with the others in the middle of theirs."""
+    inputs, responses = surrogate.data.inputs, surrogate.data.responses
+    space = DesignSpace(*value_ranges(inputs), np.array([bool(each.levels) for each in inputs]))
+    across = np.linspace(0, 1, _CURVE_POINTS)
+    moved = np.eye(len(inputs), dtype=bool)[:, None]
+    designs = map(space.at, np.where(moved, across[:, None], 0.5))
+    curves = np.array([surrogate.distribution.median(x) for x in designs])
+    # Every plot has the same lines, so that each input keeps its colour.
+    sizes = np.ptp(curves, axis=1)
+    strength = (sizes / sizes.max(axis=0).clip(1e-300)).max(axis=1)
+    drawn = np.sort(np.argsort(-strength)[:_MOST_LINES])
+    return [
+        Plot(
+            "Effects",
+            [Line(100 * across, curves[i, :, n], inputs[i].name) for i in drawn],
+            Axis("Across the input's range", "%"),
+            _axis(response),
         )
-        yield Optimum(
-            best=shown(inputs, held(best)[0]),
-            desirability=float(goals.desirability(y[0])),
-            desirability_in_table=np.nan_to_num(goals.desirability(samples.y)).max(),
-            predicted=predicted,
-            low=low,
-            high=high,
-            extrapolated=extrapolated,
-            d_network_mae=d_error,
-            pareto_designs=len(front),
-            next_designs=[in_words(samples.inputs, design, space.free) for design in following],
-            figures=(
-                *front_plot(responses, aimed, goals.merits(y[front]), y[front], y[0]),
-                *effect_plots(forecaster.predict, samples.inputs, responses),
-                *models.plots(),
-            ),
-            **models.summary(),
-        )
+        for n, response in enumerate(responses[:_MOST_PLOTS])
+    ]
 
-    def _varying_part(
-        self, space: Space, samples: Samples
-    ) -> tuple[Space, Callable[[Floats], Floats]]:
-        """The space without the table's constants, and a function that puts them back."""
-        n = len(samples.inputs)
-        for each, low, high in zip(samples.constants, space.low[n:], space.high[n:], strict=True):
-            if not np.allclose([low, high], each.values[0], rtol=1e-9, atol=0):
-                raise InputError(f"{each.name} never varies in the table, so its effect is unknown")
-        varying = replace(space, low=space.low[:n], high=space.high[:n], whole=space.whole[:n])
-        return varying, lambda x: np.hstack([x, np.tile(space.low[n:], (len(x), 1))])
 
-    def _d_network(
-        self, models: Models, goals: Goals, space: Space, say: Say
-    ) -> tuple[Callable[[Floats], Floats], float]:
-        """Its error is held out. The limits stay exact."""
-        from labctl.surrogates.deep_network import DeepNetwork
-
-        say("Training the D network.")
-        rng, split = self.rng(5), _D_TRAINING_ROWS
-        y = models.forecaster.predict(space.at(rng.random((_D_ROWS, space.free.sum()))))
-        exact = goals.desirability(y)[:, None]
-        network = DeepNetwork(y[:split], exact[:split], 3 * self.steps, rng, say)
-
-        def guide(y: Floats) -> Floats:
-            return np.where(goals.are_met(y), network.predict(y)[:, 0], goals.guide(y))
-
-        return guide, float(np.abs(network.predict(y[split:]) - exact[split:]).mean())
-
-    def _warn(self, goals: Goals, y: Floats, extrapolated: bool, responses: list[Variable]) -> None:
-        paired = list(zip(responses, goals.each, y, strict=True))
-        if broken := [each.name for each, goal, value in paired if goal.excess(value) > 0]:
-            self.notes.append(
-                f"No design meets all the limits. The nearest fails {listed(broken)}."
-            )
-        elif not goals.desirability(y):
-            self.notes.append("No design scores above 0 on every goal. This one comes nearest.")
-        missed = [
-            each.name
-            for each, goal, value in paired
-            if abs(value - goal.target) > 0.02 * np.nanstd(each.values)
-        ]
-        if missed:
-            self.notes.append(f"The best design misses the target of {listed(missed)}.")
-        if extrapolated:
-            self.notes.append("The best design lies outside what the table covers: simulate it.")
+def _front_plot(responses: Sequence[Variable], goals: Goals, found: SearchResult) -> list[Plot]:
+    """The plot shows the two goals that conflict most."""
+    aimed = [n for n, goal in enumerate(goals.each) if goal.weight]
+    best, front = found.predicted[0], found.predicted[found.front]
+    if len(aimed) < 2 or not len(front):
+        return []
+    centred = goals.scores(front) - goals.scores(front).mean(axis=0)
+    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
+    agreement = unit.T @ unit + 3 * np.eye(len(aimed))
+    a, b = (aimed[n] for n in divmod(int(agreement.argmin()), len(aimed)))
+    series = [
+        Points(responses[a].values, responses[b].values, "table"),
+        Points(front[:, a], front[:, b], "front"),
+        Points([best[a]], [best[b]], "best"),
+    ]
+    return [Plot("Pareto front", series, _axis(responses[a]), _axis(responses[b]))]

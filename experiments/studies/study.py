@@ -1,28 +1,36 @@
-"""What all the studies share: a table or an example, their warnings, and a CSV to take away."""
+"""What all the studies share: a table or an example, warnings, and tables to take away."""
 
-from collections.abc import Iterator, Sequence
+import csv
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, InstanceOf
 
 from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Row, Rows, Run, load
+from labctl.core import entries
+from labctl.core.arrays import Floats
 from labctl.core.entries import Listed
-from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, Schema
+from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, TEXT_BYTES, Column, Schema
 from labctl.core.threads import one_thread
+from labctl.core.units import Unit
 from labctl.engine.tables import Lines
 from labctl.readers import Table, read_table
+from labctl.storage.export import cells
 from labctl.storage.layout import SCAN
-
-from .examples import Example
-from .own_tables import Headed, write_csv
-from .variables import Sheet
+from labctl.storage.naming import new_text_file
+from labctl.studies.examples import Example
+from labctl.surrogates.models import Callbacks
+from labctl.surrogates.variables import Variable, VariableTable
 
 _RUN = "labctl run"
 _CONCLUSIONS = ("optimize-design", "select-variables", "process-window", "qualify")
+Fractions = Annotated[dict[str, float], Unit("fraction")]
+Headed = Sequence[tuple[str, ArrayLike]]
 
 
 class StudyResult(Result):
@@ -41,7 +49,7 @@ Output = Iterator[StudyResult | Row | Rows | Lines]
 class Study(Experiment):
     example: ClassVar[Example]
     own_tables: ClassVar[tuple[str, ...]] = ()
-    """Those that take their columns from the user's. They come first."""
+    """These tables take their columns from the user's table. They come first in the run."""
 
     file: Path | None = None
     """A table or a labctl run. Default: a synthetic example."""
@@ -52,7 +60,7 @@ class Study(Experiment):
     csv: Path | None = None
     """A new CSV file for the study's main table, with your own headings."""
 
-    def study(self, recording: Recording) -> Output:
+    def study(self, callbacks: Callbacks) -> Output:
         raise NotImplementedError
 
     def needs_torch(self) -> bool:
@@ -70,26 +78,25 @@ class Study(Experiment):
     def analyse(self, recording: Recording) -> Output:
         self._check_csv()
         with one_thread(self.needs_torch()):
-            for item in self.study(recording):
+            for item in self.study(Callbacks(recording.say, check_cancelled=recording.say)):
                 yield self._labelled(item) if isinstance(item, StudyResult) else item
 
     @cached_property
     def notes(self) -> list[str]:
-        """They become the result's warnings."""
-        return []
+        """The notes become the result's warnings."""
+        return ["This is a synthetic example. Give a file to study your own."] * self.is_synthetic()
 
     def table(self) -> Table:
         if self.file is None:
             return self.example.table(self.rng(0))
         table = read_table(self.file, self.part, self.decimal)
-        if table.format == _RUN and str(load(self.file).results.get("data")).startswith(
-            "synthetic"
-        ):
+        data = load(self.file).results.get("data") if table.format == _RUN else ""
+        if str(data).startswith("synthetic"):
             self.notes.append("The data in this file is synthetic.")
         return table
 
     def or_example(self, field: str) -> str:
-        """A parameter's text, or the example's where that is run without it."""
+        """Give a parameter's text, or the example's text if the example runs without one."""
         own: str = getattr(self, field)
         return own or (self.example.settings.get(field, "") if self.file is None else "")
 
@@ -99,7 +106,7 @@ class Study(Experiment):
             write_csv(self.csv, [*columns, *mark * self.studies_simulated_data()])
 
     def _check_csv(self) -> None:
-        """Before the work, and not after it."""
+        """A bad name is refused before the work, and not after it."""
         if self.csv and self.csv.suffix.lower() not in (".csv", ".txt"):
             raise InputError(fields={"csv": f"{self.csv.name} should end in .csv"})
         if self.csv and self.csv.exists():
@@ -111,9 +118,6 @@ class Study(Experiment):
         update: dict[str, Any] = {"warnings": list(dict.fromkeys(self.notes))}
         if self.is_synthetic():
             update["data"] = f"synthetic: {self.example.about}"
-            update["warnings"].insert(
-                0, "This is a synthetic example. Give a file to study your own."
-            )
             update["figures"] = tuple(
                 replace(plot, title=f"{plot.title} (synthetic)") for plot in result.figures
             )
@@ -134,15 +138,67 @@ class TableStudy(Study):
         return {} if run.experiment in _CONCLUSIONS else offered
 
     @cached_property
-    def sheet(self) -> Sheet:
+    def variables(self) -> VariableTable:
         table = self.table()
-        return Sheet(table, self.notes, self.categories, self._outcomes(table))
+        return VariableTable(
+            table, self.notes, entries.names(self.categories), self._outcomes(table)
+        )
 
     def _outcomes(self, table: Table) -> list[str]:
-        """The columns of a run that were found, not set: a scan's results, or a lot's verdicts."""
+        """Name a run's columns that were not set: a scan's results, or a lot's verdicts."""
         if not self.file or table.format != _RUN:
             return []
         if table.part == SCAN:
             scanned = load(self.file).parameters["scan"]
             return [column.name for column in table.columns if column.name not in scanned]
         return ["decision", "verdict", "reason"]
+
+
+def columns_of(variables: Iterable[Variable], values: Floats) -> list[tuple[str, ArrayLike]]:
+    """`values` has a column for each variable."""
+    columns: list[tuple[str, ArrayLike]] = []
+    for each, own in zip(variables, values.T, strict=True):
+        if each.levels:
+            own = np.array([*each.levels, ""])[np.nan_to_num(own, nan=-1).astype(int)]
+        columns.append((each.heading, own))
+    return columns
+
+
+def as_lines(table: str, columns: Headed) -> Lines:
+    """`labctl export` puts the names and units together again."""
+    schema, values = {}, {}
+    for heading, column in columns:
+        name, bracket, unit = heading.removesuffix(")").rpartition(" (")
+        name, unit = (name, unit) if bracket and heading.endswith(")") else (heading, "")
+        # HDF5 takes these for a path.
+        name = name.replace("/", "_").replace("\0", "") if name.strip(".") else "_"
+        while name in schema:
+            name += "_"
+        values[name] = own = np.asarray(column)
+        schema[name] = Column(f"S{own.itemsize}" if own.dtype.kind == "U" else "f8", unit)
+    return Lines(table, schema, values)
+
+
+def write_csv(path: Path, columns: Headed) -> None:
+    lines = [
+        cells(np.array([heading for heading, _ in columns], str)),
+        *zip(*(_texts(np.asarray(column)) for _, column in columns), strict=True),
+    ]
+    with new_text_file(path) as file:
+        # Excel needs the mark to read µ, and some FEM programs stumble over it.
+        file.write("" if all("".join(line).isascii() for line in lines) else "\ufeff")
+        csv.writer(file).writerows(lines)
+
+
+def short(text: str) -> str:
+    """Cut a text to fit a Row's cell. The results and the CSV have the whole text."""
+    whole = text.encode()
+    if len(whole) <= TEXT_BYTES:
+        return text
+    return whole[: TEXT_BYTES - 3].decode(errors="ignore") + "…"
+
+
+def _texts(values: np.ndarray) -> list[Any]:
+    if values.dtype.kind == "U":
+        return cells(values)
+    return ["" if np.isnan(value) else f"{value:.10g}" for value in values.astype(float)]

@@ -5,38 +5,36 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 
+from labctl.studies import examples
 from labctl.surrogates import gaussian_process as gp
-from labctl.surrogates import stand_ins
-from labctl.surrogates.comparison import accuracy, choose, cross_validate, draw_folds
-from labctl.surrogates.deep_network import DeepNetwork
-from labctl.surrogates.families import family
-from labctl.surrogates.forecaster import Forecaster
-from labctl.surrogates.linear import Linear
-from labctl.surrogates.surrogate import Family, Surrogate, one_by_one, quiet
+from labctl.surrogates.cross_validation import accuracy, cross_validate, draw_folds
+from labctl.surrogates.models import NO_CALLBACKS, Family, Linear, one_by_one
+from labctl.surrogates.networks import fit_deep_network
+from labctl.surrogates.surrogate import make_family
 
 
-def test_the_stand_ins_give_the_printed_design_and_the_middle_of_the_limits():
+def test_the_example_devices_give_the_printed_design_and_the_middle_of_the_limits():
     design = np.array([[153.6, 403.6, 500, 6.26, 25, 300, 760, 0.5]])
     printed = [3036.4, 0.903, 6.76, 676.2, 0.81]
-    assert stand_ins.accelerometer(design)[0] == pytest.approx(printed, rel=0.007)
-    nominal = stand_ins.kirigami(stand_ins.KIRIGAMI_NOMINAL[None])[0]
+    assert examples.accelerometer(design)[0] == pytest.approx(printed, rel=0.007)
+    nominal = examples.kirigami(examples.KIRIGAMI_NOMINAL[None])[0]
     assert nominal == pytest.approx([0.45, 29.5], rel=0.015)
 
 
 def test_a_power_law_has_the_textbook_interval(rng):
     x = rng.uniform(1, 9, (15, 1))
     y = -3 * x[:, 0] ** 2.5 * rng.lognormal(0, 0.1, 15)
-    law, line = Linear(x, y, logs=True), stats.linregress(np.log(x[:, 0]), np.log(-y))
+    law, line = Linear.fit(x, y, logs=True), stats.linregress(np.log(x[:, 0]), np.log(-y))
     assert law.predict(np.array([[20.0]])) == pytest.approx(
         -np.exp(line.intercept) * 20**line.slope
     )
     # At x = 1 the line's own error is that of its intercept.
     noise = line.stderr * np.log(x).std() * np.sqrt(15)
-    assert law.spread(np.ones((1, 1))) == pytest.approx(np.hypot(noise, line.intercept_stderr))
-    assert law.freedom == 13
+    assert law.error_scale(np.ones((1, 1))) == pytest.approx(np.hypot(noise, line.intercept_stderr))
+    assert law.degrees_of_freedom() == 13
 
 
-@pytest.mark.parametrize(("shape", "nu"), [(gp.squared_exponential, np.inf), (gp.matern, 2.5)])
+@pytest.mark.parametrize(("shape", "nu"), [("squared-exponential", np.inf), ("matern", 2.5)])
 def test_the_likelihood_is_scikit_learns_and_its_gradient_is_right(rng, shape, nu):
     x, y = rng.uniform(-1, 1, (30, 2)), rng.standard_normal(30)
     logs = np.log([0.7, 2, 1.5, 0.3, 0.1])
@@ -60,33 +58,27 @@ def test_the_likelihood_is_scikit_learns_and_its_gradient_is_right(rng, shape, n
 )
 def test_a_gaussian_process_is_as_good_on_small_values_as_on_large(rng, truth):
     x, fresh = rng.random((50, 2)), rng.uniform(0.05, 0.95, (300, 2))
-    predicted = gp.GaussianProcess(x, truth(*x.T)).predict(fresh)
+    predicted = gp.GaussianProcess.fit(x, truth(*x.T)).predict(fresh)
     assert np.abs(predicted / truth(*fresh.T) - 1).max() < 0.02
 
 
 def test_it_has_under_half_the_error_of_the_papers_network(rng):
-    low, high = stand_ins.ACCELEROMETER_LOW, stand_ins.ACCELEROMETER_HIGH
+    low, high = examples.ACCELEROMETER_LOW, examples.ACCELEROMETER_HIGH
     x, fresh = rng.uniform(low, high, (80, 8)), rng.uniform(low, high, (500, 8))
-    y, truth = stand_ins.accelerometer(x), stand_ins.accelerometer(fresh)
-    network = np.abs(DeepNetwork(x, y, 300, rng, quiet).predict(fresh) - truth).mean(axis=0)
-    ours = np.column_stack([gp.GaussianProcess(x, column).predict(fresh) for column in y.T])
+    y, truth = examples.accelerometer(x), examples.accelerometer(fresh)
+    outputs = [each.predict(fresh) for each in fit_deep_network(x, y, 300, rng, NO_CALLBACKS)]
+    network = np.abs(np.transpose(outputs) - truth).mean(axis=0)
+    ours = np.column_stack([gp.GaussianProcess.fit(x, column).predict(fresh) for column in y.T])
     assert (network < 0.3 * truth.std(axis=0)).all()
     assert (np.abs(ours - truth).mean(axis=0) < network / 2).all()
-
-
-class _Fitted(Surrogate):
-    def __init__(self, model):
-        self.latent = model.predict
-
-    def latent(self, x): ...
 
 
 def test_the_nested_search_is_scikit_learns(rng):
     x, penalties = rng.standard_normal((25, 8)), [0.1, 3, 10, 30, 300]
     y = x[:, :1] + 1.5 * rng.standard_normal((25, 1))
-    fit = one_by_one(lambda x, y: [_Fitted(Ridge(each).fit(x, y)) for each in penalties])
+    fit = one_by_one(lambda x, y: [Ridge(each).fit(x, y) for each in penalties])
     folds = draw_folds(x, y, rng)
-    (score,) = cross_validate(Family("", fit, np.asarray, list(map(str, penalties))), x, y, folds)
+    (score,) = cross_validate(Family("", fit, list(map(str, penalties))), x, y, folds)
     chosen = set()
     for fold in range(5):
         rest = folds != fold
@@ -99,7 +91,7 @@ def test_the_nested_search_is_scikit_learns(rng):
         )
         chosen.add(search.best_params_["alpha"])
     assert len(chosen) > 1
-    assert np.abs(score.flattered - y[:, 0]).mean() < np.abs(score.held_out - y[:, 0]).mean()
+    assert np.abs(score.optimistic - y[:, 0]).mean() < np.abs(score.held_out - y[:, 0]).mean()
 
 
 def test_repeats_of_a_design_share_a_fold(rng):
@@ -112,28 +104,10 @@ def test_repeats_of_a_design_share_a_fold(rng):
 @pytest.mark.parametrize(("name", "least"), [("mlp", 0.96), ("catboost", 0.92)])
 def test_the_searched_models_learn_the_kirigami(rng, name, least):
     pytest.importorskip("catboost" if name == "catboost" else "torch")
-    (x, y), (fresh, tested) = (stand_ins.kirigami_samples(count, rng) for count in (22, 500))
+    (x, y), (fresh, tested) = (examples.kirigami_samples(count, rng) for count in (22, 500))
     # A response may be tiny in its unit, and may have a gap.
     y = 1e-15 * y[:, 1:]
     y[0] = np.nan
-    (score,) = cross_validate(family(name, np.asarray, rng), x, y, draw_folds(x, y, rng))
+    (score,) = cross_validate(make_family(name, rng), x, y, draw_folds(x, y, rng))
     constant = accuracy(np.full(500, np.nanmean(y)), 1e-15 * tested[:, 1])
     assert accuracy(score.predict(fresh), 1e-15 * tested[:, 1]) > max(least, constant + 0.01)
-
-
-def test_the_power_law_gives_way_only_where_it_is_wrong(rng):
-    x = rng.uniform(1, 2, (40, 2))
-    y = np.column_stack([x[:, 0] ** 3 / x[:, 1], 3 + np.sin(7 * x[:, 0])])
-    y *= rng.lognormal(0, 0.02, y.shape)
-    folds = draw_folds(x, y, rng)
-    names = ["power-law", "gaussian-process"]
-    scores = [cross_validate(family(name, np.asarray, rng), x, y, folds) for name in names]
-    chosen = [choose([own[n] for own in scores], y[:, n], folds, 1)[0] for n in (0, 1)]
-    assert [score.family.name for score in chosen] == names
-    fresh = rng.uniform(1, 2, (2000, 2))
-    tested = np.column_stack([fresh[:, 0] ** 3 / fresh[:, 1], 3 + np.sin(7 * fresh[:, 0])])
-    tested *= rng.lognormal(0, 0.02, tested.shape)
-    low, high = Forecaster.of(chosen, x, y, folds).interval(fresh)
-    assert ((tested > low) & (tested < high)).mean(axis=0).min() > 0.85
-    # The noise alone needs a width of 8%.
-    assert np.median(high / low, axis=0).max() < 1.16

@@ -7,15 +7,14 @@ from scipy.optimize import differential_evolution
 import labctl
 from labctl import InputError
 from labctl.storage.export import export_csv
-from labctl.surrogates.stand_ins import accelerometer
-from labctl_experiments.studies.examples import ACCELEROMETER
+from labctl.studies.examples import ACCELEROMETER, accelerometer
 
 QUICK = {"model": "gaussian-process", "points": 2000}
 A, B = np.random.default_rng(1).uniform(1, 3, (2, 40))
 TABLE = {"gap_um": A, "L (µm)": B, "f0 [Hz]": 1000 * A * B, "cost": A + 2 * B}
 
 
-def test_the_example_finds_the_stand_ins_best_design(study):
+def test_the_example_finds_the_true_best_design(study):
     run = study("optimize-design", **QUICK)
     table = np.array(
         [c.values for c in ACCELEROMETER.table(np.random.default_rng([1, 0])).columns]

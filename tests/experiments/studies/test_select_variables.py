@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labctl import InputError
-from labctl.surrogates.stand_ins import six_of_many
+from labctl.studies.examples import six_of_many
 
 V = np.random.default_rng(1).random((1500, 10))
 TABLE = {f"v{n + 1}": column for n, column in enumerate(V.T)} | {"y": six_of_many(V)}

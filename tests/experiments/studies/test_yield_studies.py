@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import ClassVar
 
@@ -6,24 +7,24 @@ import pytest
 
 import labctl
 from labctl import InputError
-from labctl.surrogates import families, stand_ins
+from labctl.studies import examples
 
-X, Y = stand_ins.kirigami_samples(22, np.random.default_rng(1))
+X, Y = examples.kirigami_samples(22, np.random.default_rng(1))
 SIZES = ("l (um)", "s (um)", "w (um)", "lambda (um)")
 TABLE = dict(zip((*SIZES, "k", "eps"), np.hstack([X, Y]).T, strict=True))
 QUICK = {"spec": "k=0.4..0.5, eps=28..31", "model": "power-law"}
 
 
-def test_a_tolerance_gives_its_yield_on_the_stand_in(study, write):
+def test_a_tolerance_gives_its_yield_on_the_true_model(study, write):
     rng = np.random.default_rng(2)
-    file = write(dict(zip(TABLE, np.hstack(stand_ins.kirigami_samples(400, rng)).T, strict=True)))
-    nominal = dict(zip(SIZES, stand_ins.KIRIGAMI_NOMINAL, strict=True))
+    file = write(dict(zip(TABLE, np.hstack(examples.kirigami_samples(400, rng)).T, strict=True)))
+    nominal = dict(zip(SIZES, examples.KIRIGAMI_NOMINAL, strict=True))
     run = study("process-window", file=file, nominal=nominal, target_yield="80%", **QUICK)
     found = run.results
 
     def true_yield(spreads):
-        x = rng.normal(stand_ins.KIRIGAMI_NOMINAL, spreads, (20_000, 4))
-        y = stand_ins.kirigami(x) * rng.normal(1, 0.02, (20_000, 2))
+        x = rng.normal(examples.KIRIGAMI_NOMINAL, spreads, (20_000, 4))
+        y = examples.kirigami(x) * rng.normal(1, 0.02, (20_000, 2))
         return ((y > [0.4, 28]) & (y < [0.5, 31])).all(axis=1).mean()
 
     spreads = np.array(list(found["spread"].values()))
@@ -36,7 +37,7 @@ def test_a_tolerance_gives_its_yield_on_the_stand_in(study, write):
 
 
 def test_the_papers_protocol_and_features_with_an_mlp(study, write, monkeypatch):
-    monkeypatch.setattr(families, "has_catboost", lambda: False)
+    monkeypatch.setitem(sys.modules, "catboost", None)
     settings = {"spec": "eps=28..31", "inputs": "l,s,w,lambda", "features": "l/s, w, lambda/s"}
     run = study("process-window", file=write(TABLE), protocol="paper", **settings)
     curves, models = run.read("curves"), run.read("models")
@@ -128,7 +129,7 @@ def test_too_few_rows_are_refused(study, write):
 
 
 def curve(modulus, limit):
-    return stand_ins.tensile_curve(modulus, limit, np.random.default_rng(1), 200)
+    return examples.tensile_curve(modulus, limit, np.random.default_rng(1), 200)
 
 
 def test_a_folder_of_forces_becomes_rows_for_the_table(study, write, read):

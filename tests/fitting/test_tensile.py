@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
 
-from labctl.surrogates.tensile import fit_tensile
+from labctl.fitting.tensile import fit_tensile
 
 STRAIN = np.linspace(0, 0.5, 400)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
 
 
 def bent(after):

@@ -5,6 +5,7 @@ from where that line meets zero stress, which takes out slack. The elastic limit
 which the curve leaves the line for good by the offset, to either side.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,7 +22,7 @@ _RESAMPLES, _MOST_POINTS = 30, 4000
 
 @dataclass(frozen=True)
 class TensileFit:
-    """NaN for what the curve does not show, and `remarks` says why."""
+    """What the curve does not show is NaN, and `remarks` says why."""
 
     strength: float = np.nan
     modulus: float = np.nan
@@ -56,15 +57,24 @@ def fit_tensile(
         end = strain.max() - slack
         remarks.append(f"it is still straight at its end, so its elastic limit is above {end:.2%}")
     # Measuring again with more of the same noise also shows how firmly the stretch is found.
-    misfit = (stress - modulus * (strain - slack))[straight]
+    residuals = (stress - modulus * (strain - slack))[straight]
     again = np.array(
         [
-            _measure(strain, stress + rng.choice(misfit, len(stress)), offset, within)[:3]
+            _measure(strain, stress + rng.choice(residuals, len(stress)), offset, within)[:3]
             for _ in range(_RESAMPLES)
         ]
     )
     modulus_error, limit_error = _scatter(again[:, 0], modulus), _scatter(again[:, 2], limit)
     return TensileFit(strength, modulus, modulus_error, limit, limit_error, slack, remarks)
+
+
+def mean_and_error(fits: Iterable[TensileFit], name: str) -> tuple[float, float]:
+    """Average one quantity over the specimens. A single specimen keeps its own error."""
+    known = [fit for fit in fits if not np.isnan(getattr(fit, name))]
+    values = [getattr(fit, name) for fit in known]
+    if len(known) > 1:
+        return float(np.mean(values)), float(np.std(values, ddof=1) / np.sqrt(len(values)))
+    return (values[0], getattr(known[0], f"{name}_error")) if known else (np.nan, np.nan)
 
 
 def _scatter(values: Floats, about: float) -> float:
@@ -73,7 +83,7 @@ def _scatter(values: Floats, about: float) -> float:
 
 
 def _loading(strain: Floats, stress: Floats, remarks: list[str]) -> tuple[Floats, Floats]:
-    """Up to the highest load, without any unloading on the way."""
+    """Keep the points up to the highest load, without any unloading on the way."""
     if strain[np.argmax(np.abs(strain))] < 0 or stress[np.argmax(np.abs(stress))] < 0:
         remarks.append("it runs negative, so its sizes were used")
         strain, stress = (
@@ -84,19 +94,19 @@ def _loading(strain: Floats, stress: Floats, remarks: list[str]) -> tuple[Floats
     # On a flat top, noise alone would choose the highest point.
     end = int(np.flatnonzero(stress >= stress.max() - 3 * _noise(stress))[-1]) + 1
     strain, stress = strain[:end], stress[:end]
-    behind: Floats = np.maximum.accumulate(strain) - strain
-    if end > 2 and float(behind.max()) > max(8 * _noise(strain), 0.01 * float(np.ptp(strain))):
+    unloaded: Floats = np.maximum.accumulate(strain) - strain
+    if end > 2 and float(unloaded.max()) > max(8 * _noise(strain), 0.01 * float(np.ptp(strain))):
         remarks.append(
             "it is unloaded on the way, and only its first loading was used (for stacked "
             "specimens, name their column: specimen=NAME)"
         )
-        first = behind <= 4 * _noise(strain)
+        first = unloaded <= 4 * _noise(strain)
         return strain[first], stress[first]
     return strain, stress
 
 
 def _noise(values: Floats) -> float:
-    """From second differences, of which the few at corners are left out."""
+    """Estimate the noise from second differences, without the few large ones at corners."""
     sizes = np.sort(np.abs(np.diff(values, 2)))
     return float(np.sqrt(np.mean(sizes[: max(1, len(sizes) * 9 // 10)] ** 2) / (6 * 0.62)))
 
@@ -122,7 +132,7 @@ def _measure(
 
 def _straight_stretch(strain: Floats, stress: Floats) -> np.ndarray:
     x, y = ((each - each.min()) / np.ptp(each) for each in (strain, stress))
-    # Evenly along the curve, since a metal's straight part is a sliver of its strain.
+    # The edges are spread evenly along the curve, since a metal's straight part is short.
     path = np.maximum.accumulate(x + y)
     edges = np.unique([0, *np.searchsorted(path, np.linspace(0, path[-1], _EDGES)), len(x)])
     sums = np.cumsum(np.pad([np.ones_like(x), x, y, x * x, x * y, y * y], ((0, 0), (1, 0))), axis=1)
@@ -130,16 +140,16 @@ def _straight_stretch(strain: Floats, stress: Floats) -> np.ndarray:
     n, sx, sy, xx, xy, yy = sums[:, stop] - sums[:, start]
     xx, xy, yy = xx - sx * sx / n, xy - sx * sy / n, yy - sy * sy / n
     slope = xy / np.maximum(xx, 1e-14)
-    rise, misfit = slope * (x[stop - 1] - x[start]), (yy - slope * xy) / np.maximum(n - 2, 1)
+    rise, residuals = slope * (x[stop - 1] - x[start]), (yy - slope * xy) / np.maximum(n - 2, 1)
     usable = (n >= 4) & (rise > _LEAST_RISE) & (sy / n - rise / 2 < _LATEST_START)
-    usable &= (misfit < (0.1 * rise) ** 2) & (xx > 1e-14)
+    usable &= (residuals < (0.1 * rise) ** 2) & (xx > 1e-14)
     if not usable.any():
         return np.arange(0)
     noise = _noise(y) ** 2 + (slope * _noise(x)) ** 2
     allowed = noise * (1 + 3 / np.sqrt(n)) + (_STRAIGHT * rise) ** 2
     # A slow wander is no white noise, so the straightest stretch sets the standard if none passes.
-    standard = max(1, 1.5 * (misfit / allowed)[usable].min())
-    best = np.argmax(np.where(usable & (misfit <= standard * allowed), rise, 0))
+    standard = max(1, 1.5 * (residuals / allowed)[usable].min())
+    best = np.argmax(np.where(usable & (residuals <= standard * allowed), rise, 0))
     # The ends may reach a little way round their corners.
     rows = np.arange(start[best], stop[best])
     inner = np.abs((x[rows] - x[rows[0]]) * slope[best] / rise[best] - 0.47) < 0.41
@@ -147,7 +157,7 @@ def _straight_stretch(strain: Floats, stress: Floats) -> np.ndarray:
 
 
 def _crossing(strain: Floats, departure: Floats, offset: float, noise: float) -> float:
-    """Where `departure` passes the offset for good."""
+    """Find the strain at which `departure` passes the offset for good."""
     from scipy.optimize import isotonic_regression
 
     clear = np.flatnonzero(np.abs(departure) > max(2 * offset, 6 * noise))
@@ -162,12 +172,12 @@ def _crossing(strain: Floats, departure: Floats, offset: float, noise: float) ->
         return _crossing_in_noise(strain, departure, offset, noise)
     rising = isotonic_regression(departure[upto]).x
     levels, level_of = np.unique(rising, return_inverse=True)
-    places = np.bincount(level_of, strain[upto]) / np.bincount(level_of)
+    strains = np.bincount(level_of, strain[upto]) / np.bincount(level_of)
     if (passed := int(np.searchsorted(levels, offset))) and passed < len(levels):
         # The level before is often the whole straight part, whose middle lies far back.
         last = strain[upto][level_of == passed - 1].max()
-        return float(np.interp(offset, levels[passed - 1 : passed + 1], [last, places[passed]]))
-    return float(places[0]) if not passed else np.nan
+        return float(np.interp(offset, levels[passed - 1 : passed + 1], [last, strains[passed]]))
+    return float(strains[0]) if not passed else np.nan
 
 
 def _crossing_in_noise(strain: Floats, departure: Floats, offset: float, noise: float) -> float:
