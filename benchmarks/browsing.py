@@ -43,6 +43,8 @@ def long_run(path):
         when = {"unit": np.full(rows, n, "i4"), "time": (n * rows + np.arange(rows)) * 100 / RATE}
         log.append("envelope", when | {"x": volts, "y": volts})
     log.close({"status": "finished"})
+    # A file that has just been written would be spared its examination.
+    os.utime(path, (0, 0))
 
     def opened():
         run = labctl.load(path)
