@@ -310,7 +310,7 @@ def _detuning(travel: float, volts: float, is_averaged: bool, point: OperatingPo
     change = abs(0.75 * beta * power - static * ((1 - power) ** -1.5 - 1)) + gamma * volts * volts
     if not is_averaged:
         change += 4 * gamma * abs(bias) * volts
-    return change * q / math.sqrt(1 - static)
+    return float(change * q / math.sqrt(1 - static))
 
 
 @njit(cache=True)
