@@ -61,7 +61,9 @@ class Solution:
         # Where neighbouring residuals agree, as on a model's flaw, there are fewer real points.
         widening *= math.sqrt((1 + self.autocorrelation) / (1 - self.autocorrelation))
         covariance = np.zeros((len(self.values),) * 2)
-        covariance[np.ix_(self.free, self.free)] = plain * np.outer(widening, widening)
+        covariance[(free := np.array(self.free))[:, None], free] = (
+            plain * widening[:, None] * widening
+        )
         return covariance
 
     def error(self, index: int) -> float:
@@ -84,9 +86,9 @@ class Solution:
         count, (*stack, added, _) = len(self.free), jacobians.shape
         normal = np.empty((*stack, count + added, count + added))
         normal[..., :count, :count] = self.normal
-        normal[..., count:, :count] = mixed = jacobians @ self.jacobian.T
+        normal[..., count:, :count] = mixed = _products(jacobians, self.jacobian)
         normal[..., :count, count:] = mixed.mT
-        normal[..., count:, count:] = np.vecdot(jacobians[..., None, :], jacobians[..., None, :, :])
+        normal[..., count:, count:] = _products(jacobians, jacobians)
         gradient = np.empty((*stack, count + added))
         gradient[..., :count], gradient[..., count:] = self._gradient, jacobians @ self.residuals
         step = np.vecdot(_inverse(normal), gradient[..., None, :])
@@ -111,7 +113,7 @@ def solve(
     """Fit the `free` parameters, until a step would move them by a small share of their errors."""
     free, values, damping = list(free), np.array(start, float), 0.0
     residuals, jacobian = model(values, free)
-    normal, sum_of_squares = jacobian @ jacobian.T, residuals @ residuals
+    normal, sum_of_squares = _products(jacobian, jacobian), residuals @ residuals
     if not math.isfinite(sum_of_squares + normal.trace()):
         raise ArithmeticError("the model cannot be evaluated at its start")
     for _ in range(steps):
@@ -123,7 +125,7 @@ def solve(
         trial[free] += step
         new_residuals, new_jacobian = model(trial, free)
         if (new_sum := new_residuals @ new_residuals) < sum_of_squares and math.isfinite(
-            (new_normal := new_jacobian @ new_jacobian.T).trace()
+            (new_normal := _products(new_jacobian, new_jacobian)).trace()
         ):
             values, residuals, jacobian, normal = trial, new_residuals, new_jacobian, new_normal
             sum_of_squares, damping = new_sum, damping / 10
@@ -161,13 +163,20 @@ def linear_fit(
 
 def median(values: Floats) -> float:
     """Return the upper median, at a fifth of NumPy's cost for a short array."""
-    return float(np.partition(values, middle := len(values) // 2)[middle])
+    (ordered := values.copy()).partition(middle := len(values) // 2)
+    return float(ordered[middle])
+
+
+def _products(rows: Floats, others: Floats) -> Floats:
+    """Return `rows @ others.T`. For a few long rows, dot products are twice as fast as that."""
+    products: Floats = np.vecdot(rows[..., None, :], others[..., None, :, :])
+    return products
 
 
 def _inverse(normal: Floats, damping: float = 0.0) -> Floats:
     """Invert a normal matrix. A direction that the data does not fix gets a huge variance."""
     size = np.sqrt(normal.diagonal(0, -2, -1)) + 1e-150
     scaled = normal / (scale := size[..., None] * size[..., None, :])
-    np.einsum("...ii->...i", scaled)[...] += damping + _SINGULAR
+    scaled.reshape(-1, (count := size.shape[-1]) ** 2)[:, :: count + 1] += damping + _SINGULAR
     inverse: Floats = np.linalg.inv(scaled) / scale
     return inverse

@@ -73,18 +73,18 @@ def clipped_points(values: NDArray[Any]) -> Flags:
     """Mark the points on a plateau at an end of the range, where an instrument was overloaded."""
     clipped = np.zeros(len(values), bool)
     parts = (values.real, values.imag, np.abs(values)) if values.dtype.kind == "c" else (values,)
-    signed = values.dtype.kind == "c" or values.min() < 0
     for part in parts:
-        sample, tolerance = part[:: len(part) // _MOST_COMPARED + 1], 2e-6 * np.ptp(part)
-        for sign in (1, -1) if signed and part.min() < 0 else (1,):
-            depth = np.max(sign * part) - sign * sample
+        sample, low, high = part[:: len(part) // _MOST_COMPARED + 1], part.min(), part.max()
+        tolerance = 2e-6 * (high - low)
+        for end in (high, low) if low < 0 else (high,):
+            depth = np.abs(end - sample)
             if (on_top := int(np.count_nonzero(depth <= tolerance))) < _FEWEST:
                 continue
             inside = np.sort(depth[depth > tolerance])
             # Against the next levels, so that a coarse converter's steps are no plateau.
             near = np.count_nonzero(inside <= inside[0] + tolerance) if len(inside) else on_top
             if on_top >= 3 * near and 2 * on_top < len(depth) and _is_abrupt(inside, on_top):
-                clipped |= sign * part >= np.max(sign * part) - tolerance
+                clipped |= np.abs(end - part) <= tolerance
     return clipped
 
 

@@ -191,19 +191,20 @@ def _assessed(found: Candidate, electrodes: bool) -> SweepCurve:
     height = np.abs(curve.peak * curve.motion(points))[found.kept]
     noise = math.sqrt(solution.sum_of_squares / len(solution.residuals))
     x, relative = points.x[found.kept], height / points.drive[found.kept]
-    edges = x <= x.min() + _EDGE * np.ptp(x), x >= x.max() - _EDGE * np.ptp(x)
-    if not (height @ height > 100 * noise**2 and (height > 0.3 * height.max()).sum() > 2):
+    low, high, top = x.min(), x.max(), height.max()
+    edges = x <= low + _EDGE * (high - low), x >= high - _EDGE * (high - low)
+    if not (height @ height > 100 * noise**2 and (height > 0.3 * top).sum() > 2):
         return _no_fit(_NO_RESONANCE)
     # A line that is narrower than a step, or free to choose a branch, can follow noise itself.
-    is_flexible = curve.bistable or 2 * curve.half_width * len(x) < np.ptp(x)
-    if height.max() < _CLEAR_PEAK * noise * is_flexible:
+    is_flexible = curve.bistable or 2 * curve.half_width * len(x) < high - low
+    if top < _CLEAR_PEAK * noise * is_flexible:
         return _no_fit(_NO_RESONANCE)
-    if height.max() < _CLEAR_MAGNITUDE * noise and not points.has_phase:
+    if top < _CLEAR_MAGNITUDE * noise and not points.has_phase:
         return _no_fit("a magnitude this noisy has a floor that hides the line width; use x and y")
     if max(relative[edge].min() for edge in edges) > _HIGHEST_FOOT * relative.max():
         # One flank alone is matched equally well by many values of Q.
         return _no_fit("the range does not hold both sides of a peak; widen it, or lower the drive")
-    if not found.is_white and noise > _WORST_MISFIT * height.max():
+    if not found.is_white and noise > _WORST_MISFIT * top:
         return _no_fit("the response is not that of a settled resonance")
 
     def reported(values: Floats) -> Floats:
@@ -225,9 +226,9 @@ def _assessed(found: Candidate, electrodes: bool) -> SweepCurve:
     if not (found.is_determined and errors[0] < curve.f0 / curve.q):
         return _no_fit(_UNDETERMINED)
     warnings = []
-    if not found.is_white and noise > _NOTABLE_MISFIT * height.max():
+    if not found.is_white and noise > _NOTABLE_MISFIT * top:
         warnings.append(
-            f"The curve misses the data by {noise / height.max():.1%} of the peak, which is "
+            f"The curve misses the data by {noise / top:.1%} of the peak, which is "
             "not noise. The errors allow for that."
         )
     if (outliers := int((~found.kept).sum())) > 0.02 * len(found.kept) + 4:

@@ -98,7 +98,7 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
         return median(y[part].real) + 1j * median(y[part].imag), median(x[part])
 
     (left, x_left), (right, x_right) = level(slice(count)), level(slice(-count, None))
-    height = np.abs(y - left - (right - left) * (x - x_left) / (x_right - x_left))
+    height = np.abs(y - left - np.divide(right - left, x_right - x_left) * (x - x_left))
     # A single stray point is no bump.
     height[1:-1] = height[1:-1].clip(
         np.minimum(height[:-2], height[2:]), np.maximum(height[:-2], height[2:])
@@ -106,7 +106,7 @@ def _locate(x: Floats, y: NDArray[Any]) -> tuple[float, float]:
     height[[0, -1]] = 0
     top = int(height.argmax())
     high = height > 0.5 * height[top]
-    width = float(np.gradient(x) @ high)
+    width = float((x[2:] - x[:-2]) @ high[1:-1]) / 2
     return float(x[top]), max(width / 3.5, 0.5 / len(x))
 
 
@@ -129,7 +129,7 @@ def _circle(
 ) -> Guess:
     """(y - background)(x - pole - bend |z|^2) is constant, with y the response at unit drive."""
     x, drive = points.x, points.drive
-    y = points.response * np.exp(1j * delay * x) / drive
+    y = points.response * ((np.exp(1j * delay * x) if delay else 1) / drive)
     centre, half_width = _locate(x, y) if located else (0.0, 1e6)
     few = _subsampled(np.ones(len(x), bool)) | _subsampled(abs(x - centre) < 8 * half_width)
     x, y, drive = x[few] - centre, y[few], drive[few]
@@ -159,8 +159,10 @@ def _circle(
 
 
 def _subsampled(among: Flags) -> Flags:
-    count = np.cumsum(among)
-    return np.asarray(among & (count % (count[-1] // _ENOUGH + 1) == 0))
+    rows, chosen = among.nonzero()[0], np.zeros(len(among), bool)
+    stride = len(rows) // _ENOUGH + 1
+    chosen[rows[stride - 1 :: stride]] = True
+    return chosen
 
 
 def _bent_peak(points: SweepData) -> Guess:

@@ -27,6 +27,12 @@ from labctl.core.arrays import Complexes, Flags, Floats
 CENTRE, LOG_Q, PEAK, BACKGROUND, A1, G1, A2, H, G2, A3, DELAY, SLOPE, BOW, MODES = (
     0, 1, 2, 4, 6, 7, 8, 9, 10, 11, 12, 13, 15, 17,
 )  # fmt: skip
+# Each real parameter of the background multiplies a power of x, and 1 or i.
+_BACKGROUND_TERMS = {
+    first + part: (power, 1j**part)
+    for power, first in enumerate((BACKGROUND, SLOPE, BOW))
+    for part in (0, 1)
+}
 _BISTABLE_A1 = 8 / (3 * math.sqrt(3))
 # Keeps the distance finite at the curve's turning points.
 _FOLD_SOFTENING = 0.05
@@ -69,7 +75,10 @@ class _Inverse(NamedTuple):
     crossed: Complexes
 
     def of(self, imbalance: Complexes) -> Complexes:
-        return self.direct * imbalance + self.crossed * imbalance.conj()
+        change = imbalance.conj()
+        change *= self.crossed
+        change += self.direct * imbalance
+        return change
 
 
 class _Projection(NamedTuple):
@@ -185,7 +194,8 @@ class Resonance:
     def _nearest(self, points: SweepData) -> _Projection:
         """Take Newton steps from the data itself, or from the branch nearest to an amplitude."""
         ratio = (self._middle + self._span * points.x) / self.f0
-        linear = ratio + 1j * self.q * (ratio * ratio - 1)
+        linear = ratio.astype(complex)
+        linear.imag = self.q * (ratio * ratio - 1)
         background = points.drive * self.background(points.x)
         w: Complexes
         if points.has_phase:
@@ -197,9 +207,12 @@ class Resonance:
         curvature = sum(map(abs, (a1, g1, a2, g2, a3)))
         for _ in range(2):
             p = w.real**2 + w.imag**2
-            bent, bending = linear - 1j * self._bend(p), -1j * (a1 + p * (2 * a2 + 3 * a3 * p))
+            bent = linear.copy()
+            bent.imag -= self._bend(p)
+            bending = a1 + p * (2 * a2 + 3 * a3 * p) if a2 or a3 else a1
             # These are the derivatives with respect to w and its conjugate.
-            direct, crossed = bent + bending * p, bending * w * w
+            direct, crossed = bent.copy(), -1j * bending * w * w
+            direct.imag -= bending * p
             if g1 or g2 or h:
                 direct -= points.drive * (-4j * g1 * w.imag + 6 * g2 * p * (w.conj() - w) - 1j * h)
                 crossed -= points.drive * (2 * w * (g1 + g2 * (3 * p - w * w)) + 0.5j * h)
@@ -234,9 +247,9 @@ class Resonance:
             line, width = _line(x, mode), math.exp(mode[1])
             moved = 1j * _complex(mode, 2) * line * line / width
             return drive * (moved, moved * (x - mode[0]), line, 1j * line)[part]
-        for first, power in ((BACKGROUND, 0), (SLOPE, 1), (BOW, 2)):
-            if index in (first, first + 1):
-                return drive * x**power * 1j ** (index - first)
+        if index in _BACKGROUND_TERMS:
+            power, factor = _BACKGROUND_TERMS[index]
+            return (drive * x**power if power else drive) * factor
         if index in (PEAK, PEAK + 1):
             return w * 1j ** (index - PEAK)
         if index == DELAY:
@@ -254,7 +267,7 @@ class Resonance:
             return 1j * self.q * (ratio * ratio - 1) * w
         p = w.real**2 + w.imag**2
         if index in (A1, A2, A3):
-            return -1j * w * p ** (1 + (A1, A2, A3).index(index))
+            return -1j * w * (p if index == A1 else p ** (2 if index == A2 else 3))
         if index == H:
             return 1j * points.drive * (w - w.conj() / 2)
         return -points.drive * (2 * p - w * w if index == G1 else p * (3 * p - 2 * w * w))

@@ -209,7 +209,8 @@ def _has_a_bump(best: Candidate) -> bool:
     """Tell whether the residuals of 1, 2, 4, ... neighbours add up to more than noise would."""
     left, count = best.solution.residuals, len(best.points.x)
     sums = left.view(complex) if best.points.has_phase else left
-    limit = 2 * (math.log(count) + 2) * best.solution.sum_of_squares / len(left)
+    # Noise alone passes this limit in 1 sweep of 25.
+    limit = 2 * (math.log(count) + 4) * best.solution.sum_of_squares / len(left)
     while len(sums) > 1 and np.abs(sums).max() ** 2 < limit:
         sums, limit = sums[:-1:2] + sums[1::2], 2 * limit
     return len(sums) > 1 or not (best.is_white and best.kept.all())
