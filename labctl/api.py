@@ -1,5 +1,8 @@
 """The public names, which `labctl` itself offers."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from labctl.core.parameters import Advanced
 
 from .bench import Acquirer, Channel
@@ -54,6 +57,28 @@ from .engine.bench import replay, resume, run
 from .report import export_plot, figure, write_report
 from .storage import Run, list_runs, load
 
+# These names load on first use, so that a script that only runs experiments starts sooner.
+_LAZY_MODULES = {
+    "DecayFit": ".fitting.decay",
+    "Surrogate": ".surrogates",
+    "SurrogatePrediction": ".surrogates",
+    "SweepFit": ".fitting.sweep",
+    "fit_decay": ".fitting.decay",
+    "fit_sweep": ".fitting.sweep",
+}
+
+if TYPE_CHECKING:
+    from .fitting.decay import DecayFit, fit_decay
+    from .fitting.sweep import SweepFit, fit_sweep
+    from .surrogates import Surrogate, SurrogatePrediction
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY_MODULES:
+            raise AttributeError(f"module 'labctl' has no attribute {name!r}")
+        return getattr(import_module(_LAZY_MODULES[name], __package__), name)
+
+
 __all__ = [
     "Acceleration",
     "Acquirer",
@@ -68,6 +93,7 @@ __all__ = [
     "ChamberKelvin",
     "ChamberPascals",
     "Channel",
+    "DecayFit",
     "Demodulator",
     "Device",
     "DriveHertz",
@@ -109,6 +135,9 @@ __all__ = [
     "Seconds",
     "Set",
     "Step",
+    "Surrogate",
+    "SurrogatePrediction",
+    "SweepFit",
     "Tiles",
     "Together",
     "Tripped",
@@ -120,6 +149,8 @@ __all__ = [
     "events",
     "export_plot",
     "figure",
+    "fit_decay",
+    "fit_sweep",
     "list_runs",
     "load",
     "replay",

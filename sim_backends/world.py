@@ -26,6 +26,7 @@ _BARE_INPUT_NOISE = 3e-4
 # Keys that keep the world's random numbers apart from an experiment's own.
 _NOISE, _LOT, _SENSORS = range(2**32 - 3, 2**32)
 
+
 @dataclass
 class Surroundings:
     bias: float = 0.0
@@ -111,7 +112,13 @@ class World:
         # Only the last stretch can still be seen in the device or the lock-in.
         setup, rate = self._setup, self._setup.sample_rate
         memory = self.device.memory(self.conditions) + self.sine.memory
-        forces = self.bias_source, dict(self.held), self.around.angle, self.targets.angle, dict(self.other_values)
+        forces = (
+            self.bias_source,
+            dict(self.held),
+            self.around.angle,
+            self.targets.angle,
+            dict(self.other_values),
+        )
         if forces != self._forces or self.sine.playing:
             self._forces, self._disturbed_at = forces, self._now + seconds * self.sine.playing
         at_rest = self._now - self._disturbed_at > memory
@@ -194,4 +201,6 @@ class World:
 
 def _simulate(name: str, setup: Setup) -> Simulation:
     device = device_of(setup)
-    return device.simulate(device.SimulationOptions.parse(setup.simulation, f"setups.{name}.simulation"))
+    return device.simulate(
+        device.SimulationOptions.parse(setup.simulation, f"setups.{name}.simulation")
+    )

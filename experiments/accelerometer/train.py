@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from labctl import Advanced, InputError, Recording, Result, Row, Rows
+from labctl import Advanced, InputError, Recording, Result, Row, Rows, Run
 from labctl.core import entries
 from labctl.core.arrays import Flags
 from labctl.devices.accelerometer.model import TARGET_UNITS, ReleaseTest
@@ -91,6 +91,10 @@ class TrainExtractor(OnTransients):
         if (self.parts or MODEL_PARTS) < self._fewest:
             raise ValueError(f"{self.method} takes {_FEWEST_FOR_NETWORK} parts or more")
         return self
+
+    @classmethod
+    def hands_on(cls, run: Run) -> dict[str, Any]:
+        return {"extractor": str(run.path)}
 
     def needs_setup(self) -> bool:
         return self.file is None

@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Iterator, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -18,15 +18,16 @@ from labctl import (
     Plot,
     Recording,
     Result,
+    Run,
     Unit,
     Volts,
 )
 from labctl.core.arrays import Complexes
 from labctl.core.units import Radians, format_quantity, round_significant
 from labctl.devices.beam.twin import WORST_MISFIT
+from labctl.fitting.resonance_search import Measured
 
-from .probing import Measured
-from .searching import AtOnePoint
+from .base import AtOnePoint
 
 _Q_ERROR, _DUFFING_ERROR = 0.0025, 0.007
 _CHECK_SYMBOLS = 16
@@ -87,13 +88,18 @@ class Identify(AtOnePoint):
     and to guard the real one against pull-in.
     """
 
+    @classmethod
+    def hands_on(cls, run: Run) -> dict[str, Any]:
+        is_twin = run.results["check_error"] <= WORST_MISFIT
+        return super().hands_on(run) | ({"twin": str(run.path)} if is_twin else {})
+
     def analyse(self, recording: Recording) -> Iterator[Twin]:
-        prober = self.prober
-        measured = prober.measure(
-            recording, prober.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
+        search = self.search
+        measured = search.measure(
+            recording, search.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
         )
         fit, records = measured
-        (check,) = prober.play(recording, [self._other_drive(measured)], last=True)
+        (check,) = search.play(recording, [self._other_drive(measured)], last=True)
         predicted, misfit = fit.predict(check)
         seen: Complexes = np.concatenate([record.rows for record in records])
         warnings = []
@@ -134,7 +140,7 @@ class Identify(AtOnePoint):
         """Random steps in amplitude, beside the resonance."""
         fit, records = measured
         frequency = round_significant(fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing), 8)
-        row = self.prober.row_time(frequency)
+        row = self.search.sample_interval(frequency)
         length = row * max(10, round(0.4 / (fit.rate * row)))
         amplitudes = np.pad(records[0].drive.peak * self.rng().uniform(0, 0.7, _CHECK_SYMBOLS), 1)
         return Carrier(frequency, amplitudes, length)

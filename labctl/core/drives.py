@@ -150,9 +150,13 @@ class Demodulator:
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9_]{1,40}", str(self.name)):
-            raise InputError(f"name a demodulator with letters, digits and _, not {self.name!r:.60}")
+            raise InputError(
+                f"name a demodulator with letters, digits and _, not {self.name!r:.60}"
+            )
         if not isinstance(self.harmonic, int) or self.harmonic < 1:
-            raise InputError("a demodulator's harmonic is a whole number from 1; or give a frequency")
+            raise InputError(
+                "a demodulator's harmonic is a whole number from 1; or give a frequency"
+            )
         if self.frequency is not None and self.harmonic != 1:
             raise InputError("a demodulator takes a harmonic or a frequency, but not both")
         for key in ("frequency", "bandwidth", "rate"):

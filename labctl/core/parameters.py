@@ -169,8 +169,6 @@ def _unwrap(annotation: Any) -> Iterator[Any]:
         yield annotation
 
 
-
-
 def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: plain(item) for key, item in value.items()}

@@ -148,7 +148,9 @@ class _Motion:
         volts, start = np.atleast_2d(drive.volts), 0.0
         for n, end in enumerate(drive.ends):
             frequency = drive.frequency if isinstance(drive, Carrier) else 0.0
-            frequency += offsets[n] if (offsets := getattr(drive, "offsets", None)) is not None else 0
+            frequency += (
+                offsets[n] if (offsets := getattr(drive, "offsets", None)) is not None else 0
+            )
             played = end - start
             if (surplus := played - _MEMORY * self.decay_time) > 0:
                 # Whole cycles are skipped, so that the next symbol keeps its phase.
@@ -177,7 +179,9 @@ class _Motion:
         try:
             return np.array(self._kind.derivatives(state, self._no_drive, self._p), float)
         except Exception as error:
-            raise InputError(f"{self._kind.__name__} cannot be evaluated: {explain(error)}") from error
+            raise InputError(
+                f"{self._kind.__name__} cannot be evaluated: {explain(error)}"
+            ) from error
 
     def _jacobian(self, state: Floats) -> Floats:
         steps = 1e-6 * np.eye(len(state))
@@ -233,7 +237,9 @@ def _integrator(derivatives: Any, readout: Any) -> Callable[..., float]:
     rates_of, volts_of = (njit(error_model="numpy")(each) for each in (derivatives, readout))
 
     @njit(nogil=True, error_model="numpy")
-    def integrate(state: Floats, drives: Floats, p: Any, h: float, substeps: int, out: Floats) -> float:
+    def integrate(
+        state: Floats, drives: Floats, p: Any, h: float, substeps: int, out: Floats
+    ) -> float:
         trial, change, peak = state.copy(), state.copy(), abs(state[0])
         for n in range(len(drives)):
             out[n] = volts_of(state, drives[n], p)

@@ -87,7 +87,9 @@ class Bench:
         request = self.validate(experiment, **settings)
         # A run begins by ending what was set by hand, and a heated device would cool under it.
         worker, parameters = self._session.worker, request.experiment
-        for channel, value in worker.held(request.setup).items() if worker and request.plays else ():
+        for channel, value in (
+            worker.held(request.setup).items() if worker and request.plays else ()
+        ):
             name = parameters.field_for(channel)
             if name and getattr(parameters, name) is None and self.channels[channel].drifts_back:
                 request = self.validate(experiment, **(settings := settings | {name: value}))
@@ -105,7 +107,9 @@ class Bench:
         """Run an experiment to its end."""
         return self.start(experiment, **settings).wait()
 
-    def set(self, /, setup: str | None = None, realtime: bool = False, **values: Any) -> Future[None]:
+    def set(
+        self, /, setup: str | None = None, realtime: bool = False, **values: Any
+    ) -> Future[None]:
         """Bring bias, pressure, temperature or angle to a value by hand, within the limits.
 
         They stay, under watch, until the next run, `outputs_off` or `close`.

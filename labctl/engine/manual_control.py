@@ -64,7 +64,9 @@ class ManualControl:
             self._setup, self._realtime = name, realtime
             return self._last_set
 
-    def take(self, action: Action, setup: str | None, cancelled: Callable[[], bool]) -> RecordedUnit:
+    def take(
+        self, action: Action, setup: str | None, cancelled: Callable[[], bool]
+    ) -> RecordedUnit:
         """Carry out an action, once every `set` so far has been carried out."""
         session, ringing = self._session, self._ringing
         while True:
@@ -95,7 +97,9 @@ class ManualControl:
                 ringing.end(name, drive, left)
         return unit
 
-    def _predict_travel(self, action: Action, start: Conditions, name: str, ringing: float) -> Travel:
+    def _predict_travel(
+        self, action: Action, start: Conditions, name: str, ringing: float
+    ) -> Travel:
         file = self._file
         if not file.has_model(name):
             return Travel(0.0, 0.0)

@@ -32,8 +32,6 @@ _PLAIN_IN_CMD = re.compile(r"[\w./\\:+-]+")
 _SPECIAL_IN_CMD = re.compile(r'[()%!^"<>&|]')
 
 
-
-
 @dataclass(frozen=True)
 class Recipe:
     """An experiment's name or file, its parameters and run options, and the bench file's path."""

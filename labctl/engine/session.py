@@ -132,7 +132,11 @@ class Session:
     def started_worker(self) -> WorkerClient:
         with self.lock:
             worker = self.worker
-            if worker is None or worker.lost or (worker.opened.done() and worker.opened.exception()):
+            if (
+                worker is None
+                or worker.lost
+                or (worker.opened.done() and worker.opened.exception())
+            ):
                 worker = self.worker = WorkerClient(
                     self.file, self._deliver, self._after_death, self._is_responsive
                 )

@@ -54,7 +54,9 @@ class ReadingsStrip(QWidget):
         if self._drive is not None:
             # The scope's tone rests between two frames, but is as good as on.
             volts = self._drive or self._session.scope_tone * self._session.scope_is_on
-            say(self.readings["drive"], format_quantity(volts, "V", 3), "live" if volts else "value")
+            say(
+                self.readings["drive"], format_quantity(volts, "V", 3), "live" if volts else "value"
+            )
         for name in frame.readings.keys() & self._session.channels.keys():
             show_reading(self.readings[name], self._session.channels[name], frame.readings[name])
             self._groups[name].show()

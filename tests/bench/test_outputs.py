@@ -56,7 +56,7 @@ def test_a_condition_that_never_settles_is_an_error(rack, monkeypatch):
 
 def test_one_failure_does_not_keep_the_rest_on(rack, sent, monkeypatch):
     apply(rack, Set(bias=30))
-    rack.generator.set_sine(190e3, 1)
+    rack["generator"].set_sine(190e3, 1)
     monkeypatch.setattr(SimulatedDaq, "make_safe", Mock(side_effect=OSError("cable out")))
     sent.clear()
     (failure,) = make_safe(rack, Mock())

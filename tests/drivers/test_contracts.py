@@ -63,14 +63,14 @@ def test_every_instrument_describes_itself_and_starts_off(connect):
 @all_four
 def test_bias_source(connect):
     rack, world = connect("bias")
-    rack.bias.set_ceiling(60)
+    rack["bias"].set_ceiling(60)
     for volts in (0.4, -12.5, 60):
-        rack.bias.set_voltage(volts)
-        assert (world.bias_source, rack.bias.voltage()) == pytest.approx((volts, volts))
-    assert (rack.bias.live_output(), rack.bias.fault()) == ("60 V", "")
-    rack.bias.make_safe()
-    assert (world.bias_source, rack.bias.voltage(), rack.bias.live_output()) == (0, 0, "")
-    rack.bias.set_voltage(1)
+        rack["bias"].set_voltage(volts)
+        assert (world.bias_source, rack["bias"].voltage()) == pytest.approx((volts, volts))
+    assert (rack["bias"].live_output(), rack["bias"].fault()) == ("60 V", "")
+    rack["bias"].make_safe()
+    assert (world.bias_source, rack["bias"].voltage(), rack["bias"].live_output()) == (0, 0, "")
+    rack["bias"].set_voltage(1)
     assert world.bias_source == pytest.approx(1)
 
 
@@ -78,11 +78,11 @@ def test_bias_source(connect):
 def test_generator(connect):
     rack, world = connect("generator")
     for frequency, amplitude in ((189_146.123, 0.5), (1e3, 4), (2e3, 0), (3e3, 0.01)):
-        rack.generator.set_sine(frequency, amplitude)
+        rack["generator"].set_sine(frequency, amplitude)
         assert world.sine.frequency == frequency
         assert (world.sine.amplitude or 0) == pytest.approx(amplitude, rel=1e-3)
-    assert rack.generator.live_output()
-    rack.generator.make_safe()
+    assert rack["generator"].live_output()
+    rack["generator"].make_safe()
     assert not world.sine.playing
 
 
@@ -90,11 +90,11 @@ def test_generator(connect):
 def test_lock_in(connect):
     """Without bias the beam rests, which leaves 1% of feedthrough and the readout's gain."""
     rack, _ = connect("lock_in", "generator")
-    rack.lock_in.set_settling_time(0.1)
+    rack["lock_in"].set_settling_time(0.1)
     for amplitude in (4, 2):
-        rack.generator.set_sine(5e3, amplitude)
+        rack["generator"].set_sine(5e3, amplitude)
         rack.clock.sleep(0.1)
-        response = rack.lock_in.response(5e3)
+        response = rack["lock_in"].response(5e3)
         assert abs(response) == pytest.approx(amplitude * 0.01 * 0.2, rel=0.02)
         assert np.angle(response) == pytest.approx(0, abs=0.03)
 
@@ -104,20 +104,20 @@ def test_pressure_gauge(connect):
     rack, world = connect("pressure_gauge")
     for pascals in (0.0123, 803.0, 1e5):
         world.around.pressure = world.targets.pressure = pascals
-        assert rack.gauge.pressure() == pytest.approx(pascals, rel=2e-3)
+        assert rack["pressure_gauge"].pressure() == pytest.approx(pascals, rel=2e-3)
 
 
 @both
 def test_pressure_controller(connect):
     rack, world = connect("pressure_controller")
     for pascals in (803, 50):
-        rack.valve.set_pressure(pascals)
+        rack["pressure_controller"].set_pressure(pascals)
         rack.clock.sleep(10)
-        found = world.around.pressure, rack.valve.pressure()
+        found = world.around.pressure, rack["pressure_controller"].pressure()
         assert found == pytest.approx((pascals, pascals), rel=3e-3)
-        rack.valve.set_pressure(1000)
+        rack["pressure_controller"].set_pressure(1000)
         rack.clock.sleep(0.3)
-        rack.valve.make_safe()
+        rack["pressure_controller"].make_safe()
         held = world.around.pressure
         rack.clock.sleep(10)
         assert pascals < held == pytest.approx(world.around.pressure)
@@ -126,14 +126,14 @@ def test_pressure_controller(connect):
 @both
 def test_temperature_controller(connect):
     rack, world = connect("temperature_controller")
-    rack.heater.set_ceiling(350)
-    rack.heater.set_temperature(350)
+    rack["temperature_controller"].set_ceiling(350)
+    rack["temperature_controller"].set_temperature(350)
     rack.clock.sleep(300)
-    found = world.around.temperature, rack.heater.temperature()
+    found = world.around.temperature, rack["temperature_controller"].temperature()
     assert found == pytest.approx((350, 350), abs=0.01)
-    assert rack.heater.live_output()
-    assert not rack.heater.fault()
-    rack.heater.make_safe()
+    assert rack["temperature_controller"].live_output()
+    assert not rack["temperature_controller"].fault()
+    rack["temperature_controller"].make_safe()
     rack.clock.sleep(300)
     assert world.around.temperature == pytest.approx(295, abs=0.01)
 
@@ -142,12 +142,12 @@ def test_temperature_controller(connect):
 def test_stage(connect):
     rack, world = connect("stage")
     for angle in (math.pi / 2, -math.pi / 2):
-        rack.stage.set_angle(angle)
+        rack["stage"].set_angle(angle)
         rack.clock.sleep(5)
-        assert (world.around.angle, rack.stage.angle()) == pytest.approx((angle, angle))
-    rack.stage.set_angle(1)
+        assert (world.around.angle, rack["stage"].angle()) == pytest.approx((angle, angle))
+    rack["stage"].set_angle(1)
     rack.clock.sleep(0.1)
-    rack.stage.make_safe()
+    rack["stage"].make_safe()
     stopped = world.around.angle
     rack.clock.sleep(5)
     assert -math.pi / 2 < world.around.angle == stopped < 0
@@ -156,14 +156,14 @@ def test_stage(connect):
 @both
 def test_handler(connect):
     rack, _ = connect("handler")
-    first, again, other = (rack.handler.load(index).identifier for index in (0, 0, 1))
+    first, again, other = (rack["handler"].load(index).identifier for index in (0, 0, 1))
     assert first == again != other
 
 
 @both
 def test_daq_streams_without_gaps_and_stops_at_zero(connect):
     rack, world = connect("daq")
-    daq, ramp = rack.daq, np.linspace(-0.9, 0.9, 30_000)
+    daq, ramp = rack["daq"], np.linspace(-0.9, 0.9, 30_000)
     daq.configure(2e6, ["ao0"], ["ai1"], 2)
     daq.write(ramp[np.newaxis, :12_000])
     daq.start()

@@ -39,7 +39,7 @@ def test_a_keithley_that_is_on_in_four_wire_sense_is_not_believed(emulate):
     emulation = emulate("bias")
     emulation.inject("bias", "open_sense_leads")
     emulation.inject("bias", "already_on")
-    bias = emulation.connect().bias
+    bias = emulation.connect()["bias"]
     assert "4-wire" in bias.live_output()
     for call in bias.voltage, lambda: bias.set_voltage(8):
         with pytest.raises(InstrumentError, match="4-wire"):
@@ -124,7 +124,7 @@ def test_the_lock_in_reads_without_offsets_and_ratios(emulate, commands):
     """The beam rests, which leaves 1% of feedthrough and the readout's gain of 0.2."""
     _, lock_in = left(emulation := emulate("lock_in", "generator"), "lock_in", commands)
     lock_in.set_settling_time(0.1)
-    emulation.rack.generator.set_sine(5e3, 4)
+    emulation.rack["generator"].set_sine(5e3, 4)
     emulation.rack.clock.sleep(0.1)
     assert lock_in.response(5e3) == pytest.approx(0.008, abs=3e-4)
 
@@ -133,8 +133,8 @@ def test_a_scan_does_not_bring_the_lock_ins_sine_back(emulate):
     emulation = emulate("lock_in")
     emulation.inject("lock_in", "scanning")
     rack = emulation.connect()
-    assert rack.lock_in.live_output()
-    rack.lock_in.make_safe()
+    assert rack["lock_in"].live_output()
+    rack["lock_in"].make_safe()
     rack.clock.sleep(1)
     assert emulation.levels("lock_in")[-1] == 0
 
@@ -163,7 +163,7 @@ def test_the_gauge_applies_only_stated_corrections(emulate, setting, value, key,
     def gauge(**options):
         emulation = emulate("pressure_gauge", channel=2, **options)
         vars(emulation.served["pressure_gauge"].emulator).update({setting: value, "is_36x": True})
-        return emulation.connect().gauge
+        return emulation.connect()["pressure_gauge"]
 
     with pytest.raises(InstrumentError, match=f"`{key} = {str(stated).lower()}`"):
         gauge().pressure()
@@ -223,9 +223,9 @@ def test_a_misconfigured_bench_connects_without_a_change_and_then_measures(emula
     rack = emulation.connect()
     assert set(rack.snapshot()) == set(rack.file.instruments)
     assert not emulation.history
-    rack.lock_in.set_settling_time(0.1)
-    rack.generator.set_sine(5e3, 4)
+    rack["lock_in"].set_settling_time(0.1)
+    rack["generator"].set_sine(5e3, 4)
     rack.clock.sleep(0.1)
-    assert rack.lock_in.response(5e3) == pytest.approx(0.008, abs=3e-4)
-    rack.bias.set_voltage(2)
-    assert (emulation.levels("bias"), rack.bias.fault()) == ([2], "")
+    assert rack["lock_in"].response(5e3) == pytest.approx(0.008, abs=3e-4)
+    rack["bias"].set_voltage(2)
+    assert (emulation.levels("bias"), rack["bias"].fault()) == ([2], "")

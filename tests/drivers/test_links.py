@@ -172,7 +172,7 @@ def test_an_unknown_alias_or_a_mistyped_address_is_named():
 
 
 def test_a_write_does_not_inherit_what_a_read_left_of_its_timeout(emulate):
-    link = emulate("bias").connect().bias.link
+    link = emulate("bias").connect()["bias"].link
     assert link.probe("*IDN?", "KEITHLEY")
     assert link.port._resource.timeout == 2000
 
@@ -193,7 +193,7 @@ def test_the_stage_is_found_on_its_usb_port(emulate, monkeypatch, options, found
 
 def test_output_off_goes_out_before_the_link_is_in_step(emulate):
     emulation = emulate("bias", timeout=0.1)
-    bias = emulation.connect().bias
+    bias = emulation.connect()["bias"]
     bias.set_voltage(5)
     emulation.inject("bias", "partial")
     with pytest.raises(InstrumentError):
@@ -205,7 +205,7 @@ def test_output_off_goes_out_before_the_link_is_in_step(emulate):
 
 
 def test_threads_do_not_mix_their_exchanges(emulate):
-    gauge = emulate("pressure_gauge").connect().gauge
+    gauge = emulate("pressure_gauge").connect()["pressure_gauge"]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: (gauge.settings, gauge.pressure)[n % 2](), range(40)))
     assert found == [gauge.settings(), 100] * 20
@@ -221,7 +221,7 @@ def test_connecting_changes_no_output(emulate):
     rack = emulation.connect()
     rack.snapshot()
     assert tuple(role for role, found in rack.instruments.items() if found.live_output()) == live
-    assert rack.bias.voltage() == 8.5
+    assert rack["bias"].voltage() == 8.5
     assert list(emulation.history) == before
 
 
@@ -271,7 +271,7 @@ def test_serial_framing_which_a_socket_would_not_show(emulate, monkeypatch, role
 def test_the_lake_shore_gets_its_rest_between_exchanges(emulate):
     emulation = emulate("temperature_controller")
     heater, emulator = (
-        emulation.connect().heater,
+        emulation.connect()["temperature_controller"],
         emulation.served["temperature_controller"].emulator,
     )
     heard, answer = [], emulator.answer

@@ -21,7 +21,7 @@ from labctl_sim.emulators.card import MODELS
 
 
 def streaming(emulation, volts=1.0):
-    daq = emulation.connect().daq
+    daq = emulation.connect()["daq"]
     daq.configure(2e6, ["ao0"], ["ai1"], 5)
     daq.write(np.full((1, 100_000), volts))
     daq.start()
@@ -71,14 +71,14 @@ def test_a_break_is_named_and_the_held_level_goes_to_zero(emulate, fault, messag
 def test_old_samples_never_play_again_and_the_level_outlasts_its_client(emulate, eventually):
     emulation = emulate("daq")
     rack = emulation.connect()
-    rack.daq.configure(2e6, ["ao0"], ["ai0"], 1)
-    rack.daq.write(np.linspace(1, 0.5, 1000)[np.newaxis])
-    rack.daq.start()
+    rack["daq"].configure(2e6, ["ao0"], ["ai0"], 1)
+    rack["daq"].write(np.linspace(1, 0.5, 1000)[np.newaxis])
+    rack["daq"].start()
     rack.clock.sleep(1)
     assert emulation.card.tasks[0].moved == 1000
     rack.simulator._connection.close()
     eventually(lambda: not emulation.card.tasks)
-    assert emulation.connect().daq.live_output() == "500 mV on ao0"
+    assert emulation.connect()["daq"].live_output() == "500 mV on ao0"
 
 
 def test_without_a_route_for_the_clock_both_start_on_one_trigger(emulate):
@@ -91,7 +91,7 @@ def test_without_a_route_for_the_clock_both_start_on_one_trigger(emulate):
 
 @pytest.mark.parametrize("card", ["6212", "6115"])
 def test_a_card_that_names_no_terminals_starts_its_output_from_its_input(emulate, card):
-    daq = (emulation := emulate("daq", card=card)).connect().daq
+    daq = (emulation := emulate("daq", card=card)).connect()["daq"]
     daq.configure(250e3, ["ao0"], ["ai1"], 5)
     daq.write(np.full((1, 10_000), 1.0))
     daq.start()
@@ -105,7 +105,7 @@ def test_a_card_that_names_no_terminals_starts_its_output_from_its_input(emulate
 
 @pytest.mark.parametrize(("card", "rails"), [("6366", (-32768, 32767)), ("6115", (-2048, 2047))])
 def test_the_rails_are_where_the_input_clips(emulate, card, rails):
-    daq = emulate("daq", card=card).connect().daq
+    daq = emulate("daq", card=card).connect()["daq"]
     daq.configure(2e6, ["ao0"], ["ai1"], 1)
     daq.write(np.linspace(-2, 2, 2000)[np.newaxis])
     daq.start()
@@ -117,11 +117,11 @@ def test_counts_that_do_not_fit_the_run_file_are_refused(emulate):
     emulation = emulate("daq")
     emulation.card.model = MODELS["6366"]._replace(bits=18)
     with pytest.raises(InputError, match="has 18 bits"):
-        emulation.connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+        emulation.connect()["daq"].configure(2e6, ["ao0"], ["ai0"], 10)
 
 
 def test_the_output_rate_falls_with_more_channels(emulate):
-    daq = emulate("daq", card="6115").connect().daq
+    daq = emulate("daq", card="6115").connect()["daq"]
     daq.configure(4e6, ["ao0"], ["ai0"], 10)
     with pytest.raises(InputError, match=r"with 2 outputs.* at most 2\.5 MHz"):
         daq.configure(4e6, ["ao0", "ao1"], ["ai0"], 10)
@@ -129,18 +129,18 @@ def test_the_output_rate_falls_with_more_channels(emulate):
 
 def test_the_input_mode_is_the_stated_one_or_is_refused(emulate, monkeypatch):
     with pytest.raises(InputError, match=r"no input_mode rse\. It has differential"):
-        emulate("daq", input_mode="rse").connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+        emulate("daq", input_mode="rse").connect()["daq"].configure(2e6, ["ao0"], ["ai0"], 10)
     emulation = emulate("daq", card="6363", input_mode="rse")
     functions = emulation.daqmx._functions
     monkeypatch.setitem(
         functions, "CreateAIVoltageChan", add := Mock(wraps=functions["CreateAIVoltageChan"])
     )
-    emulation.connect().daq.configure(2e6, ["ao0"], ["ai0"], 10)
+    emulation.connect()["daq"].configure(2e6, ["ao0"], ["ai0"], 10)
     assert add.call_args.args[3] == TerminalConfiguration.RSE.value
 
 
 def test_an_unfit_card_or_setting_is_refused(emulate):
-    daq = emulate("daq", card="6212").connect().daq
+    daq = emulate("daq", card="6212").connect()["daq"]
     with pytest.raises(InputError, match=r"USB-6212.* at most 250 kHz .* needs 2 MHz"):
         daq.configure(2e6, ["ao0"], ["ai0"], 10)
     with pytest.raises(InputError, match=r"nearest is 190\.11406844 kHz"):
@@ -154,7 +154,7 @@ def test_an_unfit_card_or_setting_is_refused(emulate):
 
 def test_a_card_that_another_program_holds_is_refused_and_left_alone(emulate):
     streaming(emulation := emulate("daq"))
-    second = emulation.connect().daq
+    second = emulation.connect()["daq"]
     with pytest.raises(InstrumentError, match="another program"):
         second.configure(2e6, ["ao0"], ["ai0"], 10)
     with pytest.raises(InstrumentError, match="another program"):

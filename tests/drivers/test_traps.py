@@ -120,7 +120,7 @@ def test_the_lock_in_waits_for_its_lock_and_refuses_a_bad_reading(one):
     rack = emulation.rack
     lock_in.set_settling_time(0.01)
     assert (sr.settings["OFLT"], sr.settings["OFSL"], sr.settings["ADVFILT"]) == (5, 3, 0)
-    rack.generator.set_sine(50e3, 5)
+    rack["generator"].set_sine(50e3, 5)
     rack.clock.sleep(0.01)
     assert abs(lock_in.response(50e3)) == pytest.approx(0.01, rel=0.1)
     with pytest.raises(InstrumentError, match="ripple"):

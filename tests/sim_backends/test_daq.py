@@ -14,9 +14,9 @@ def started(samples, path=None, realtime=False):
     file = read_bench_file(path)
     rack = Rack(file, Mock(), Mock())
     rack.simulator.mount("beam", file.setups["beam"], 1, realtime)
-    rack.daq.configure(2e6, ["ao0"], ["ai0"], 10)
-    rack.daq.write(np.array([samples], float))
-    rack.daq.start()
+    rack["daq"].configure(2e6, ["ao0"], ["ai0"], 10)
+    rack["daq"].write(np.array([samples], float))
+    rack["daq"].start()
     return rack
 
 
@@ -42,7 +42,7 @@ def test_in_real_time_a_late_writer_underflows(eventually):
     rack = started(np.zeros(100), realtime=True)
     eventually(lambda: rack.simulator.lag() > 1e-3)
     with pytest.raises(GapError):
-        rack.daq.write(np.zeros((1, 10**6)))
+        rack["daq"].write(np.zeros((1, 10**6)))
 
 
 def test_a_misspelt_simulation_key_is_named(bench_file):

@@ -88,7 +88,7 @@ def lock_in(serve):
     """With 5 V peak of drive, of which 0.2% reaches its input."""
     emulation = serve("lock_in", "generator")
     rack = emulation.connect()
-    rack.generator.set_sine(5e3, 5)
+    rack["generator"].set_sine(5e3, 5)
     emulation.settle = lambda: rack.clock.sleep(0.5)
     emulation.rms = pytest.approx([0.01 / math.sqrt(2), 0], abs=1e-4)
     return emulation

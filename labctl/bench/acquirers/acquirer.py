@@ -46,7 +46,9 @@ class Task:
         given = {"unit": UNRECORDED if self.unit is None else self.unit, **columns}
         arrays = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
         schema = STREAMS[stream]
-        return Block(stream, {k: v.astype(schema[k].dtype) for k, v in zip(given, arrays, strict=True)})
+        return Block(
+            stream, {k: v.astype(schema[k].dtype) for k, v in zip(given, arrays, strict=True)}
+        )
 
 
 @dataclass(frozen=True)
@@ -129,7 +131,9 @@ class Acquirer:
     def can_play(self, step: Excitation) -> bool:
         return isinstance(step, Measure)
 
-    def tone(self, frequency: float, amplitude: float, duration: float, continues: bool) -> Excitation:
+    def tone(
+        self, frequency: float, amplitude: float, duration: float, continues: bool
+    ) -> Excitation:
         """Return the step with which it measures the response to a steady sine."""
         return Measure(frequency, amplitude, duration, continues, route=self.name)
 
@@ -147,7 +151,9 @@ class Acquirer:
     def prepare(self, instruments: Instruments, needed: Collection[str]) -> None:
         """Set the instruments up before a stage, for the quantities in `needed`. No output moves."""
 
-    def play(self, tasks: Iterator[Task], playback: Playback) -> Iterator[Block | Played | Readings]:
+    def play(
+        self, tasks: Iterator[Task], playback: Playback
+    ) -> Iterator[Block | Played | Readings]:
         """Play tasks that follow each other without a break. The engine then ends the drive."""
         raise NotImplementedError
 

@@ -80,7 +80,9 @@ class DaqPath(Acquirer):
     def prepare(self, instruments: Instruments, needed: Collection[str]) -> None:
         configure(instruments["daq"], self.setup, "loopback" in needed)
 
-    def play(self, tasks: Iterator[Task], playback: Playback) -> Iterator[Block | Played | Readings]:
+    def play(
+        self, tasks: Iterator[Task], playback: Playback
+    ) -> Iterator[Block | Played | Readings]:
         from .daq_stream import DaqStream
 
         stream = DaqStream(self.setup, playback, playback.first_sample + self._samples_played)

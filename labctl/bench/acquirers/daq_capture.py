@@ -156,7 +156,9 @@ class Capture:
                 yield Block("extra_signals", when | volts)
         streams: dict[str, Columns] = {}
         for output in pending.outputs:
-            grid = np.arange(start + (segment.start - start) % output.row_step, stop, output.row_step)
+            grid = np.arange(
+                start + (segment.start - start) % output.row_step, stop, output.row_step
+            )
             if len(grid):
                 if output.stream not in streams:
                     streams[output.stream] = self._when(pending, grid)

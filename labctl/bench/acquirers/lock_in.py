@@ -26,7 +26,9 @@ class LockInPath(Acquirer):
         if step.amplitude:
             yield "generator", "amplitude", step.amplitude / abs(self.setup.generator_gain)
 
-    def play(self, tasks: Iterator[Task], playback: Playback) -> Iterator[Block | Played | Readings]:
+    def play(
+        self, tasks: Iterator[Task], playback: Playback
+    ) -> Iterator[Block | Played | Readings]:
         generator, lock_in = (playback.instruments[role] for role in self.instruments)
         gain, dwell_set, amplitude = self.setup.generator_gain, None, 0.0
         # An inverting amplifier turns the drive's phase, which the lock-in's reference lacks.

@@ -180,7 +180,11 @@ class Channel:
             setattr(self, key, value)
         if self.limits and not self.limits[0] < self.limits[1]:
             raise InputError(fields={f"{within}.limits": "write [lowest, highest]"})
-        if self.limits and self.safe is not None and not self.limits[0] <= self.safe <= self.limits[1]:
+        if (
+            self.limits
+            and self.safe is not None
+            and not self.limits[0] <= self.safe <= self.limits[1]
+        ):
             raise InputError(fields={f"{within}.safe": "lies beyond the channel's limits"})
 
 

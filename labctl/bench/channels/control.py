@@ -144,7 +144,10 @@ class ChannelControl:
         """A controller regulates by its own sensor, so a better one might never show the target."""
         if not channel.poll_interval:
             return
-        own, better = self._rack[channel.instrument], self._rack.instruments.get(channel.better_sensor)
+        own, better = (
+            self._rack[channel.instrument],
+            self._rack.instruments.get(channel.better_sensor),
+        )
         self._await_target(channel, target, (own.by_hand and better) or own)
         channel.after_settling(own)
         if better and not own.by_hand:

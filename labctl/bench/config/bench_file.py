@@ -1,7 +1,6 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
 import re
-import tomllib
 from functools import partial
 from importlib.resources import files
 from os import PathLike
@@ -18,7 +17,7 @@ from labctl.core.errors import InputError
 from labctl.core.parameters import Declared
 from labctl.core.paths import user_path
 from labctl.core.plugins import plugins
-from labctl.core.toml_files import blaming, read_toml_text
+from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 from labctl.devices.device import SetupOfAnyDevice, device_of, find_device
 from labctl.devices.setup import Setup
 
@@ -96,7 +95,9 @@ class BenchFile(Declared):
                     raise InputError(fields={f"channels.{channel.name}.instrument": reason})
         for role, binding in self.instruments.items():
             if role not in roles:
-                reason = f"is no role, and no channel uses it. Try {', '.join(dict.fromkeys(roles))}"
+                reason = (
+                    f"is no role, and no channel uses it. Try {', '.join(dict.fromkeys(roles))}"
+                )
                 raise InputError(fields={f"instruments.{role}": reason})
             if binding.backend not in (choices := installed.get(role, [])) + [SIMULATED]:
                 known = ", ".join(choices or [SIMULATED])
@@ -123,8 +124,12 @@ class BenchFile(Declared):
 
     def _required_keys(self, setup: Setup) -> list[str]:
         by_role = [(c.instrument, c.required_keys) for c in channels_of(setup).values()]
-        by_role += [item for each in acquirers_of(setup).values() for item in each.required_keys.items()]
-        keys = (key for role in self.instruments for r, keys in by_role if r == role for key in keys)
+        by_role += [
+            item for each in acquirers_of(setup).values() for item in each.required_keys.items()
+        ]
+        keys = (
+            key for role in self.instruments for r, keys in by_role if r == role for key in keys
+        )
         return list(dict.fromkeys(keys))
 
     def settable_units(self) -> dict[str, str]:
@@ -199,7 +204,7 @@ def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
 
 def parse_bench_text(text: str, path: str = "") -> BenchFile:
     """A twin or a calibration is looked for beside `path`."""
-    values = tomllib.loads(text)
+    values = parse_toml(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
     named_runs: dict[str, Run] = {}
 
@@ -210,10 +215,14 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
         return named_runs[key]
 
     for name, table in setups.items():
-        if isinstance(table, dict) and (device := str(table.get("device")).lower()) in plugins("devices"):
+        if isinstance(table, dict) and (device := str(table.get("device")).lower()) in plugins(
+            "devices"
+        ):
             key = f"setups.{name}"
             if "channels" in table:
-                raise InputError(fields={f"{key}.channels": "write [channels.NAME], for the whole bench"})
+                raise InputError(
+                    fields={f"{key}.channels": "write [channels.NAME], for the whole bench"}
+                )
             setups[name] = find_device(device).with_named_runs(table, partial(load_run, key), key)
             if isinstance(values.get("channels"), dict):
                 setups[name] |= {"channels": values["channels"]}

@@ -101,7 +101,6 @@ def _acquire(lock: FileLock, name: str, asker: Holder) -> None:
     )
 
 
-
 class DriftMark:
     """Remembers that an instrument such as a heater has been on, until all is steady again.
 

@@ -38,7 +38,9 @@ class Rack:
         self.clock: Clock = self.simulator or WallClock()
         self.instruments: dict[str, roles.Instrument] = {}
         self.missing: dict[str, str] = dict.fromkeys(file.instruments, "")
-        self._calls = {role: LoggedInstrument(role, log, self._patience(role)) for role in file.instruments}
+        self._calls = {
+            role: LoggedInstrument(role, log, self._patience(role)) for role in file.instruments
+        }
         self._changing = threading.Lock()
         self._drift_marks: dict[str, DriftMark] = {}
         self.setup, self.channels = file.wired or "", file.channels_until_wired()
@@ -56,7 +58,9 @@ class Rack:
     def outputs(self, role: str | None = None) -> list[Channel]:
         """Return the output channels of the bench or of one role, in the order they are made safe."""
         roles = self.file.instruments if role is None else [role]
-        return [c for c in reversed(self.channels.values()) if c.is_output and c.instrument in roles]
+        return [
+            c for c in reversed(self.channels.values()) if c.is_output and c.instrument in roles
+        ]
 
     def drift_mark(self, channel: Channel) -> DriftMark:
         if channel.instrument not in self._drift_marks:
@@ -65,7 +69,9 @@ class Rack:
 
     def connect(self) -> None:
         """Try the missing instruments, all at once, since each may take its timeout."""
-        calls = {role: BackgroundCall(role, partial(self.connect_one, role)) for role in self.missing}
+        calls = {
+            role: BackgroundCall(role, partial(self.connect_one, role)) for role in self.missing
+        }
         for role, call in calls.items():
             if not call.wait(partial(self.is_hung, role)):
                 self.missing[role] = HUNG
@@ -136,9 +142,7 @@ class Rack:
         identities = {str(role): found.identity() for role, found in self.instruments.items()}
         return Connected(identities, {str(role): why for role, why in self.missing.items()})
 
-    def snapshot(
-        self, only: Collection[str] | None = None
-    ) -> dict[str, dict[str, object]]:
+    def snapshot(self, only: Collection[str] | None = None) -> dict[str, dict[str, object]]:
         """Return each instrument's identity and settings. One that fails to say becomes missing."""
         found: dict[str, dict[str, object]] = {}
         for role, instrument in self.instruments.items():
@@ -156,7 +160,9 @@ class Rack:
         return found
 
     def close(self) -> None:
-        calls = {role: BackgroundCall(role, found.close) for role, found in self.instruments.items()}
+        calls = {
+            role: BackgroundCall(role, found.close) for role, found in self.instruments.items()
+        }
         for role, call in calls.items():
             if call.wait(partial(self.is_hung, role)) and call.error:
                 self.operator.warn(f"{role} did not close: {explain(call.error)}")

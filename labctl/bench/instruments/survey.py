@@ -47,6 +47,8 @@ def _examine(rack: Rack, role: str) -> InstrumentReport:
     attempt(look)
     for name, setup in rack.file.setups.items():
         for acquirer in acquirers_of(setup).values():
-            if acquirer.instruments[:1] == (role,) and set(acquirer.instruments) <= set(rack.instruments):
+            if acquirer.instruments[:1] == (role,) and set(acquirer.instruments) <= set(
+                rack.instruments
+            ):
                 attempt(partial(acquirer.prepare, rack.instruments, ()), f"for set-up {name}: ")
     return found

@@ -87,7 +87,9 @@ class Monitor:
                     return
                 fault = rack[role].fault() if armed else ""
                 values = {each: each.read(rack[role]) for each in self._channels_read_by(role)}
-                best = {c.name: v for c, v in values.items() if rack.automatic_sensors(c)[-1] == role}
+                best = {
+                    c.name: v for c, v in values.items() if rack.automatic_sensors(c)[-1] == role
+                }
                 if best:
                     self._emit(Readings(best))
         except Stopped:

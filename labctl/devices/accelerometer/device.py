@@ -49,7 +49,9 @@ class AccelerometerDevice(Device[AccelerometerSetup]):
     def with_named_runs(cls, table: dict[str, Any], load_run: LoadRun, key: str) -> dict[str, Any]:
         if not isinstance(table.get("calibration"), str):
             return table
-        now = AccelerometerSetup.parse(table | {"device": "accelerometer", "calibration": None}, key)
+        now = AccelerometerSetup.parse(
+            table | {"device": "accelerometer", "calibration": None}, key
+        )
         try:
             return table | {"calibration": _calibration(load_run(table["calibration"]), now)}
         except InputError as error:

@@ -55,8 +55,6 @@ class AccelerometerSetup(Setup):
         )
 
 
-
-
 class LotOptions(Declared):
     """The keys of an accelerometer's `simulation`."""
 
@@ -68,4 +66,3 @@ class LotOptions(Declared):
     """By default, the set-up's `readout_noise`."""
     gas_factor: Number | None = Field(None, gt=0)
     """The lot's mean, where it is not the model's: leaky parts have more."""
-

@@ -57,5 +57,3 @@ class SimulatedAccelerometer:
         self._memory = float(20 * max(slowest, 1 / (2 * math.pi * self._lot.bandwidth)))
         reference = dict(zip(TARGET_UNITS, part.targets()[0].tolist(), strict=True))
         return Part("", {} if index == SHORT else reference)
-
-

@@ -54,4 +54,3 @@ class ReadoutOptions(Declared):
     feedthrough: Fraction = 0.01
     feedthrough_phase: Radians | None = None
     """By default, it is that of the DAQ's own steps."""
-

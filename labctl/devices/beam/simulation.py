@@ -25,7 +25,9 @@ class SimulatedBeam:
     def respond(self, volts: Floats, rate: float, conditions: Conditions) -> Floats:
         q = self.motion.beam.q(conditions["pressure"])
         bias, temperature = conditions["bias"], conditions["temperature"]
-        return self.readout.read(self.motion.advance(volts[0], rate, bias, q, temperature), volts[0])
+        return self.readout.read(
+            self.motion.advance(volts[0], rate, bias, q, temperature), volts[0]
+        )
 
     def memory(self, conditions: Conditions) -> float:
         beam = self.motion.beam

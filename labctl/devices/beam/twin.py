@@ -24,19 +24,25 @@ def with_twin(table: dict[str, Any], stated: BeamSetup, run: "Run") -> dict[str,
         raise InputError(f"{run.path} is not a finished run of identify")
     if found["check_error"] > WORST_MISFIT:
         raise InputError(f"{run.path} failed its own check, so it is no twin of its device")
-    model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
+    pressure = stated.pressure or found["pressure"]
+    try:
+        model, travel_gain = matching_beam(found, bias, stated.model, stated.travel_gain)
+        q, travel = model.q(pressure or USUAL_PRESSURE), found["largest_response"] / travel_gain
+    except ArithmeticError:
+        raise InputError(
+            "a value of the set-up's model, or its travel_gain, is far too large or too small"
+        ) from None
     # At resonance the travel lags the force by a right angle, and the force has the bias's sign.
     lead = cmath.phase(cmath.rect(math.copysign(1, bias), found["gain_phase"] + math.pi / 2))
     readout = {"gain": travel_gain, "phase": lead}
     readout |= {name: found[name] for name in ("noise", "feedthrough", "feedthrough_phase")}
-    pressure = stated.pressure or found["pressure"]
     return table | {
         "pressure": pressure,
         "resonance": found["f0"],
-        "q": model.q(pressure or USUAL_PRESSURE),
+        "q": q,
         "model": model.model_dump(exclude_unset=True),
         "simulation": readout | stated.simulation,
-        "twin_travel": found["largest_response"] / travel_gain,
+        "twin_travel": travel,
     }
 
 

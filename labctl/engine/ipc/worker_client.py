@@ -132,7 +132,9 @@ class WorkerClient:
             return self._setup_with_outputs_on
         # What the worker said last may not have reached us.
         asked = (message for message, _ in self._awaited.copy())
-        return next((m.setup for m in asked if isinstance(m, Begin | ManualStep | OutputsOff)), None)
+        return next(
+            (m.setup for m in asked if isinstance(m, Begin | ManualStep | OutputsOff)), None
+        )
 
     def _end_hung(self) -> None:
         """It holds the card and the ports, so it must go before anyone else can reach them."""

@@ -56,7 +56,10 @@ class PullInCheck:
         if not self._models:
             return "which has no model to predict the travel"
         left_alone = {name: readings[name] for name in summary.left_alone & readings.keys()}
-        start, passed = chamber_of(left_alone, self._channels) | dict(stage.conditions), self._passed
+        start, passed = (
+            chamber_of(left_alone, self._channels) | dict(stage.conditions),
+            self._passed,
+        )
         experiment = self._request.experiment
         if not (passed and passed.stage is stage and self._is_alike(passed.start, start)):
             try:

@@ -103,7 +103,10 @@ class _Validator:
         summary.bytes = inputs * self._rows * _BYTES_PER_ROW + summary.units * _BYTES_PER_UNIT
         summary.raw_bytes = 2 * inputs * summary.bench_time * self._setup.sample_rate
         summary.conditions = self._checker.values
-        summary.fingerprint, summary.digest = self._fingerprint.hexdigest(), self._stage.steps.digest
+        summary.fingerprint, summary.digest = (
+            self._fingerprint.hexdigest(),
+            self._stage.steps.digest,
+        )
         for name in summary.conditions:
             summary.waiting_time += self._ramp_time(name, self._checker.channels[name].safe or 0.0)
         return summary

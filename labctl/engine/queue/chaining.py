@@ -57,7 +57,9 @@ def _resonance(
         return {}
     if not taker.may_use_setup():
         return {"f0": f0} if "f0" in taker.model_fields else {}
-    settings = {name: value for name, value in handed_on.items() if name in KnownDevice.model_fields}
+    settings = {
+        name: value for name, value in handed_on.items() if name in KnownDevice.model_fields
+    }
     settings["nominal_f0"] = float(f"{f0:.9g}")
     conditions = _conditions(run, giver.specs() or taker.specs())
     if isinstance(q, float):

@@ -101,7 +101,11 @@ class QueueRunner:
             if (run.carry or awaited) and set(error.fields.values()) == {"is required"}:
                 return None
             raise
-        return None if run.carry or awaited else preview(request, self._bench.file, self._check_cancelled)
+        return (
+            None
+            if run.carry or awaited
+            else preview(request, self._bench.file, self._check_cancelled)
+        )
 
     def _play(self, run: QueuedRun, follow: Callable[[Job], object]) -> bool:
         """Returns whether it failed."""

@@ -117,7 +117,6 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-
 def given_files(experiment: Experiment) -> dict[str, dict[str, str]]:
     return {
         name: {"path": str(value.absolute()), "sha256": _digest(value)}

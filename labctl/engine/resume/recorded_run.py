@@ -38,10 +38,12 @@ class RecordedRun:
         """Raise unless the stage has the steps that it had in the recorded run."""
         self._check_drives(stage)
         then, name = self._stages.get(stage.number, {}), self.run.experiment
-        if summary.fingerprint and then.get("fingerprint", summary.fingerprint) != summary.fingerprint:
+        if (
+            summary.fingerprint
+            and then.get("fingerprint", summary.fingerprint) != summary.fingerprint
+        ):
             raise InputError(
-                f"{name} now sets its channels to other values than when "
-                f"{self.run.path.name} began"
+                f"{name} now sets its channels to other values than when {self.run.path.name} began"
             )
         if then.get("steps", summary.digest) != summary.digest:
             raise InputError(

@@ -29,7 +29,13 @@ from .recorded_run import RecordedRun
 RunPath = str | PathLike[str]
 Kind = str | type[Experiment] | None
 # A run may go on under other limits, but not on other wiring.
-_FREE_TO_CHANGE = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation", "channels"}
+_FREE_TO_CHANGE = {
+    "limits",
+    "pressure_tolerance",
+    "temperature_tolerance",
+    "simulation",
+    "channels",
+}
 
 
 def bench_of(path: RunPath) -> BenchFile:

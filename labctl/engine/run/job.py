@@ -96,7 +96,9 @@ class Job:
         self._source = LiveSource(*shared, file, worker, ringing) if worker else FileSource(*shared)
         self._stages = Stages(request, self._source, self._show_progress)
         self._results = RunResults(request, self._send)
-        self._pool = ProcessPool(request.options.scheduler, self._check_cancelled, self._show_progress)
+        self._pool = ProcessPool(
+            request.options.scheduler, self._check_cancelled, self._show_progress
+        )
         self._changed, self._ending = threading.Condition(), threading.Lock()
         self._status_if_stopped: Status = "aborted"
         # The messages for the file wait here until it has been asked for. Then this is None.
@@ -347,7 +349,9 @@ class Job:
         if not self._request.replays:
             return
         with self._changed:
-            self._changed.wait_for(lambda: self._is_stopped, unit.duration * self._request.options.realtime)
+            self._changed.wait_for(
+                lambda: self._is_stopped, unit.duration * self._request.options.realtime
+            )
         if self.state is RunState.PAUSED:
             self._emit(Paused(True))
             with self._changed:
@@ -362,7 +366,9 @@ class Job:
     def _results_so_far(self) -> ResultsSoFar:
         if (recorded := self._request.recorded) and self._is_catching_up():
             return ResultsSoFar(recorded.run.results, recorded.run.result_units)
-        return self._results.so_far(self._stages.bench_time if self.experiment.drives_bench() else None)
+        return self._results.so_far(
+            self._stages.bench_time if self.experiment.drives_bench() else None
+        )
 
     def _stop_and_join(self, status: Status) -> None:
         """A second Ctrl-C is held off, so that a failure to switch off is still seen."""
@@ -406,7 +412,11 @@ class Job:
         status = _status_of(error)
         if isinstance(error, Stopped | EndOfRecording):
             status, error = self._status_if_stopped, None
-        return Ended(status, None, error) if self.path is None else self._finish_file(self.path, status, error)
+        return (
+            Ended(status, None, error)
+            if self.path is None
+            else self._finish_file(self.path, status, error)
+        )
 
     def _finish_file(self, path: Path, status: Status, error: BaseException | None) -> Ended:
         plots = b"" if self._is_catching_up() else self._results.encoded_plots()

@@ -22,7 +22,10 @@ class ProcessPool:
     """Processes start on first use, and end with `close`."""
 
     def __init__(
-        self, scheduler: str | None, check_cancelled: Callable[[], None], show: Callable[[Progress], None]
+        self,
+        scheduler: str | None,
+        check_cancelled: Callable[[], None],
+        show: Callable[[Progress], None],
     ) -> None:
         self._scheduler, self._check_cancelled, self._show = scheduler, check_cancelled, show
         self._executor: Executor | None = None

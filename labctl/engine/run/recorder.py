@@ -110,7 +110,10 @@ def amend(path: Path, finish: Finish) -> Status:
     """Give a file that its writer left behind the whole truth. Returns the status it then has."""
     with suppress(LabctlError, OSError):
         if (run := load(path)).status != "finished":
-            recorder, last = Recorder(), max((entry["time"] for entry in run.journal()), default=0.0)
+            recorder, last = (
+                Recorder(),
+                max((entry["time"] for entry in run.journal()), default=0.0),
+            )
             recorder.log, recorder.run_time = RunLog(path), lambda: last
             recorder.finish(finish)
     with suppress(LabctlError):

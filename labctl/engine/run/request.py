@@ -130,7 +130,9 @@ class Request:
         resume = self.resumes.resume() if self.resumes else None
         # The worker's own folder is the one in which it started.
         options = options.model_copy(update={"out": (options.out or DEFAULT_FOLDER).absolute()})
-        return Begin(header, tables | (streams if records else {}), options, expected.requirements, resume)
+        return Begin(
+            header, tables | (streams if records else {}), options, expected.requirements, resume
+        )
 
     def _options_that_matter(self) -> dict[str, Any]:
         """Return the options that repeating or resuming the run needs."""

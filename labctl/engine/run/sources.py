@@ -182,7 +182,9 @@ class LiveSource(FileSource):
 
     def _check_travel(self, stage: Stage, summary: PlanSummary) -> str:
         # A channel that drifts is checked again at the value at which it comes to rest.
-        steady = {name: value for name, value in self._readings.items() if name not in self._drifting}
+        steady = {
+            name: value for name, value in self._readings.items() if name not in self._drifting
+        }
         return self._guard.check(stage, summary, steady)
 
     def _tasks(self, stage: Stage, summary: PlanSummary, rest: float) -> Iterator[list[Task]]:

@@ -107,7 +107,10 @@ def as_text(values: Any) -> str:
 
 
 def lay_out(
-    axes: Sequence[Scanned], options: ScanOptions, slow_channels: Sequence[str], rng: np.random.Generator
+    axes: Sequence[Scanned],
+    options: ScanOptions,
+    slow_channels: Sequence[str],
+    rng: np.random.Generator,
 ) -> list[Point]:
     """The slow channels change least often. This raises ValueError."""
     slow = [axis for name in slow_channels for axis in axes if axis.spec.limit == name]

@@ -107,7 +107,11 @@ class Scan(Experiment, ScanOptions):
         return max(self._at(point).experiment.largest_staged_drive() for point in self._points)
 
     def analyse(self, recording: Recording) -> Iterator[Any]:
-        table, progress, units = ScanTable(self._axes, self._points), ProgressEstimator(len(self._points)), 0
+        table, progress, units = (
+            ScanTable(self._axes, self._points),
+            ProgressEstimator(len(self._points)),
+            0,
+        )
         yield from table.restore(self._earlier) if self._earlier else ()
         for number, point in islice(enumerate(self._points), table.done, None):
             yield progress.at(number)

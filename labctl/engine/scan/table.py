@@ -70,7 +70,9 @@ class ScanTable:
             for axis, v in values
         )
 
-    def add(self, result: Result | None, problem: str, first: int, units: int) -> Iterator[TableRows]:
+    def add(
+        self, result: Result | None, problem: str, first: int, units: int
+    ) -> Iterator[TableRows]:
         """Rows wait for the first result, which names the columns."""
         numbers = self._numbers(result) if result else {}
         if not self.results:

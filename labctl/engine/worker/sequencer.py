@@ -115,7 +115,9 @@ class Sequencer:
             case LoadPart(index):
                 self._part, self._playback.trip.allows_overload = rack["handler"].load(index), True
             case BeginStage(number, fingerprint, digest, required):
-                self._publisher.journal("stage", number=number, fingerprint=fingerprint, steps=digest)
+                self._publisher.journal(
+                    "stage", number=number, fingerprint=fingerprint, steps=digest
+                )
                 check_instruments(rack, required)
                 arm_cut_outs(rack, required)
             case AwaitSteady(channel):

@@ -229,7 +229,6 @@ class Supervisor(Unattended):
         return self.failures
 
 
-
 class Gatherer:
     """Keeps what a step outside a run records for the reply, since no file takes it."""
 
