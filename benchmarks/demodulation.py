@@ -3,8 +3,10 @@
 import numpy as np
 from scipy import signal
 
-from labctl.bench.acquirers.daq_stream import BLOCK_TIME
-from labctl.dsp import Demodulator, Oscillator
+from labctl.bench.acquirers.daq_timing import BLOCK_TIME
+from labctl.dsp.demodulation import IqFilter
+from labctl.dsp.filter_design import decimation_for, window_for
+from labctl.dsp.oscillator import Oscillator
 
 from .measuring import median_times, report
 
@@ -14,7 +16,9 @@ TOTAL = 4_000_000
 
 def recipes(block):
     """All have labctl's bandwidth, and get their oscillator and taps ready-made."""
-    demodulator = Demodulator(Oscillator().retuned(CARRIER / RATE, 0), 1.0)
+    demodulator = IqFilter(
+        Oscillator().retuned(CARRIER / RATE, 0), window_for(decimation_for(CARRIER / RATE)), 1.0
+    )
     reach = demodulator.reach
     window = signal.get_window(("kaiser", 11), 2 * reach).astype(np.float32)
     turns = np.exp(-2j * np.pi * CARRIER / RATE * np.arange(block)).astype(np.complex64)
@@ -52,7 +56,9 @@ def main(options):
         report(what, f"{ours:,.0f} and {rates[best]:.0f} MS/s: {ratio:.0f}x", "25x", ratio >= 25)
         report("", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items() if name != best))
 
-    demodulator = Demodulator(Oscillator().retuned(CARRIER / RATE, 0), 1.0)
+    demodulator = IqFilter(
+        Oscillator().retuned(CARRIER / RATE, 0), window_for(decimation_for(CARRIER / RATE)), 1.0
+    )
     samples = np.arange(1000, 39_000)
     tone = np.rint(30_000 * np.sin(2 * np.pi * CARRIER / RATE * np.arange(40_000))).astype(np.int16)
     leaks = {

@@ -20,7 +20,7 @@ def true_travel(actions, beam, rng, enough=0.97, scale=1.0):
     held = {"bias": 0.0, "pressure": 100.0, "temperature": 295.0}
     for action in actions:
         if isinstance(action, Set):
-            held |= action.targets()
+            held |= action.targets
             continue
         if isinstance(action, Wait):
             drive = Levels([0], action.seconds)

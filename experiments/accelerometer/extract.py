@@ -46,7 +46,7 @@ class Extract(Extracting, OnTransients):
                 told = [
                     "No extractor was given, so the parts are taken to be of the set-up's model."
                 ]
-            saved = Saved.for_setup(release, recording.say)
+            saved = Saved.for_setup(release, recording.check_cancelled)
         data = self.read(self.file, saved.protocol)
         count = len(data.values)
         lot = Lot(
@@ -54,7 +54,7 @@ class Extract(Extracting, OnTransients):
         )
         dies = Dies.in_columns(data.others, count)
         known = known_values(data.others, saved.targets, count)
-        found = saved.extractor(data.values, data.clipped, recording.say)
+        found = saved.extractor(data.values, data.clipped, recording.check_cancelled)
         yield lot.add(data.values, found, dies.names, dies.places, known)
         if len(set(dies.names)) < count:
             lot.warnings.append("Some parts share an identifier.")

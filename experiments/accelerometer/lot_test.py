@@ -65,7 +65,7 @@ class AccelerometerTest(Extracting, _OnParts):
 
     def analyse(self, recording: Recording) -> Iterator[Result | TableRows]:
         release, limits = self._release, self.specification()
-        saved = self.named or Saved.for_setup(release, recording.say)
+        saved = self.named or Saved.for_setup(release, recording.check_cancelled)
         told = self._dies.notes + saved.check(Protocol.of(release), release)
         lot = Lot(saved, limits, self._count, told)
         for unit in recording:

@@ -132,7 +132,7 @@ class TrainExtractor(OnTransients):
         release = Release(self.setup_as(AccelerometerSetup))
         options = replace(options, segments=len(release.test.segments))
         trained = train_on_model(
-            release.model(), self.parts or MODEL_PARTS, options, recording.say, tune
+            release.model(), self.parts or MODEL_PARTS, options, recording.check_cancelled, tune
         )
         return Saved(trained.extractor, TARGET_UNITS, Protocol.of(release)), trained, []
 
@@ -156,7 +156,7 @@ class TrainExtractor(OnTransients):
             "with empty cells, or clipped": lambda: np.asarray(~is_whole | data.clipped),
             "that do not move": lambda: still_parts(parts, segments),
             "whose labels are far from what their transients say": lambda: wild_parts(
-                parts, segments, recording.say
+                parts, segments, recording.check_cancelled
             ),
         }
         for flaw, find in flaws.items():
@@ -170,7 +170,10 @@ class TrainExtractor(OnTransients):
                     f"{path.name} has {len(names)} whole parts, and this takes {fewest} or more"
                 )
         trained = train(
-            parts.rows(slice(self.parts)), replace(options, segments=segments), recording.say, tune
+            parts.rows(slice(self.parts)),
+            replace(options, segments=segments),
+            recording.check_cancelled,
+            tune,
         )
         return (
             Saved(trained.extractor, targets, data.protocol, self.studies_simulated_data()),

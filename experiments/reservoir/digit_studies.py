@@ -204,7 +204,9 @@ class DigitsVsQ(_DigitStudy):
 
     def views(self, run: "Trials", ends: list[Settings], recording: Recording) -> list[Plot]:
         found = zip(
-            ends, (run.states(each, recording.say)[0].whole() for each in ends), strict=True
+            ends,
+            (run.states(each, recording.check_cancelled)[0].whole() for each in ends),
+            strict=True,
         )
         return [histograms(f"Q = {run.twin.q(s):.0f}", x, run.task.targets) for s, x in found]
 
@@ -222,6 +224,6 @@ class DigitsVsDrive(_DigitStudy):
         return [paper.model_copy(update={"vac": round_significant(volts, 2)}) for volts in drives]
 
     def views(self, run: "Trials", ends: list[Settings], recording: Recording) -> list[Plot]:
-        states = [run.states(each, recording.say)[0].whole() for each in ends]
+        states = [run.states(each, recording.check_cancelled)[0].whole() for each in ends]
         maps = zip(ends, recording.map(embedded, states), strict=True)
         return [map_plot(f"{each.vac:g} V", places, run.task.targets) for each, places in maps]

@@ -131,12 +131,14 @@ class Learning(OperatingPoint, Generic[_Result]):
         assert isinstance(result, Outcome)
         recording.say(f"Scoring the readout and its controls over {self.folds} folds.")
         fold = task.folds(self.folds, self.spared_rows)
-        score, trainer = cross_validate(states, task, fold, self.penalty, recording.say)
+        score, trainer = cross_validate(states, task, fold, self.penalty, recording.check_cancelled)
         ridge = trainer.fit(np.ones(states.rows, bool))
         del trainer
         scores = {"": score}
         for end, control in self._controls(device, recording):
-            scores[end] = cross_validate(control, task, fold, self.penalty, recording.say)[0]
+            scores[end] = cross_validate(
+                control, task, fold, self.penalty, recording.check_cancelled
+            )[0]
         yield from predictions(task, score)
         names = short(task.classes) or [data.target or data.name] * len(ridge.intercept)
         yield from Readout(
@@ -163,7 +165,7 @@ class Learning(OperatingPoint, Generic[_Result]):
             measured = device.f0, device.q, device.gain, device.noise
             twin = Twin.linear(*measured, self.setup.sample_rate, settings.vdc)
             trials = Trials(twin, task, self.folds, int(self.rng(1).integers(2**32)), 1.0)
-            yield "_without_cubic", trials.states(settings, recording.say)[0]
+            yield "_without_cubic", trials.states(settings, recording.check_cancelled)[0]
         inputs = States()
         for sample in task.samples:
             recording.check_cancelled()

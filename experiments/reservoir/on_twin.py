@@ -95,4 +95,4 @@ class OnTwin(Searching):
         device = player.device(next(units))
         for unit in units:
             states.add(player.encoding.features(player.nodes(unit, device)))
-        return cross_validate(states, task, task.folds(folds), poll=recording.say)[0]
+        return cross_validate(states, task, task.folds(folds), poll=recording.check_cancelled)[0]

@@ -59,7 +59,7 @@ class FitSweep(FromFile):
                 data.drive,
                 start=self.start,
                 stop=self.stop,
-                check_cancelled=recording.say,
+                check_cancelled=recording.check_cancelled,
             )
         yield from (OneSweep(**row) for row in fit.sweeps)
         warnings = fit.warnings + data.notes + [data.doubt] * bool(fit.warnings and data.doubt)

@@ -78,7 +78,9 @@ class Study(Experiment):
     def analyse(self, recording: Recording) -> Output:
         self._check_csv()
         with one_thread(self.needs_torch()):
-            for item in self.study(Callbacks(recording.say, check_cancelled=recording.say)):
+            for item in self.study(
+                Callbacks(recording.say, check_cancelled=recording.check_cancelled)
+            ):
                 yield self._labelled(item) if isinstance(item, StudyResult) else item
 
     @cached_property

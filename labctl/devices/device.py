@@ -134,6 +134,16 @@ def device_of(setup: Setup) -> Device[Any]:
     return find_device(setup.device)(setup)
 
 
+def check_measured(run: "Run", key: str = "") -> None:
+    """A real bench takes facts about its device and its readout only from a real run."""
+    if run.simulated:
+        reason = (
+            f"{run.path} is simulated, so it says nothing about a real bench. "
+            f"Run {run.experiment} on this bench, and use that run"
+        )
+        raise InputError(fields={key: reason}) if key else InputError(reason)
+
+
 def _validate_for_its_device(table: object) -> Setup:
     if isinstance(table, Setup):
         return table

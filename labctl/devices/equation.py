@@ -113,7 +113,7 @@ class _Motion:
         values = {"pressure": USUAL_PRESSURE, **conditions, **dict(device.setup.model)}
         self._p = _record(tuple(values))(*map(float, values.values()))
         self._no_drive = np.zeros(len(device.setup.outputs))
-        self._rest = np.zeros(device.states)
+        self._rest: Floats = np.zeros(device.states)
         rates, modes = np.linalg.eig(self._jacobian(self._rest))
         if (rest := self._equilibrium()) is None:
             self._rest[0] = 1.0
@@ -257,6 +257,6 @@ def _integrator(derivatives: Any, readout: Any) -> Callable[..., float]:
                     peak = 1.0
                     break
                 peak = max(peak, abs(state[0]))
-        return peak
+        return float(peak)
 
     return integrate

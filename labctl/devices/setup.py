@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -38,6 +38,7 @@ def _constants_of_its_device(table: object, info: ValidationInfo) -> Declared:
     return constants.model_validate(table)
 
 
+_OF_ITS_DEVICE = PlainValidator(_constants_of_its_device)
 Gain = Annotated[Number, AfterValidator(_is_a_gain)]
 Terminal = Annotated[str, AfterValidator(_is_a_terminal)]
 OneOrMany = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
@@ -108,9 +109,7 @@ class Setup(Declared):
     """In kelvin."""
     simulation: dict[str, Any] = Field(default_factory=dict)
     """Read by the simulator alone."""
-    model: Annotated[SerializeAsAny[Declared], PlainValidator(_constants_of_its_device)] = Field(
-        default_factory=dict
-    )
+    model: Annotated[SerializeAsAny[Declared], _OF_ITS_DEVICE] = cast(Declared, {})
     """The device's constants."""
     channels: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """A copy of the bench file's `channels`, so that a run's file holds all that a replay needs."""

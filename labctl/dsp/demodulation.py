@@ -1,31 +1,29 @@
 """I/Q demodulation by a complex band-pass filter that is evaluated only where it is needed."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from labctl.core.arrays import Complexes, Counts, Floats, Integers
+from labctl.core.drives import tone
 
 from .oscillator import Oscillator, phasor
-
-# Side lobes 80 dB down, and a main lobe that ends before the carrier's distance from DC.
-_KAISER_BETA = 11.0
+from .timeline import Timeline
 
 
 class IqFilter:
     """Gives Z for an input |Z| sin(phase + arg Z), where `phase` is the oscillator's."""
 
-    def __init__(self, oscillator: Oscillator, length: int, volts_per_count: float) -> None:
-        self._words, self.reach = oscillator.words, length // 2
+    def __init__(self, oscillator: Oscillator, window: Floats, volts_per_count: float) -> None:
+        self._words, self.reach = oscillator.words, len(window) // 2
         phase = 2 * math.pi * oscillator.cycles_per_sample * np.arange(-self.reach, self.reach)
-        weights = 2 * volts_per_count * _window(length)
+        weights = 2 * volts_per_count * window
         self._taps = _aligned(np.array([weights * np.sin(phase), weights * np.cos(phase)]))
 
     def at(self, samples: Integers, counts: Counts, first: int) -> Complexes:
-        """The envelope at these rising sample numbers. `counts` starts at sample `first`.
+        """Return the envelope at these rising sample numbers. `counts` starts at sample `first`.
 
         The window is centred, so `counts` must reach `self.reach` samples to either side.
         """
@@ -34,19 +32,19 @@ class IqFilter:
         return envelope
 
 
+def warm_up() -> None:
+    """Compile the kernels ahead of a run, so that no stream has to wait for Numba."""
+    segment = Timeline(rate=100).append(tone(10, 1, 1))
+    segment.render(0, np.zeros((1, 100)))
+    IqFilter(segment.oscillator, np.ones(2), 1.0).at(np.array([1]), np.zeros(2, np.int16), 0)
+
+
 def _aligned(taps: Floats) -> Floats:
-    """In single precision on a cache line's boundary, which makes the filter a fifth faster."""
+    """Return the taps in single precision on a cache line's boundary, which makes the filter a fifth faster."""
     memory = np.empty(taps.size + 16, np.float32)
     aligned = memory[-memory.ctypes.data % 64 // 4 :][: taps.size].reshape(taps.shape)
     aligned[:] = taps
     return aligned
-
-
-@lru_cache(maxsize=64)
-def _window(length: int) -> Floats:
-    """The window is centred on the sample at half its length."""
-    window = np.kaiser(length + 1, _KAISER_BETA)[:-1]
-    return window / float(window.sum())
 
 
 @njit(cache=True, nogil=True, fastmath=True)

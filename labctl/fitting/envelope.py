@@ -21,7 +21,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import Carrier, decay_time
-from labctl.dsp.demodulation import decimation_for, window_for
+from labctl.dsp.filter_design import decimation_for, window_for
 
 from .least_squares import WHITE_NOISE_LIMIT, Solution, finite_differences, solve
 

@@ -217,7 +217,7 @@ class ResonanceSearch:
 
     def sample_interval(self, frequency: float) -> float:
         """Return the time between two rows of the envelope at this carrier."""
-        from labctl.dsp.demodulation import decimation_for
+        from labctl.dsp.filter_design import decimation_for
 
         return decimation_for(frequency / self._setup.sample_rate) / self._setup.sample_rate
 

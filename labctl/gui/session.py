@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from qtpy.QtCore import QObject, Qt, QTimer, Signal
 
-from labctl.bench import BenchFile
+from labctl.bench import BenchFile, Channel
 from labctl.core.errors import InputError, LabctlError, Stopped, explain
 from labctl.core.events import Connected, Ended, Event, ScopeEnded
 from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
@@ -128,7 +128,7 @@ class Session(QObject):
             self.announce("Checking the queue…")
             self.state_changed.emit()
 
-    def hold(self, conditions: Mapping[str, str]) -> None:
+    def hold(self, conditions: Mapping[str, Any]) -> None:
         """Set conditions by hand."""
 
         def reached(error: BaseException | None) -> None:

@@ -31,7 +31,7 @@ class Encoding(Protocol):
 
 
 def encoding_for(settings: Settings, layout: Layout, sample_rate: float) -> Encoding:
-    from labctl.dsp.demodulation import decimation_for, window_for
+    from labctl.dsp.filter_design import decimation_for, window_for
 
     if layout.kind == "images":
         return Scans(settings, layout.shape)

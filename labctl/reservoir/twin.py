@@ -13,7 +13,7 @@ from labctl.core.drives import decay_time
 from labctl.devices.beam.envelope import BeamEnvelope
 from labctl.devices.beam.model import Beam
 from labctl.devices.constants import ROOM_TEMPERATURE
-from labctl.dsp.demodulation import decimation_for, window_for
+from labctl.dsp.filter_design import decimation_for, window_for
 
 from .settings import Settings
 

@@ -4,10 +4,14 @@ import pytest
 
 from labctl import Carrier, InputError, Levels, LoadPart, Measure, Play, Set, Wait, tone
 from labctl.bench import read_bench_file
-from labctl.bench.safety.limits import check_action
+from labctl.bench.safety.limits import StepChecker
 
 FILE = read_bench_file()
 BEAM = FILE.setups["beam"]
+
+
+def check_action(action, setup, roles):
+    StepChecker(setup, roles).check(action)
 
 
 @pytest.mark.parametrize(

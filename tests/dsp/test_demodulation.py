@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
 
-from labctl.dsp import Demodulator, Oscillator
+from labctl.dsp.demodulation import IqFilter
+from labctl.dsp.filter_design import decimation_for, window_for
+from labctl.dsp.oscillator import Oscillator
 
 
 def demodulator(cycles):
-    return Demodulator(Oscillator().retuned(cycles, 0), 1.0)
+    return IqFilter(Oscillator().retuned(cycles, 0), window_for(decimation_for(cycles)), 1.0)
 
 
 def test_agrees_with_mixing_and_filtering_in_scipy():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labctl import Carrier, Levels, tone
-from labctl.dsp import Timeline
+from labctl.dsp.timeline import Timeline
 
 RATE = 2e6
 

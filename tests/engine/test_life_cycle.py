@@ -16,7 +16,7 @@ import pytest
 import labctl
 from labctl import Experiment, Play, Result, Row, Set, tone
 from labctl.core.events import Block, Ended, Live, Notice, Paused, Progress, Readings, Started
-from labctl.engine import feeder, tasks
+from labctl.engine import feeder
 
 
 class Count(Result):
@@ -79,14 +79,17 @@ def test_a_limited_parameter_is_refused_by_name(bench):
     assert list(refusal.value.fields) == ["vac", "vdc"]
 
 
-def test_the_worker_checks_a_plan_that_changes_after_its_check(bench, events, assert_ends_safe):
-    class Fickle(Experiment):
+def test_the_worker_checks_each_step_again(bench, assert_ends_safe, monkeypatch):
+    class TooStrong(Experiment):
         def plan(self):
             yield Set(bias=5)
-            yield Play(tone(189e3, 9 if events.of(Started) else 1, 0.01))
+            yield Play(tone(189e3, 9, 0.01))
 
-    with pytest.raises(labctl.LimitError):
-        bench.run(Fickle, out="run.h5")
+    # This disables the front's check, but not the worker's, which has its own process.
+    monkeypatch.setattr("labctl.bench.safety.limits.check_limit", lambda *_: None)
+    monkeypatch.setattr("labctl.bench.acquirers.daq._STEP_ALLOWANCE", 9)
+    with pytest.raises(labctl.LimitError, match="drive limit"):
+        bench.run(TooStrong, out="run.h5", allow_pull_in=True)
     run = labctl.load("run.h5")
     assert (run.status, run.streams["plays"].rows) == ("failed", 0)
     assert_ends_safe(run)
@@ -97,7 +100,7 @@ def test_an_endless_plan_is_refused(bench, monkeypatch):
         def plan(self):
             return itertools.repeat(labctl.Wait(1))
 
-    monkeypatch.setattr(tasks, "MOST_STEPS", 1000)
+    monkeypatch.setattr("labctl.engine.plan.validation.MOST_STEPS", 1000)
     with pytest.raises(labctl.InputError, match="at most 1,000 steps"):
         bench.run(Endless)
 
@@ -285,7 +288,7 @@ def test_a_drive_changed_after_its_check_does_not_play(bench, events):
             drive.volts[:] = 9 if events.of(Started) else 0.1
             yield Play(drive)
 
-    with pytest.raises(labctl.LimitError):
+    with pytest.raises(labctl.InputError, match="not the one that was checked"):
         bench.run(Sly)
 
 

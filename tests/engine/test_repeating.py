@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import labctl
 from labctl.cli import main
-from labctl.engine.recipe import join
+from labctl.engine.recipe import quote_for_shell
 
 AWKWARD = [
     *[
@@ -43,14 +43,14 @@ def test_a_real_shell_hands_on_each_word(shell, program):
         AWKWARD,
         [word for word in AWKWARD if word[-1:] not in '"\\' and '"' not in word],
     ):
-        line = join([sys.executable, *ECHO, *words], shell)
+        line = quote_for_shell([sys.executable, *ECHO, *words], shell)
         command = line if shell == "cmd" else [program, "-c", line]
         assert json.loads(subprocess.check_output(command, shell=shell == "cmd")) == words
 
 
 @given(st.text('a %!^"&|<>()', min_size=1))
 def test_cmd_sees_no_bare_special_character(word):
-    line = join([word], "cmd")
+    line = quote_for_shell([word], "cmd")
     assert not re.search(r"[%!&|<>()]", re.sub(r"\^.", "", line))
     assert shlex.split(re.sub(r"\^(.)", r"\1", line)) == [word]
 

@@ -20,7 +20,7 @@ from labctl.bench.safety.pull_in_guard import PullIn, check_travel
 from labctl.devices.accelerometer.model import Accelerometer
 from labctl.devices.accelerometer.motion import AccelerometerMotion
 from labctl.devices.beam.motion import BeamMotion
-from labctl.dsp import Timeline
+from labctl.dsp.timeline import Timeline
 from labctl.engine import experiment_names, find_experiment
 
 BEAM, ACCELEROMETER = read_bench_file().setups.values()

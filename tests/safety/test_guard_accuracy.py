@@ -65,14 +65,14 @@ def test_what_a_tone_leaves_covers_the_next_at_its_worst_phase(benchmarks):
 
 
 def test_ringing_decays_at_the_slower_of_the_rates_then_and_now():
-    ringing, vacuum = Ringing(read_bench_file()), Set(bias=30, pressure=1)
-    drive = ringing.begin("beam", USUAL, 0.02)
+    ringing, usual, vacuum = Ringing(read_bench_file()), USUAL.targets, {"bias": 30, "pressure": 1}
+    drive = ringing.begin("beam", usual, 0.02)
     ringing.count(1.0)
-    assert ringing.now("beam", USUAL) == 0.02
+    assert ringing.now("beam", usual) == 0.02
     ringing.end("beam", drive, 0.01)
     ringing.count(0.005)
-    for conditions in (USUAL, vacuum):
-        rate = np.pi * 190_860 * (1 / 20_000 + conditions.pressure / 162_160)
+    for conditions in (usual, vacuum):
+        rate = np.pi * 190_860 * (1 / 20_000 + conditions["pressure"] / 162_160)
         assert ringing.now("beam", conditions) == pytest.approx(0.01 * np.exp(-0.005 * rate), 0.01)
 
 

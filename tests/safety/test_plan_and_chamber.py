@@ -101,10 +101,10 @@ def test_the_guard_takes_the_temperature_at_which_a_device_is_driven_by_hand(ben
 def test_a_run_waits_until_the_heat_of_an_earlier_run_has_gone(listener):
     with labctl.Bench(listener=listener) as bench:
         cold = bench.run("sweep", points=61, vac=0.05, seed=1).results
-        assert not [each for each in listener.of(Notice) if "cooling" in each.text]
+        assert not [each for each in listener.of(Notice) if "drifting" in each.text]
         bench.run("sweep", points=21, vac=0.05, temperature="65 degC")
         after = bench.run("sweep", points=61, vac=0.05, seed=2).results
-    assert [each for each in listener.of(Notice) if "may still be cooling" in each.text]
+    assert [each for each in listener.of(Notice) if "may still be drifting" in each.text]
     assert after["f0"] == pytest.approx(cold["f0"], abs=4 * cold["f0_error"] + 0.3)
 
 

@@ -18,7 +18,9 @@ from labctl.core.events import Block
 from labctl.core.recorded import demodulator_stream
 from labctl.core.steps import Play
 from labctl.devices.setup import Setup
-from labctl.dsp import IqFilter, Oscillator, Segment
+from labctl.dsp.demodulation import IqFilter
+from labctl.dsp.oscillator import Oscillator
+from labctl.dsp.timeline import Segment
 
 from .acquirer import UNRECORDED, Played, Task
 from .daq_timing import filter_for
@@ -135,8 +137,8 @@ class Capture:
             oscillator = Oscillator().retuned(wanted.frequency / self._rate, at=0)
         else:
             oscillator = segment.oscillator.multiplied(wanted.harmonic)
-        length, row_step = filter_for(wanted, step.frequency_of_drive, self._rate)
-        band_pass = IqFilter(oscillator.delayed(self._delay_left), length, self._scaling[0, 1])
+        window, row_step = filter_for(wanted, step.frequency_of_drive, self._rate)
+        band_pass = IqFilter(oscillator.delayed(self._delay_left), window, self._scaling[0, 1])
         row = self._inputs.index(wanted.input) if wanted.input else 0
         return _Output(stream, "", row, band_pass, row_step)
 

@@ -11,7 +11,7 @@ from labctl.core.arrays import Floats
 from labctl.core.events import Block, Readings
 from labctl.core.steps import Play
 from labctl.devices.setup import Setup
-from labctl.dsp import Segment, Timeline
+from labctl.dsp.timeline import Segment, Timeline
 
 from .acquirer import Playback, Played, Task
 from .daq_capture import Capture, Origin

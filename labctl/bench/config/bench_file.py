@@ -1,7 +1,6 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
 import re
-from functools import partial
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -18,7 +17,7 @@ from labctl.core.parameters import Declared
 from labctl.core.paths import user_path
 from labctl.core.plugins import plugins
 from labctl.core.toml_files import blaming, parse_toml, read_toml_text
-from labctl.devices.device import SetupOfAnyDevice, device_of, find_device
+from labctl.devices.device import SetupOfAnyDevice, check_measured, device_of, find_device
 from labctl.devices.setup import Setup
 
 if TYPE_CHECKING:
@@ -166,15 +165,6 @@ class BenchFile(Declared):
         names = (binding.backend for binding in self.instruments.values())
         return self.emulator is not None or SIMULATED in names
 
-    def check_origin(self, run: "Run", key: str) -> None:
-        """A real bench takes facts about its device and its readout only from a real run."""
-        if run.simulated and not self.simulated:
-            reason = (
-                f"{run.path} is simulated, so it says nothing about a real bench. "
-                f"Run {run.experiment} on this bench, and use that run"
-            )
-            raise InputError(fields={key: reason}) if key else InputError(reason)
-
     def choose_setup(self, device: str | None, name: str | None = None) -> str:
         """Return the set-up for an experiment on this device. On real hardware it never guesses."""
         name = name or self.wired
@@ -207,30 +197,36 @@ def parse_bench_text(text: str, path: str = "") -> BenchFile:
     values = parse_toml(text)
     setups: dict[str, Any] = values["setups"] if isinstance(values.get("setups"), dict) else {}
     named_runs: dict[str, Run] = {}
-
-    def load_run(key: str, name: str | Path) -> "Run":
-        from labctl.storage import load
-
-        named_runs[key] = load(Path(path).parent / user_path(name))
-        return named_runs[key]
-
     for name, table in setups.items():
-        if isinstance(table, dict) and (device := str(table.get("device")).lower()) in plugins(
-            "devices"
-        ):
-            key = f"setups.{name}"
+        if isinstance(table, dict):
+            setups[name] = _with_named_runs(table, f"setups.{name}", Path(path).parent, named_runs)
             if "channels" in table:
-                raise InputError(
-                    fields={f"{key}.channels": "write [channels.NAME], for the whole bench"}
-                )
-            setups[name] = find_device(device).with_named_runs(table, partial(load_run, key), key)
+                reason = "write [channels.NAME], which holds for the whole bench"
+                raise InputError(fields={f"setups.{name}.channels": reason})
             if isinstance(values.get("channels"), dict):
                 setups[name] |= {"channels": values["channels"]}
     bench = BenchFile.parse(values)
-    for key, run in named_runs.items():
-        bench.check_origin(run, key)
+    for key, run in () if bench.simulated else named_runs.items():
+        check_measured(run, key)
     bench._text, bench._path = text, path
     return bench
+
+
+def _with_named_runs(
+    table: dict[str, Any], key: str, folder: Path, loaded: dict[str, "Run"]
+) -> dict[str, Any]:
+    """`loaded` gains each run that the set-up names, by the key that names it."""
+
+    def load_run(name: str | Path) -> "Run":
+        from labctl.storage import load
+
+        field = next(field for field, value in table.items() if value == name)
+        loaded[f"{key}.{field}"] = run = load(folder / user_path(name))
+        return run
+
+    device = str(table.get("device")).lower()
+    is_known = device in plugins("devices")
+    return find_device(device).with_named_runs(table, load_run, key) if is_known else table
 
 
 def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:

@@ -3,14 +3,16 @@
 from typing import Any
 
 from labctl.core.parameters import FieldSpec
-from labctl.devices.device import device_of, find_device, parse_setup
+from labctl.devices.device import check_measured, device_of, find_device, parse_setup
 from labctl.devices.setup import KnownDevice
 from labctl.engine.catalogue import experiment_names, find_experiment
 from labctl.engine.experiment import Experiment
 from labctl.storage import Run
 
 
-def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
+def carry(
+    run: Run, experiment: str | type[Experiment], *, real_bench: bool = False
+) -> dict[str, Any]:
     """Return the settings that a finished run offers an experiment.
 
     Parameters
@@ -19,6 +21,8 @@ def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
         The earlier run.
     experiment : str or type
         The experiment that is to follow.
+    real_bench : bool
+        Refuse the resonance of a simulated run, because the settings are for a real bench.
 
     Returns
     -------
@@ -45,6 +49,8 @@ def carry(run: Run, experiment: str | type[Experiment]) -> dict[str, Any]:
     if taker.device and find_device(taker.device).is_resonator:
         offered |= _resonance(run, giver, taker, handed_on)
     offered = taker.takes_from(run, offered)
+    if real_bench and "nominal_f0" in offered:
+        check_measured(run, "carry")
     return offered | ({"sample": run.sample} if offered and run.sample else {})
 
 

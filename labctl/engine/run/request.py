@@ -13,7 +13,7 @@ from labctl.bench.channels.channel import channels_of, units_of
 from labctl.bench.safety.limits import check_fields
 from labctl.core.errors import InputError
 from labctl.core.recorded import Schema, streams_for
-from labctl.devices.device import device_of
+from labctl.devices.device import check_measured, device_of
 from labctl.devices.setup import KnownDevice, Setup
 from labctl.engine.catalogue import find_experiment, source_of
 from labctl.engine.experiment import Experiment
@@ -146,7 +146,9 @@ def informed_setup(file: BenchFile, name: str, known: KnownDevice) -> Setup:
     """Return a set-up with what the run's options say of its device."""
 
     def load_run(path: str | Path) -> Run:
-        file.check_origin(run := load(path), "")
+        run = load(path)
+        if not file.simulated:
+            check_measured(run)
         return run
 
     return device_of(file.setups[name]).with_knowledge(known, load_run)

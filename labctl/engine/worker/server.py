@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from labctl.bench.instruments.locks import InstrumentLocks
 from labctl.core.errors import Interrupted, LabctlError, Stopped, portable
 from labctl.core.events import Notice
-from labctl.dsp import warm_up
+from labctl.dsp.demodulation import warm_up
 from labctl.engine.ipc.heartbeat import Heartbeat
 from labctl.engine.ipc.messages import (
     Answer,
@@ -103,8 +103,10 @@ class Server:
     def _dispatch(self, message: object) -> None:
         match message:
             case Begin() | ManualStep():
-                for controls in self._unserved.copy() if isinstance(message, ManualStep) else ():
-                    controls.made_safe.update(message.made_safe)
+                for controls in self._unserved.copy():
+                    controls.made_safe.update(
+                        message.made_safe if isinstance(message, ManualStep) else ()
+                    )
                 self._controls = Controls()
                 self._unserved.append(self._controls)
             case Feed(tasks):

@@ -1,16 +1,18 @@
 """The stream from drive to nodes, through a DAQ whose input is its own output."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labctl import Carrier, Levels, Play
-from labctl.bench.acquirers.daq_stream import Player
+from labctl import Carrier, Demodulator, Levels, Play
+from labctl.bench import Playback, Played, Task
+from labctl.bench.acquirers.daq_stream import DaqStream
 from labctl.core.events import Block
 from labctl.core.recorded import concatenate
 from labctl.devices.beam.setup import BeamSetup
-from labctl.engine.plan.validation import Task
 
 RATE, VOLTS_PER_COUNT = 2e6, 1e-4
 AMPLITUDES = np.random.default_rng(0).uniform(0, 3, (3, 9))
@@ -39,18 +41,21 @@ class Loopback:
         return np.rint(volts / VOLTS_PER_COUNT).clip(-32768, 32767).astype(np.int16)[None]
 
 
-def record(drives, block=50_000, first_sample=0, delay=3, stated_delay=None):
+def record(drives, block=50_000, first_sample=0, delay=3, stated_delay=None, **options):
     stated = delay if stated_delay is None else stated_delay
     limits = {"drive": 5, "bias": 0}
     setup = BeamSetup(device="beam", limits=limits, resonance=1, q=1, delay=stated / RATE)
-    player = Player(setup, lambda: 0.0, first_sample)
-    player.block = block
-    tasks = (Task(Play(drive), n, closes=True) for n, drive in enumerate(drives))
-    streams = {}
-    for item in player.stream(Loopback(delay), tasks):
+    playback = Playback({"daq": Loopback(delay)}, lambda: 0.0, Mock(), Mock())
+    stream = DaqStream(setup, playback, first_sample)
+    stream.block = block
+    tasks = (Task(Play(drive, **options), n, closes=True) for n, drive in enumerate(drives))
+    streams, played = {}, []
+    for item in stream.play(tasks):
         if isinstance(item, Block):
             streams.setdefault(item.stream, []).append(item.columns)
-    return {name: concatenate(blocks) for name, blocks in streams.items()}
+        elif isinstance(item, Played):
+            played.append(item)
+    return {name: concatenate(blocks) for name, blocks in streams.items()} | {"played": played}
 
 
 def images(symbol_samples=315.637):
@@ -97,10 +102,29 @@ def test_a_stated_delay_is_taken_out_of_the_phase():
 def test_levels_come_back_sample_for_sample():
     found = record([Levels([1, -2], [10 / RATE, 15 / RATE])], block=4)
     np.testing.assert_allclose(found["signal"]["volts"], [1] * 10 + [-2] * 15)
-    start = found["plays"]["first_sample"][0]
+    start = found["played"][0].first_sample
     assert found["raw"]["counts"][start - 1 : start + 1].tolist() == [0, 10_000]
 
 
 def test_clipping_is_counted_in_its_own_play():
     drives = [Levels([volts], 20 / RATE) for volts in (1, 4, -4, 3)]
-    assert record(drives, block=14)["plays"]["clipped"].tolist() == [0, 20, 20, 0]
+    played = record(drives, block=14)["played"]
+    assert [each.clipped.get("ai0", 0) for each in played] == [0, 20, 20, 0]
+
+
+@settings(max_examples=10)
+@given(st.integers(500, 60_000))
+def test_demodulators_find_the_harmonics_of_a_clipped_sine_whatever_the_block_size(block):
+    """The input clips at 3.2767 V. The harmonics of such a wave have a closed form."""
+    wanted = [
+        Demodulator("third", harmonic=3, bandwidth=300, rate=2000),
+        Demodulator("fifth", frequency="100 kHz"),
+    ]
+    found = record([Carrier(20e3, [5], 0.02)] * 2, block, demodulators=wanted)
+    angle = np.arcsin(3.2767 / 5)
+    for name, n, rows in (("third", 3, 80), ("fifth", 5, 800)):
+        terms = np.sin((n - 1) * angle) / (n - 1) + np.sin((n + 1) * angle) / (n + 1)
+        stream = found[f"demodulator_{name}"]
+        amplitude = np.hypot(stream["x"], stream["y"])[rows // 4 : -rows // 4]
+        assert len(stream["time"]) == rows
+        np.testing.assert_allclose(amplitude, abs(2 * 5 / (np.pi * n) * terms), rtol=0.02)
