@@ -76,12 +76,12 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
 @_bench_option
 def safe(given: Path | None, bench: Path | None) -> None:
     """Switch the drives off, ramp the bias down, and switch the heater off."""
-    from labctl.bench import read_bench_file
+    from labctl.bench.config.bench_file import read_bench_file, read_for_rescue
     from labctl.bench.safety.safe_state import rescue
 
     from .text import print_event
 
-    file = read_bench_file(bench or given)
+    file = read_for_rescue(path) if (path := bench or given) else read_bench_file()
     failures = rescue(file, print_event)
     _repair_runs()
     if failures:

@@ -149,7 +149,8 @@ def _validate_for_its_device(table: object) -> Setup:
         return table
     name = str(table.get("device")).lower() if isinstance(table, dict) else ""
     if not isinstance(table, dict) or name not in plugins("devices"):
-        raise ValueError(f"its `device` must be one of {', '.join(sorted(plugins('devices')))}")
+        known = ", ".join(sorted(plugins("devices")))
+        raise ValueError(f"its `device` must be one of {known}, not {name!r:.60}")
     return find_device(name).setup_class.model_validate(table | {"device": name})
 
 

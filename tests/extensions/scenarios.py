@@ -2,14 +2,16 @@
 
 import re
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import labctl
 from labctl.core.events import Progress, Readings
+from labctl.gui.bench.by_hand import Knob
 from labctl.gui.entries import entries
-from labctl.gui.window import Window
+from tests.gui.conftest import User, dispose, shown
 
 BENCH = """
 [instruments]
@@ -120,7 +122,7 @@ def test_the_new_acquirer_sweeps_within_the_limits_and_resumes(bench_file):
         listen = stop_after(5, bench)
         broken = bench.run("sweep", points=1001, **SWEEP)
         assert broken.status == "aborted"
-        listen = len([]).__eq__
+        listen = Mock()
         run = bench.start_resume(broken.path).wait()
         assert run.streams["plays"].rows == run.streams["envelope"].rows == 1001
         assert run.results["q"] == pytest.approx(1486.5, rel=0.01)
@@ -133,11 +135,17 @@ def test_the_new_acquirer_sweeps_within_the_limits_and_resumes(bench_file):
 
 
 def test_each_has_its_place_in_the_window(qtbot, lever):
-    window = Window(lever.file)
-    qtbot.addWidget(window)
+    user = User(qtbot, window := shown(lever.file.path))
     assert ("Cantilever", "tap") in [(entry.group, entry.name) for entry in entries()]
-    from labctl.gui.bench.by_hand import Knob
-
+    user.go_to("Bench")
     (knob,) = window.findChildren(Knob)
     assert knob.entry.placeholderText() == "-2 T to 2 T"
-    window.close()
+    user.type(knob.entry, "500 mT")
+    user.click(knob.set)
+    user.until(lambda: user.reading("field") == "0.5 T")
+    user.choose("tap")
+    user.launcher.scan.add.click()
+    assert user.launcher.scan.axes[0].name.findText("field") >= 0
+    user.choose("sweep")
+    assert user.launcher.form.editors["route"].findText("boxcar") >= 0
+    dispose(window)

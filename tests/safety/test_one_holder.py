@@ -9,8 +9,9 @@ import psutil
 import pytest
 
 import labctl
-from labctl.bench.config.bench_file import parse_bench_text
+from labctl.bench.config.bench_file import parse_bench_text, read_for_rescue
 from labctl.bench.instruments.addresses import names_of
+from labctl.bench.safety.safe_state import rescue
 from labctl.core.events import Block
 
 
@@ -93,3 +94,13 @@ def test_a_detached_worker_is_no_descendant_of_its_program(rig, monkeypatch):
         descendants = psutil.Process(os.getpid()).children(recursive=True)
         assert bench.worker_pid not in [each.pid for each in descendants]
     rig.assert_safe_and_gentle()
+
+
+def test_a_bench_whose_twin_is_lost_can_still_be_made_safe(rig_with):
+    (rig := rig_with("bias")).inject("bias", "already_on")
+    assert rig.outputs()
+    real = "\n".join(line for line in rig.text.splitlines() if not line.startswith("emulator"))
+    real = real.replace('device = "beam"', 'device = "beam"\ntwin = "gone.h5"')
+    Path("real.toml").write_text(real, "utf-8")
+    assert rescue(read_for_rescue("real.toml"), print) == []
+    assert rig.outputs() == {}

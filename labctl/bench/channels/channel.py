@@ -131,7 +131,7 @@ class Channel:
         return float(getattr(instrument, self.get)()) * self.gain + 0.0
 
     def write(self, instrument: Any, value: float) -> None:
-        getattr(instrument, self.set)(value / self.gain + 0.0 if self.gain != 1 else value)
+        getattr(instrument, self.set)(value / self.gain + 0.0)
 
     def after_settling(self, instrument: Any) -> None:
         """A subclass may wait here for more than the reading shows."""

@@ -1,6 +1,7 @@
 """The bench file binds roles to back ends and names the set-ups."""
 
 import re
+from contextlib import suppress
 from importlib.resources import files
 from os import PathLike
 from pathlib import Path
@@ -188,6 +189,14 @@ class BenchFile(Declared):
         return name
 
 
+class _RescueTables(Declared):
+    wired: str | None = None
+    emulator: int | None = None
+    instruments: dict[str, Binding]
+    setups: dict[str, dict[str, Any]] = Field(min_length=1)
+    channels: dict[str, dict[str, Any]] = Field(default_factory=dict)
+
+
 def template_text(kind: Literal["simulated", "real"] = "simulated") -> str:
     return files(__package__).joinpath(f"{kind}.toml").read_text(encoding="utf-8")
 
@@ -234,3 +243,23 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
     with blaming(f"bench file {path}", 'drive = "5 V"'):
         text = template_text() if path is None else read_toml_text(user_path(path))
         return parse_bench_text(text, "" if path is None else str(user_path(path).absolute()))
+
+
+def read_for_rescue(path: str | PathLike[str]) -> BenchFile:
+    """Read only what making a bench safe needs, so that a lost twin, say, cannot prevent that."""
+    with blaming(f"bench file {path}", 'drive = "5 V"'):
+        values = parse_toml(text := read_toml_text(user_path(path)))
+        with suppress(InputError):
+            return parse_bench_text(text, str(user_path(path).absolute()))
+        tables = _RescueTables.parse({k: v for k, v in values.items() if k != "name"})
+        setups = {
+            name: Setup.parse(
+                {key: table[key] for key in ("device", "limits", "bias_gain") if key in table}
+                | {"channels": tables.channels},
+                f"setups.{name}",
+            )
+            for name, table in tables.setups.items()
+        }
+        bench = BenchFile.model_construct(**dict(tables) | {"setups": setups})
+        bench._path = str(path)
+        return bench
