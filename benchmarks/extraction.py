@@ -11,19 +11,25 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from labctl.physics import Accelerometer, ReleaseTest, Tolerances
-from labctl.uq import NETWORKS, Options, PartModel, train, train_on_model
+from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.uq import NETWORKS, Extractor, Options
+from labctl.uq.device_model import draw_parts, fit_parts
 from labctl.uq.metrics import Z95, coverage, nrmse
+from labctl.uq.training import Trainer
 
 from .measuring import median_times, report, time_command
 
-MODEL = PartModel(Accelerometer(), ReleaseTest(), noise=0.1)
-OPTIONS = Options(segments=4)
+MODEL = ReleaseModel(Accelerometer(), ReleaseTest(), noise=0.1)
 PARTS = 2000
 
 
 def lot(model=MODEL, count=PARTS, seed=1000, **changes):
     model = replace(model, design=model.design.model_copy(update=changes))
-    return model.draw(count, np.random.default_rng(seed))
+    return draw_parts(model, count, np.random.default_rng(seed))
+
+
+def train(data, **settings):
+    return Trainer(Options(segments=4, **settings)).on_labelled(data).calibrated
 
 
 def span(shares):
@@ -62,12 +68,9 @@ def sbi_posterior(data, components):
 
 
 def on_the_model(extractor, test):
-    found, fit = (
-        extractor(test.transients),
-        MODEL.fit(test.transients, MODEL.means, MODEL.spreads()),
-    )
+    found, fit = extractor.predict(test.transients), fit_parts(MODEL, test.transients)
     ours, limit = (nrmse(each.estimate, test.targets).mean() for each in (found, fit))
-    linear = nrmse(extractor.baseline(test.transients), test.targets).mean()
+    linear = nrmse(extractor.stored.calibrated.baseline(test.transients), test.targets).mean()
     report(
         "On the model: NRMSE",
         f"{ours:.5f}; fit {limit:.5f}; linear {linear:.4f}",
@@ -86,7 +89,7 @@ def from_labelled_parts(test):
     for count in (100, 200, 400):
         covered, misses = [], []
         for seed in range(10):
-            extractor = train(lot(count=count, seed=seed), replace(OPTIONS, seed=seed)).extractor
+            extractor = train(lot(count=count, seed=seed), seed=seed)
             estimate, deviation = extractor.predict(test.transients)
             covered.append(np.mean(abs(estimate - test.targets) <= Z95 * deviation, axis=0))
             misses.append(nrmse(estimate, test.targets).mean())
@@ -120,9 +123,7 @@ def from_labelled_parts(test):
         ratio <= 0.5,
     )
     for method in NETWORKS:
-        estimate, deviation = train(data, replace(OPTIONS, method=method)).extractor.predict(
-            test.transients
-        )
+        estimate, deviation = train(data, method=method).predict(test.transients)
         covered = np.mean(abs(estimate - test.targets) <= Z95 * deviation, axis=0)
         report(
             f"  {method} from the same 200",
@@ -134,7 +135,7 @@ def from_labelled_parts(test):
 def on_odd_parts(extractor):
     for name, gas_factor in (("B", 1.6), ("C", 2.2)):
         test = lot(gas_factor=gas_factor)
-        found = extractor(test.transients)
+        found = extractor.predict(test.transients)
         flagged, covered = (
             np.mean(found.verdict != "trusted"),
             coverage(found.low, found.high, test.targets),
@@ -142,7 +143,7 @@ def on_odd_parts(extractor):
         measured = f"{flagged:.1%} flagged; coverage {span(covered)}"
         report(f"Condition {name}", measured, "99%, 93%", flagged >= 0.99 and covered.min() >= 0.93)
     test = lot(replace(MODEL, noise=3 * MODEL.noise))
-    found = extractor(test.transients)
+    found = extractor.predict(test.transients)
     lost, covered = (
         np.mean(found.verdict == "rejected"),
         coverage(found.low, found.high, test.targets),
@@ -155,12 +156,12 @@ def on_miscalibrated_benches():
     """Each of 100 benches has its errors drawn evenly within the default tolerances."""
     stated = Tolerances()
     bounds = np.array([stated.gain, stated.offset / 0.1, stated.drive, stated.delay])
-    extractor = train_on_model(replace(MODEL, tolerances=tuple(bounds)), 20_000, OPTIONS).extractor
+    extractor = Extractor(model=replace(MODEL, tolerances=tuple(bounds))).fit()
     covered = []
     for seed in range(100):
         errors = np.random.default_rng(seed).uniform(-bounds, bounds)
         test = lot(replace(MODEL, errors=tuple(errors)), PARTS // 10, seed)
-        found = extractor(test.transients)
+        found = extractor.predict(test.transients)
         covered.append(coverage(found.low, found.high, test.targets))
     means = np.mean(covered, axis=0)
     measured = f"coverage {span(means)}; worst bench {np.mean(covered, axis=1).min():.0%}"
@@ -170,8 +171,8 @@ def on_miscalibrated_benches():
 def speeds(extractor, test, sbi_samples):
     good, leaky = test.transients[:1], lot(count=1, gas_factor=1.6).transients
     jobs = {
-        "ours": lambda: extractor(good),
-        "refit": lambda: extractor(leaky),
+        "ours": lambda: extractor.predict(good),
+        "refit": lambda: extractor.predict(leaky),
         "sbi": lambda: sbi_samples(good[0]),
     }
     times = median_times(jobs, 50)
@@ -202,8 +203,9 @@ def speeds(extractor, test, sbi_samples):
 
 def main(options):
     warnings.filterwarnings("ignore", message="No prior was passed")
+    warnings.filterwarnings("ignore", message="The intervals are for an exactly calibrated")
     with threadpool_limits(1):
-        extractor, test = train_on_model(MODEL, 20_000, OPTIONS).extractor, lot()
+        extractor, test = Extractor(model=MODEL).fit(), lot()
         on_the_model(extractor, test)
         sbi_samples = from_labelled_parts(test)
         on_odd_parts(extractor)

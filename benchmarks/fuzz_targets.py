@@ -156,7 +156,7 @@ def ranges():
     from labctl.core.declared import FieldSpec
     from labctl.engine import scan_design
     from labctl.studies.design_search import variables_of_plan
-    from labctl_experiments.accelerometer.specification import parse_limits
+    from labctl.uq.lots import parse_limits
 
     listed = TypeAdapter(entries.Listed)
 

@@ -6,7 +6,8 @@ import pandas as pd
 import labctl
 from labctl.physics import Accelerometer, ReleaseTest
 from labctl.studies import examples
-from labctl.uq import PartModel
+from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.uq.device_model import draw_parts
 
 from .fits import F0, sweep
 
@@ -39,8 +40,8 @@ def _decay_file(size):
 
 
 def _transients(size):
-    model = PartModel(Accelerometer(), ReleaseTest(), 0.1)
-    np.save("parts.npy", model.draw(round(5000 * size), _rng()).transients)
+    model = ReleaseModel(Accelerometer(), ReleaseTest(), 0.1)
+    np.save("parts.npy", draw_parts(model, round(5000 * size), _rng()).transients)
     return {"file": "parts.npy", "extractor": labctl.run("train-extractor").path}
 
 

@@ -58,6 +58,8 @@ from .storage import Run, list_runs, load
 # These names load on first use, so that a script that only runs experiments starts sooner.
 _LAZY_MODULES = {
     "DecayFit": ".fitting.decay",
+    "Extraction": ".uq",
+    "Extractor": ".uq",
     "Surrogate": ".surrogates",
     "SurrogatePrediction": ".surrogates",
     "SweepFit": ".fitting.sweep",
@@ -69,6 +71,7 @@ if TYPE_CHECKING:
     from .fitting.decay import DecayFit, fit_decay
     from .fitting.sweep import SweepFit, fit_sweep
     from .surrogates import Surrogate, SurrogatePrediction
+    from .uq import Extraction, Extractor
 else:
 
     def __getattr__(name):
@@ -93,6 +96,8 @@ __all__ = [
     "DriveHertz",
     "DriveVolts",
     "Experiment",
+    "Extraction",
+    "Extractor",
     "Fraction",
     "Hertz",
     "Image",

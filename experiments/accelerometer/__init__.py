@@ -1,1 +1,1 @@
-"""The accelerometer's final test: lots, extractors, the bench's calibration, and studies."""
+"""The experiments of the accelerometer's final test. Their science is in `labctl.uq`."""

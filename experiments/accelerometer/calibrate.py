@@ -29,29 +29,24 @@ from labctl import (
     Volts,
 )
 from labctl.bench import AccelerometerSetup
-from labctl.core.arrays import Floats
-from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import SHORT
 from labctl.physics import TARGET_UNITS, Tolerances
-from labctl.readers import Table, naming_column, read_table, without_summaries
-from labctl.readers.headings import plain
-from labctl.uq.bench_fit import REACH, fit_bench
-from labctl.uq.extractor import WORST_MISFIT
+from labctl.readers import Table, read_table, without_summaries
+from labctl.uq.readout_calibration import (
+    References,
+    ShortedInput,
+    calibrate_bench,
+    narrow_tolerance,
+)
 
-from .part_tables import identifiers, known_values
 from .release import Release
 
-_NAMES = tuple(Tolerances.model_fields)
-# In segments.
-_SETTLING, _SHORTED = 30, 250
+_SETTLING_SEGMENTS, _SHORTED_SEGMENTS = 30, 250
 _USUAL_PARTS, _MOST_PARTS = 10, 50
-# In stated tolerances, so that a bench outside them is still measured as it is.
-_PRIOR = 4.0
-_WORST_SURPRISE = 4.5
 
 
 class ReadoutCalibration(Result):
-    """Each error is by how much the bench gives more than its set-up says."""
+    """Each error says by how much the bench gives more than its set-up says."""
 
     gain: Fraction
     gain_error: Fraction
@@ -69,13 +64,13 @@ class ReadoutCalibration(Result):
     delay_tolerance: Seconds
     warnings: list[str]
 
-    surprises: np.ndarray
+    z_scores: np.ndarray
 
     def plots(self) -> Sequence[Plot]:
-        numbers = np.arange(len(self.surprises)) + 1
+        numbers = np.arange(len(self.z_scores)) + 1
         points = [
             Points(numbers, column, name)
-            for name, column in zip(TARGET_UNITS, self.surprises.T, strict=True)
+            for name, column in zip(TARGET_UNITS, self.z_scores.T, strict=True)
             if column.any()
         ]
         return [Plot("Reference minus fit", points, Axis("Part"), Axis("Its standard errors"))]
@@ -102,137 +97,47 @@ class CalibrateReadout(Experiment):
 
     def plan(self) -> Iterator[Step]:
         test = self._release.test
-        silence = Levels(np.zeros((2, 1)), (_SETTLING + _SHORTED) * test.samples / test.rate)
+        silence = Levels(
+            np.zeros((2, 1)), (_SETTLING_SEGMENTS + _SHORTED_SEGMENTS) * test.samples / test.rate
+        )
         yield Together(LoadPart(SHORT), Play(silence))
         yield from self._release.steps(self._count)
 
     def analyse(self, recording: Recording) -> Iterator[Result]:
-        setup, release = self.setup_as(AccelerometerSetup), self._release
-        listed = self._listed()
-        units = iter(recording)
-        short = (
-            next(units).signal.values.reshape(-1, release.test.samples)[_SETTLING:].astype(float)
-        )
-        offset, noise = short.mean(), np.sqrt(short.var(axis=1, ddof=1).mean())
-        hum = np.sqrt(max(0, short.mean(axis=1).var(ddof=1) - noise**2 / release.test.samples))
-        if not 0.01 < noise / setup.readout_noise < 100:
-            raise LabctlError(f"the shorted input has {noise:.2g} V of noise: check the wiring")
-        tested = [self._reference(unit, listed) for unit in units]
-        transients, known, errors = map(np.array, zip(*tested, strict=True))
-        # A simulated bench states none, and is given those of a real one.
-        stated = release.in_model_units(setup.tolerances)
-        stated = np.where(stated > 0, stated, release.in_model_units(Tolerances()))
-        spreads = _PRIOR * stated
-        # The means of stretches, since hum and drift do not average away as white noise does.
-        spreads[1] = short.reshape(10, -1).mean(axis=1).std(ddof=1) / 3 / setup.readout_gain
-        centre = release.known_errors + np.array([0, offset / setup.readout_gain, 0, 0])
+        setup, release, units = self._release.setup, self._release, iter(recording)
+        references = References(release.model, self._table, self.reference_error)
+        segments = next(units).signal.values.reshape(-1, release.test.samples).astype(float)
+        short, gain = ShortedInput.measure(segments[_SETTLING_SEGMENTS:]), setup.readout_gain
+        if not 0.01 < short.noise / setup.readout_noise < 100:
+            raise LabctlError(
+                f"the shorted input has {short.noise:.2g} V of noise: check the wiring"
+            )
+        transients, known = [], []
+        for unit in units:
+            assert unit.part is not None
+            if unit.clipped:
+                raise LabctlError(f"reference part {unit.number} clipped the input")
+            known.append(references.of_part(unit.number, unit.part.identifier, unit.part.reference))
+            transients.append(release.transient(unit.signal.values))
+        # A simulated bench states no tolerances, and is given those of a real one.
+        stated = Tolerances(**{name: bound for name, bound in setup.tolerances if bound > 0})
         model = replace(
-            release.model(),
-            noise=noise / setup.readout_gain,
-            hum=hum / setup.readout_gain,
-            errors=tuple(centre),
+            release.model,
+            noise=short.noise / gain,
+            hum=short.hum / gain,
+            errors=tuple(release.known_errors + np.array([0, short.offset / gain, 0, 0])),
+            tolerances=tuple(release.in_model_units(stated)),
         )
-        fit = fit_bench(model, spreads, transients, known, errors)
-        if (far := np.abs(fit.errors - centre) > 0.8 * REACH * spreads).any():
-            name = _NAMES[far.argmax()]
-            raise LabctlError(f"the {name} is too far off to calibrate: correct it in the set-up")
-        if fit.misfits[worst := fit.misfits.argmax()] > WORST_MISFIT:
-            raise LabctlError(f"the set-up's model does not explain reference part {worst + 1}")
-        if np.abs(fit.surprises).max() > _WORST_SURPRISE:
-            part, target = divmod(int(np.abs(fit.surprises).argmax()), len(TARGET_UNITS))
-            raise LabctlError(
-                f"the {list(TARGET_UNITS)[target]} of reference part {part + 1} disagrees with its "
-                "transient and the other parts. Check its value, unit, error and place in the table"
-            )
-        to_volts = np.array([1, setup.readout_gain, 1, 1])
-        found, deviations = (
-            (fit.errors - release.known_errors) * to_volts,
-            fit.deviations * to_volts,
-        )
-        stated, told = stated * to_volts, self._table_notes()
-        fields: dict[str, Any] = {}
-        for name, value, deviation, bound in zip(_NAMES, found, deviations, stated, strict=True):
-            tolerance = np.hypot(2 * deviation, self.drift * bound)
-            if tolerance > bound and abs(value) < bound + 2 * deviation:
-                told.append(f"These references do not narrow the {name}, so it stays as stated.")
-                value, tolerance = 0, bound
-            elif abs(value) > bound + 2 * deviation:
-                told.append(
-                    f"The {name} is off by more than its stated tolerance. Earlier lots may "
-                    "be wrong."
-                )
-            fields |= {name: value, f"{name}_error": deviation, f"{name}_tolerance": tolerance}
-        yield ReadoutCalibration(
-            **fields, noise=noise, hum=hum, warnings=told, surprises=fit.surprises
-        )
-
-    def _reference(
-        self, unit: RecordedUnit, listed: Floats | None
-    ) -> tuple[Floats, Floats, Floats]:
-        """Its transient, its known values and their errors."""
-        assert unit.part is not None
-        if unit.clipped:
-            raise LabctlError(f"reference part {unit.number} clipped the input")
-        known = np.array([unit.part.reference.get(name, np.nan) for name in TARGET_UNITS])
-        errors = self._usual_errors
-        if listed is not None and self._table:
-            names = identifiers(self._table.columns, len(listed)).tolist()
-            given = unit.part.identifier
-            if given and naming_column(self._table.columns) and given not in names:
-                raise LabctlError(f"the table of references has no part {given}")
-            known, errors = listed[names.index(given) if given in names else unit.number - 1]
-        if np.isnan(known).all():
-            raise LabctlError(
-                f"no value of part {unit.number} is known: give a table as references"
-            )
-        return self._release.transients(unit.signal.values)[0], known, errors
-
-    def _listed(self) -> Floats | None:
-        """For each row of the table, its values and their standard errors."""
-        if (table := self._table) is None:
-            return None
-        # An error without a unit is in that of its value.
-        units = {f"{plain(each.name)}_error": each.unit for each in table.columns}
-        columns = [replace(c, unit=c.unit or units.get(plain(c.name), "")) for c in table.columns]
-        values, own = (
-            known_values(columns, {n + end: u for n, u in TARGET_UNITS.items()}, table.rows)
-            for end in ("", "_error")
-        )
-        if np.isnan(values).all(axis=1).any():
-            reason = f"each row needs a value for one or more of {', '.join(TARGET_UNITS)}"
-            raise InputError(fields={"references": reason})
-        away = np.abs(values - self._lot.mean(axis=0)) / self._lot.std(axis=0)
-        if (odd := np.flatnonzero((away > 10).any(axis=0))).size:
-            name, unit = list(TARGET_UNITS.items())[odd[0]]
-            reason = (
-                f"{name} is far from the model's. Without a unit in its heading it is in "
-                f"{unit or 'ratios'}"
-            )
-            raise InputError(fields={"references": reason})
-        return np.stack([values, np.where(own > 0, own, self._usual_errors)], axis=1)
-
-    def _table_notes(self) -> list[str]:
-        if (table := self._table) is None:
-            return []
-        named = naming_column(table.columns)
-        unused = [
-            each.name
-            for each in table.columns
-            if each is not named and plain(each.name).removesuffix("_error") not in TARGET_UNITS
-        ]
-        note = f"Not used: {', '.join(unused)}. The targets are {', '.join(TARGET_UNITS)}."
-        return table.notes + [note] * bool(unused)
-
-    @cached_property
-    def _lot(self) -> Floats:
-        """The targets of parts as the model makes them."""
-        return (
-            self.setup_as(AccelerometerSetup).model.draw(2000, np.random.default_rng(0)).targets()
-        )
-
-    @property
-    def _usual_errors(self) -> Floats:
-        return np.asarray(self.reference_error * self._lot.std(axis=0))
+        measured = {"offset": short.offset_error / gain}
+        fit = calibrate_bench(model, np.array(transients), np.array(known), measured)
+        found = np.array([fit.errors - release.known_errors, fit.deviations]) * [1, gain, 1, 1]
+        fields: dict[str, Any] = {"noise": short.noise, "hum": short.hum}
+        warnings = list(references.notes)
+        for (name, bound), (error, deviation) in zip(stated, found.T, strict=True):
+            error, tolerance, notes = narrow_tolerance(name, error, deviation, bound, self.drift)
+            fields |= {name: error, f"{name}_error": deviation, f"{name}_tolerance": tolerance}
+            warnings += notes
+        yield ReadoutCalibration(**fields, warnings=warnings, z_scores=fit.z_scores)
 
     @cached_property
     def _table(self) -> Table | None:
@@ -245,8 +150,7 @@ class CalibrateReadout(Experiment):
     @property
     def _count(self) -> int:
         listed = self._table.rows if self._table else _MOST_PARTS
-        if (count := self.parts or (listed if self._table else _USUAL_PARTS)) > min(
-            listed, _MOST_PARTS
-        ):
-            raise InputError(fields={"parts": f"it can be {min(listed, _MOST_PARTS)} at most"})
+        count = self.parts or (listed if self._table else _USUAL_PARTS)
+        if count > (most := min(listed, _MOST_PARTS)):
+            raise InputError(fields={"parts": f"it can be {most} at most"})
         return count

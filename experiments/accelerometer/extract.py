@@ -1,4 +1,4 @@
-"""Extraction from a file of transients, or from a recorded lot."""
+"""Extracts parameters from a file of transients, or from a recorded lot."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,14 +9,13 @@ from pydantic import SkipValidation
 from labctl import Recording, Result
 from labctl.bench import AccelerometerSetup
 from labctl.engine.tables import Lines
+from labctl.uq import Extractor
+from labctl.uq.lots import Lot
+from labctl.uq.part_tables import Dies, known_values
 
-from .dies import Dies
-from .extracting import Extracting
-from .lot import Lot, LotResult
-from .part_tables import known_values
+from .lot_test import LotResult, WithExtractor
 from .release import Release
-from .saved import Saved
-from .transients import OnTransients, recorded_release
+from .train import OnTransients
 
 _ByTarget = SkipValidation[dict[str, Any]]
 
@@ -28,7 +27,7 @@ class Extracted(LotResult):
     verdict: SkipValidation[list[str]]
 
 
-class Extract(Extracting, OnTransients):
+class Extract(WithExtractor, OnTransients):
     """Extract parameters, with 95% intervals and a verdict, from a file of transients or a run."""
 
     file: Path
@@ -38,30 +37,31 @@ class Extract(Extracting, OnTransients):
         return not (self.extractor or self.recorded)
 
     def analyse(self, recording: Recording) -> Iterator[Result | Lines]:
-        limits, saved, told = self.specification(), self.named, []
-        if saved is None:
-            release = recorded_release(self.recorded) if self.recorded else None
-            if release is None:
-                release = Release(self.setup_as(AccelerometerSetup))
-                told = [
-                    "No extractor was given, so the parts are taken to be of the set-up's model."
-                ]
-            saved = Saved.for_setup(release, recording.say)
-        data = self.read(self.file, saved.protocol)
-        count = len(data.values)
-        lot = Lot(
-            saved, limits, count, told + data.notes + saved.check(data.protocol, data.release)
-        )
+        limits, extractor, warnings = self.specification(), self.given_extractor, []
+        model = Release.of_run(self.recorded).model if self.recorded else None
+        if not (extractor or model):
+            warnings = [
+                "No extractor was given, so the parts are taken to be of the set-up's model."
+            ]
+        if extractor is None:
+            # The default extractor is quicker to train than to look for.
+            source = model or Release(self.setup_as(AccelerometerSetup)).model
+            extractor = Extractor(model=source).train(None, (), recording.say)
+        data = self.read(self.file, extractor.stored.sampling)
+        warnings += data.notes + extractor.stored.check(data.sampling, model)
+        lot = Lot(extractor, limits, count := len(data.values), warnings)
         dies = Dies.in_columns(data.others, count)
-        known = known_values(data.others, saved.targets, count)
-        found = saved.extractor(data.values, data.clipped, recording.say)
-        yield lot.add(data.values, found, dies.names, dies.places, known)
+        known = known_values(data.others, lot.targets, count)
+        found = extractor.extract(data, recording.say)
+        yield Lines(
+            "parts", lot.schema, lot.add(data.values, found, dies.names, dies.places, known)
+        )
         if len(set(dies.names)) < count:
             lot.warnings.append("Some parts share an identifier.")
         if (found.verdict == "rejected").all():
             lot.warnings.append("Are the samples in the unit of training, which for a model is fF?")
         lists: dict[str, Any] = {
-            name: dict(zip(saved.targets, getattr(found, name).T, strict=True))
+            name: dict(zip(lot.targets, getattr(found, name).T, strict=True))
             for name in ("estimate", "low", "high")
         }
-        yield Extracted(**lot.final(), **lists, verdict=found.verdict.tolist())
+        yield Extracted(**lot.final_summary(), **lists, verdict=found.verdict.tolist())

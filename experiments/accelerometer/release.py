@@ -1,26 +1,41 @@
-"""The release test on a set-up: its steps, its transients, and its model."""
+"""Plans the release test on a set-up, and reads the transients out of its recordings."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
+from typing import Self
 
 import numpy as np
 
-from labctl import Levels, LoadPart, Play, Set, Step, Together
+from labctl import InputError, Levels, LoadPart, Play, Run, Set, Step, Together
 from labctl.bench import AccelerometerSetup
 from labctl.core.arrays import Floats
 from labctl.core.steps import Action
-from labctl.physics import BenchErrors, ReleaseTest, Tolerances
-from labctl.uq import PartModel
+from labctl.physics import TARGET_UNITS, BenchErrors, ReleaseTest, Tolerances
+from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.readers import Column
+from labctl.readers.marks import SIMULATED_NOTE
+from labctl.storage.units import recorded_units
+from labctl.uq.transient_tables import Sampling, Transients
 
-# Long enough to bring even a heavily damped mass to rest.
+# This is long enough to bring even a heavily damped mass to rest.
 _HOLD_TIME = 4e-3
 
 
 @dataclass(frozen=True)
 class Release:
     setup: AccelerometerSetup
+
+    @classmethod
+    def of_run(cls, run: Run) -> Self:
+        name = run.path.name
+        if run.replay_of:
+            raise InputError(f"{name} is a replay. The recording is {run.replay_of}")
+        if run.experiment != "accelerometer-test":
+            raise InputError(f"{name} is a run of {run.experiment}, not accelerometer-test")
+        return cls(AccelerometerSetup.parse(run.setup_values))
 
     @cached_property
     def test(self) -> ReleaseTest:
@@ -38,22 +53,30 @@ class Release:
         for part in range(parts):
             yield Together(LoadPart(part), *segments)
 
-    @property
-    def samples_played(self) -> int:
-        """For each part."""
-        return len(self.test.segments) * (self._hold + self.test.samples)
-
-    def transients(self, volts: Floats) -> Floats:
-        """A row for each part: the released stretch of each segment, in femtofarads."""
+    def transient(self, volts: Floats) -> Floats:
+        """Join the released stretches of one part's segments, and convert them to femtofarads."""
         released = volts.reshape(-1, self._hold + self.test.samples)[:, self._hold :]
-        rows = released.reshape(len(volts) // self.samples_played, -1)
-        return np.asarray(rows.astype(float) / self.setup.readout_gain)
+        return np.asarray(released.ravel().astype(float) / self.setup.readout_gain)
 
-    def model(self) -> PartModel:
+    def recorded_transients(self, run: Run) -> Transients:
+        parts, values, clipped = run.read("parts"), [], []
+        if not (count := len(parts["part"])):
+            raise InputError(f"{run.path.name} holds no part")
+        for unit in islice(recorded_units(run), count):
+            values.append(self.transient(unit.signal.values))
+            clipped.append(unit.clipped)
+        others = [Column(name, "", parts[name]) for name in ("part", "x", "y")]
+        for name, symbol in TARGET_UNITS.items():
+            if np.isfinite(parts.get(f"{name}_reference", np.nan)).any():
+                others.append(Column(name, symbol, parts[f"{name}_reference"]))
+        sampling, notes = Sampling.of(self.model), [SIMULATED_NOTE] * run.simulated
+        return Transients(np.array(values), sampling, others, np.array(clipped), notes)
 
+    @cached_property
+    def model(self) -> ReleaseModel:
         readout = self.setup.readout
         errors = self.in_model_units(readout.errors) + self.known_errors
-        return PartModel(
+        return ReleaseModel(
             self.setup.model,
             self.test,
             readout.noise / self.setup.readout_gain,

@@ -1,10 +1,8 @@
-"""The paper's comparison of the methods, on the set-up's model."""
+"""Compares the extraction methods as the paper does, on the set-up's model."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-import numpy as np
 from pydantic import Field, ValidationInfo, field_validator
 
 from labctl import Advanced, Axis, Bars, Experiment, Fraction, Line, Plot, Recording, Result, Rows
@@ -12,19 +10,17 @@ from labctl.bench import AccelerometerSetup
 from labctl.core import entries
 from labctl.physics import TARGET_UNITS
 from labctl.uq import Options, method_names
-from labctl.uq.metrics import radar_area
-from labctl.uq.studies import Outcome, cases, run_case
+from labctl.uq.studies import Outcome, cases, compare_methods, mean_scores, run_case
 
-from .held_out import Score
 from .release import Release
+from .train import Score
 
 _CHOICES = {
     "studies": ("sizes", "noise", "conditions", "kl", "passes"),
     "methods": method_names(),
 }
-# Steps of training, test parts, and trainings of each case.
+# Each size has its training steps, its test parts, and its trainings of each case.
 _SIZES = {"quick": (250, 200, 1), "full": (3000, 2000, 3)}
-_USUAL = "sizes", "200"
 _AXES = {
     "sizes": Axis("Labelled parts"),
     "noise, unseen": Axis("Added noise", "fraction"),
@@ -47,10 +43,10 @@ class StudyScore(Score):
 
 
 class Comparison(Result):
-    """From 200 labelled parts, as means over the targets."""
+    """The scores are from 200 labelled parts, and are means over the targets."""
 
     ranking: list[str]
-    """By the radar area of the calibrated methods, best first."""
+    """The methods in the order of their calibrated radar area, with the best first."""
     nrmse: dict[str, float]
     coverage: dict[str, Fraction]
     raw_coverage: dict[str, Fraction]
@@ -58,7 +54,6 @@ class Comparison(Result):
     raw_radar_area: dict[str, float]
 
     means: Any
-    """By study, method and calibration, and then by setting: each score."""
 
     def plots(self) -> Sequence[Plot]:
         plots = [
@@ -114,7 +109,7 @@ class UqStudy(Experiment):
     methods: entries.Listed = ",".join(_CHOICES["methods"])
     """Which of the methods to compare."""
     steps: Annotated[int | None, Advanced] = Field(None, ge=10, le=1_000_000)
-    """Of each network's training. Default: 250 if quick, and 3,000 if full."""
+    """The training steps of each network. Default: 250 if quick, and 3,000 if full."""
 
     @field_validator("studies", "methods")
     @classmethod
@@ -128,12 +123,9 @@ class UqStudy(Experiment):
         return True
 
     def analyse(self, recording: Recording) -> Iterator[Result | Rows]:
-
-        model, (steps, tested, repeats) = (
-            Release(self.setup_as(AccelerometerSetup)).model(),
-            _SIZES[self.size],
-        )
-        # The slowest first, which also shows each process its full memory at once.
+        model = Release(self.setup_as(AccelerometerSetup)).model
+        conditions, (steps, tested, repeats) = model.damping_conditions(), _SIZES[self.size]
+        # The slowest go first, which also shows each process its full memory at once.
         methods = [
             method for method in reversed(method_names()) if method in self.methods.split(",")
         ]
@@ -142,8 +134,10 @@ class UqStudy(Experiment):
             for seed in self.rng().integers(2**31, size=repeats).tolist()
             for method in methods
             for case in cases(
-                model,
-                Options(method, len(model.test.segments), seed, self.steps or steps),
+                conditions,
+                Options(
+                    method=method, segments=model.shape[0], seed=seed, steps=self.steps or steps
+                ),
                 tested,
                 self.studies.split(","),
             )
@@ -157,27 +151,5 @@ class UqStudy(Experiment):
                     zip(("study", "setting", "method", "calibrated"), heading, strict=True)
                 )
                 yield StudyScore.many(target=list(TARGET_UNITS), **names, **scores)
-        yield _compared(outcomes, methods)
-
-
-def _compared(outcomes: list[Outcome], methods: Sequence[str]) -> Comparison:
-
-    groups = defaultdict(list)
-    for each in outcomes:
-        groups[each.study, each.method, each.calibrated, each.setting].append(each.scores)
-    means: dict[tuple[str, str, bool], dict[str, dict[str, float]]] = defaultdict(dict)
-    for (study, method, calibrated, setting), group in groups.items():
-        means[study, method, calibrated][setting] = {
-            name: float(np.mean([scores[name] for scores in group])) for name in group[0]
-        }
-    fields = {}
-    for prefix, calibrated in (("", True), ("raw_", False)):
-        usual = {method: means[_USUAL[0], method, calibrated][_USUAL[1]] for method in methods}
-        fields["nrmse"] = {method: each["nrmse"] for method, each in usual.items()}
-        fields[f"{prefix}coverage"] = {method: each["cicp"] for method, each in usual.items()}
-        fields[f"{prefix}radar_area"] = {
-            method: radar_area(each["nrmse"], each["nmciw"], each["cicp"])
-            for method, each in usual.items()
-        }
-    ranking = sorted(methods, key=fields["radar_area"].__getitem__)
-    return Comparison(**fields, ranking=ranking, means=dict(means))
+        means = mean_scores(outcomes)
+        yield Comparison(**compare_methods(means, methods), means=means)

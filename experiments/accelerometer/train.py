@@ -1,41 +1,71 @@
 """Trains an extractor on the device model or on labelled transients. Its run is the extractor."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from labctl import Advanced, InputError, Recording, Result, Row, Rows
+from labctl import (
+    Advanced,
+    Axis,
+    Experiment,
+    Fraction,
+    Hertz,
+    InputError,
+    Line,
+    Plot,
+    Points,
+    Recording,
+    Result,
+    Row,
+    Rows,
+    Run,
+    load,
+)
 from labctl.bench import AccelerometerSetup
 from labctl.core import entries
-from labctl.core.arrays import Flags
 from labctl.physics import TARGET_UNITS, ReleaseTest
-from labctl.readers import read_table, without_summaries
-from labctl.uq import NETWORKS, Labelled, Options, Trained, method_names, train, train_on_model
-from labctl.uq.suspects import still_parts, wild_parts
-from labctl.uq.training import Tune
-from labctl.uq.tuning import search
+from labctl.readers import Table, read_table, without_summaries
+from labctl.readers.cells import Decimal
+from labctl.readers.files import is_hdf5
+from labctl.uq import Extractor, method_names
+from labctl.uq.estimators import TrainingSettings
+from labctl.uq.extractor_file import ArrayRow, ValueRow
+from labctl.uq.metrics import Z95
+from labctl.uq.part_tables import with_si_unit
+from labctl.uq.transient_tables import Sampling, Transients, from_file
 
-from .held_out import HeldOutReport, Score
-from .labels import choose_labels
-from .part_tables import identifiers
 from .release import Release
-from .saved import MODEL_PARTS, Array, Protocol, Saved, Value
-from .transients import OnTransients
 
 if TYPE_CHECKING:
     Method = str
 else:
     Method = Literal[tuple(method_names())]
 
-_FEWEST_PARTS, _FEWEST_FOR_NETWORK = 30, 80
-_OF_A_NETWORK = {"search", "steps", "width", "learning_rate", "dropout", "kl_weight", "passes"}
+_LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+_MOST_POINTS, _MOST_PLOTS = 300, 6
 
 
-class Attempt(Row):
+class Score(Row):
+    """`mae` and `maxae` are in the target's unit."""
+
+    table: ClassVar[str] = "scores"
+    target: str
+    nrmse: float
+    r2: float
+    mae: float
+    maxae: float
+    cicp: Fraction
+    nmciw: float
+    nll: float
+
+
+class SearchTrial(Row):
     table: ClassVar[str] = "search"
     width: int
     learning_rate: float
@@ -44,136 +74,130 @@ class Attempt(Row):
     loss: float
 
 
-class TrainExtractor(OnTransients):
+class HeldOutReport(Result):
+    method: str
+    held_out: int
+    nrmse: float
+    nrmse_linear: float
+    """The error of the baseline, which is a linear fit to the principal components."""
+    coverage: Fraction
+    target_nrmse: dict[str, float]
+    undetermined: list[str]
+    """The targets of whose variance it explains less than half."""
+    warnings: list[str]
+
+    extractor: Any
+
+    def plots(self) -> Sequence[Plot]:
+        found, curves, plots = self.extractor.held_out_, [Line([0, 1], [0, 1], guide=True)], []
+        truth, errors = found.truth[:_MOST_POINTS], (found.estimate - found.truth)[:_MOST_POINTS]
+        covered, half_widths = found.coverage_curve(_LEVELS), Z95 * np.median(found.deviation, 0)
+        for n, (name, unit) in enumerate(list(self.extractor.targets_.items())[:_MOST_PLOTS]):
+            curves.append(Line(_LEVELS, covered[n], name))
+            ends = [truth[:, n].min(), truth[:, n].max()]
+            bounds = [Line(ends, [sign * half_widths[n]] * 2, guide=True) for sign in (-1, 1)]
+            series: list[Points | Line] = [Points(truth[:, n], errors[:, n]), *bounds]
+            plots.append(
+                Plot(f"{name}: held-out errors", series, Axis("True", unit), Axis("", unit))
+            )
+        stated, seen = Axis("Stated", "fraction"), Axis("Measured", "fraction")
+        return [Plot("Coverage", curves, stated, seen), *plots]
+
+
+class OnTransients(Experiment):
+    """The parameters that the experiments on a file of transients share."""
+
+    device = "accelerometer"
+    reads_runs_of = ("accelerometer-test",)
+
+    file: Path | None = None
+    rate: Annotated[Hertz | None, Advanced] = Field(None, ge=1e-3, le=1e10)
+    """The sample rate of a file that does not state it."""
+    part: Annotated[str | None, Advanced] = None
+    """The sheet, group or array, in a file that has several."""
+    decimal: Annotated[Decimal | None, Advanced] = None
+    """The decimal mark, for a text in which 1,234 could be read in two ways."""
+
+    @cached_property
+    def recorded(self) -> Run | None:
+        """Return the file as a run, if it is one."""
+        with suppress(InputError, OSError):
+            if self.file and self.file.is_file() and is_hdf5(self.file):
+                return load(self.file)
+        return None
+
+    def read(
+        self,
+        path: Path,
+        expected: Sampling | None,
+        labels: Table | None = None,
+        targets: Sequence[str] = (),
+    ) -> Transients:
+        if run := self.recorded:
+            found = Release.of_run(run).recorded_transients(run)
+            found = found.labelled(labels) if labels else found
+        else:
+            found = from_file(path, self.part, self.decimal, expected, labels, targets)
+        stated = found.sampling.rate
+        if stated and self.rate and abs(stated / self.rate - 1) > 1e-5:
+            raise InputError(fields={"rate": f"the file itself says {stated:g} Hz"})
+        return replace(found, sampling=replace(found.sampling, rate=stated or self.rate))
+
+
+class TrainExtractor(TrainingSettings, OnTransients):
     """Train an extractor on the set-up's model, or on your own labelled transients.
 
     The run file is the extractor, for `accelerometer-test` and `extract`. Its results are from
     parts that it did not learn from.
     """
 
-    tables = (Score, Attempt, Array, Value)
+    tables = (Score, SearchTrial, ArrayRow, ValueRow)
 
     method: Method = "polynomial"
-    """The default measures best. labctl's others are networks."""
-    parts: int | None = Field(None, ge=_FEWEST_PARTS, le=500_000)
-    """Parts to draw from the model: 20,000 by default. With a file, take only its first so many."""
+    """The default is the most accurate. The other built-in methods are networks."""
     file: Path | None = None
     """In place of the model: a row of samples for each part, or a run of accelerometer-test."""
     labels: Path | None = None
     """A table with a row of known values for each part, where the file has none."""
     targets: entries.Listed = ""
     """The columns to learn. Default: all numbers but the samples, identifiers and positions."""
-    segments: Annotated[int | None, Advanced] = Field(None, ge=1, le=64)
-    """The equal stretches of which a transient is made. Default: 4 for 384 samples, else 1."""
-    search: Annotated[int | None, Advanced] = Field(None, ge=1, le=1000)
-    """Trials in which to search a network's width, learning rate, dropout and KL weight."""
-    steps: Annotated[int, Advanced] = Field(2000, ge=10, le=1_000_000)
-    """Of a network's training, with 64 parts each."""
-    width: Annotated[int, Advanced] = Field(32, ge=4, le=512)
-    """A network's channels."""
-    learning_rate: Annotated[float, Advanced] = Field(3e-3, ge=1e-6, le=1)
-    """At its peak."""
-    dropout: Annotated[float, Advanced] = Field(0, ge=0, le=0.9)
-    """The share of a network's features that each step leaves out."""
-    kl_weight: Annotated[float, Advanced] = Field(0.1, ge=1e-9, le=100)
-    """Of the prior on the weights of bnn and pbnn."""
-    passes: Annotated[int, Advanced] = Field(100, ge=2, le=10_000)
-    """For each prediction of bnn, pbnn and bayesflow."""
 
     @model_validator(mode="after")
     def _nothing_is_ignored(self) -> Self:
         of_a_file = ("labels", "targets", "segments", "rate", "part", "decimal")
         if not self.file and (given := [name for name in of_a_file if getattr(self, name)]):
             raise ValueError(f"{given[0]} goes with a file")
-        changed = self.model_dump(include=_OF_A_NETWORK, exclude_defaults=True)
-        if self.method not in NETWORKS and changed:
-            raise ValueError(f"{next(iter(changed))} is for the networks: choose one as method")
-        if (self.parts or MODEL_PARTS) < self._fewest:
-            raise ValueError(f"{self.method} takes {_FEWEST_FOR_NETWORK} parts or more")
+        self.check_method()
         return self
 
     def needs_setup(self) -> bool:
         return self.file is None
 
     def analyse(self, recording: Recording) -> Iterator[Result | Row | Rows]:
-
-        attempts: list[Attempt] = []
-
-        def tuned(data: Labelled, given: Options) -> Options:
-            tried = list(search(data, given, self.search or 0, recording.map))
-            for options, loss in tried:
-                known = {
-                    key: vars(options)[key] for key in vars(options).keys() & Attempt.model_fields
-                }
-                attempts.append(Attempt(**known, loss=loss))
-            return min(tried, key=lambda attempt: attempt.loss).options
-
-        given = self.model_dump(include={*vars(Options())} - {"segments"})
-        options = Options(**given, seed=int(self.rng().integers(2**31)))
-        tune = tuned if self.search else None
+        settings = self.model_dump(include=set(TrainingSettings.model_fields))
+        extractor = Extractor(**settings, seed=int(self.rng().integers(2**31)))
+        data, wanted, segments = None, entries.names(self.targets), len(ReleaseTest.segments)
         if self.file:
-            saved, trained, told = self._on_file(self.file, options, recording, tune)
+            labels = read_table(self.labels, None, self.decimal) if self.labels else None
+            data = self.read(self.file, None, labels and without_summaries(labels), wanted)
+            data = replace(data, others=[with_si_unit(each, TARGET_UNITS) for each in data.others])
+            if data.sampling.samples == segments * ReleaseTest.samples:
+                extractor.segments = self.segments or segments
         else:
-            saved, trained, told = self._on_model(options, recording, tune)
-        report = HeldOutReport.of(saved, trained, told)
-        yield report.rows()
-        yield from attempts
-        yield from saved.rows()
-        yield report
-
-    def _on_model(
-        self, options: Options, recording: Recording, tune: Tune | None
-    ) -> tuple[Saved, Trained, list[str]]:
-
-        release = Release(self.setup_as(AccelerometerSetup))
-        options = replace(options, segments=len(release.test.segments))
-        trained = train_on_model(
-            release.model(), self.parts or MODEL_PARTS, options, recording.say, tune
+            extractor.model = Release(self.setup_as(AccelerometerSetup)).model
+        found = extractor.train(data, wanted, recording.say, recording.map).held_out_
+        yield Score.many(target=(names := list(extractor.targets_)), **found.scores)
+        for options, loss in extractor.trials_:
+            yield SearchTrial(**options.model_dump(include={*SearchTrial.model_fields}), loss=loss)
+        yield from extractor.stored.rows()
+        yield HeldOutReport(
+            method=self.method,
+            held_out=len(found.truth),
+            nrmse=found.nrmse,
+            nrmse_linear=found.nrmse_linear,
+            coverage=found.coverage,
+            target_nrmse=dict(zip(names, found.scores["nrmse"], strict=True)),
+            undetermined=found.undetermined(names),
+            warnings=extractor.warnings_,
+            extractor=extractor,
         )
-        return Saved(trained.extractor, TARGET_UNITS, Protocol.of(release)), trained, []
-
-    def _on_file(
-        self, path: Path, options: Options, recording: Recording, tune: Tune | None
-    ) -> tuple[Saved, Trained, list[str]]:
-
-        wanted = entries.names(self.targets)
-        table = (
-            without_summaries(read_table(self.labels, None, self.decimal)) if self.labels else None
-        )
-        data = self.read(path, None, table, wanted)
-        targets, labels, told = choose_labels(data.others, wanted)
-        samples, test = data.protocol.samples, ReleaseTest()
-        usual = len(test.segments) if samples == len(test.segments) * test.samples else 1
-        if samples % (segments := self.segments or usual) or samples < 4 * segments:
-            raise InputError(fields={"segments": f"{samples} samples do not split into {segments}"})
-        parts, names = Labelled(data.values, labels), identifiers(data.others, len(labels))
-        is_whole = np.isfinite(data.values).all(axis=1) & np.isfinite(labels).all(axis=1)
-        flaws: dict[str, Callable[[], Flags]] = {
-            "with empty cells, or clipped": lambda: np.asarray(~is_whole | data.clipped),
-            "that do not move": lambda: still_parts(parts, segments),
-            "whose labels are far from what their transients say": lambda: wild_parts(
-                parts, segments, recording.say
-            ),
-        }
-        for flaw, find in flaws.items():
-            if (flawed := find()).any():
-                told.append(
-                    f"Left out {flawed.sum()} parts {flaw}: {', '.join(names[flawed][:8])}."
-                )
-                parts, names = parts.rows(~flawed), names[~flawed]
-            if len(names) < (fewest := self.parts or self._fewest):
-                raise InputError(
-                    f"{path.name} has {len(names)} whole parts, and this takes {fewest} or more"
-                )
-        trained = train(
-            parts.rows(slice(self.parts)), replace(options, segments=segments), recording.say, tune
-        )
-        return (
-            Saved(trained.extractor, targets, data.protocol, self.studies_simulated_data()),
-            trained,
-            data.notes + told,
-        )
-
-    @property
-    def _fewest(self) -> int:
-        return _FEWEST_PARTS if self.method == "polynomial" else _FEWEST_FOR_NETWORK

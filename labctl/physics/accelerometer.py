@@ -30,11 +30,11 @@ TARGET_UNITS = {
     "thickness": "m",
     "edge_loss": "m",
 }
-_VARIABLES = ("thickness", "edge_loss", "offset", "gas_factor")
+VARIABLES = ("thickness", "edge_loss", "offset", "gas_factor")
 
 
 class Accelerometer(Declared):
-    """The design, and the mean and standard deviation of the four variables of a part."""
+    """A design, with the mean and the standard deviation of the four variables of a part."""
 
     thickness: Metres = Field(default=20e-6, gt=0)
     thickness_spread: Metres = Field(default=0.6e-6, gt=0)
@@ -52,18 +52,17 @@ class Accelerometer(Declared):
     spring_width: Metres = Field(default=3e-6, gt=0)
     spring_length: Metres = Field(default=210e-6, gt=0)
     gap: Metres = Field(default=1.4e-6, gt=0)
-    """As drawn, before edge loss."""
+    """The gap as drawn, before edge loss."""
     electrode_length: Metres = Field(default=5.28e-3, gt=0)
     film_damping: Annotated[float, Unit("N*s/m")] = Field(default=1.2e-6, gt=0)
     bandwidth: Hertz = Field(default=3000, gt=0)
-    """Of the readout's low-pass."""
+    """The corner frequency of the readout's low-pass filter."""
 
-    def draw(self, count: int, rng: np.random.Generator, widening: float = 1.0) -> "Parts":
-        """Random parts, with the spreads multiplied by `widening`."""
-        return Parts(self, *rng.normal(self.means, widening * self.spreads, (count, 4)).T)
+    def draw(self, count: int, rng: np.random.Generator) -> "Parts":
+        return Parts(self, *rng.normal(self.means, self.spreads, (count, 4)).T)
 
     def worst_travel(self, volts: float) -> float:
-        """In gaps, for any waveform up to `volts`, at 1 g, and any part within 3 deviations."""
+        """Bound the travel in gaps, for waveforms up to `volts`, 1 g, and parts within 3 sigma."""
         corners = np.array(list(product((-3, 3), repeat=4))) * self.spreads + self.means
         parts = Parts(self, *corners.T)
         spring = parts.stiffness * parts.gap
@@ -78,15 +77,15 @@ class Accelerometer(Declared):
 
     @property
     def means(self) -> Floats:
-        return np.array([getattr(self, name) for name in _VARIABLES])
+        return np.array([getattr(self, name) for name in VARIABLES])
 
     @property
     def spreads(self) -> Floats:
-        return np.array([getattr(self, f"{name}_spread") for name in _VARIABLES])
+        return np.array([getattr(self, f"{name}_spread") for name in VARIABLES])
 
     def constants(self) -> dict[str, float]:
-        """What all lots of this design share."""
-        return {name: value for name, value in self if not name.startswith(_VARIABLES)}
+        """Return the values that all lots of this design share."""
+        return {name: value for name, value in self if not name.startswith(VARIABLES)}
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ class Parts:
 
     @property
     def drag(self) -> Floats:
-        """c0, the damping coefficient in the middle of the gap."""
+        """This is c0, the damping coefficient in the middle of the gap."""
         return self.design.film_damping * self.gas_factor * (self.thickness / self.gap) ** 3
 
     def can_exist(self) -> bool:
@@ -130,7 +129,7 @@ class Parts:
         return np.asarray(np.min(sizes, axis=0) > 0)
 
     def targets(self) -> Floats:
-        """A row for each part, with the columns of TARGET_UNITS."""
+        """Return a row for each part, with the columns of TARGET_UNITS."""
         damping = self.drag / (2 * np.sqrt(self.stiffness * self.mass))
         f0 = np.sqrt(self.stiffness / self.mass) / (2 * math.pi)
         return np.column_stack(
@@ -139,7 +138,7 @@ class Parts:
 
 
 class BenchErrors(Declared):
-    """By how much the bench reads or drives more than its set-up says, or later."""
+    """Each error says by how much the bench gives more, or is later, than its set-up states."""
 
     gain: Fraction = Field(default=0.0, ge=-0.5, le=0.5)
     offset: Volts = Field(default=0.0, ge=-10, le=10)
@@ -163,5 +162,5 @@ class ReleaseTest:
     volts: float = 1.6
     samples: int = 96
     rate: float = 125_000.0
-    # The electrode, counted from 0, and the acceleration in g.
+    # Each segment has its electrode, counted from 0, and its acceleration in g.
     segments: ClassVar[tuple[tuple[int, int], ...]] = ((0, 0), (1, 0), (1, 1), (0, -1))

@@ -10,9 +10,9 @@ from labctl.core.arrays import Floats
 from .accelerometer import Parts, ReleaseTest
 from .constants import STANDARD_GRAVITY, VACUUM_PERMITTIVITY
 
-# Beyond the pull-in point. Closer to the electrode the gas film makes the equation stiff.
+# This lies beyond the pull-in point. Nearer the electrode, the gas film makes the equation stiff.
 _CONTACT = 0.6
-# The step times the fastest rate in the equation.
+# This is the time step multiplied by the fastest rate in the equation.
 _STEP = 0.5
 
 _LANES = 24
@@ -22,7 +22,7 @@ _Part = tuple[float, float, float, float, float, float, float]
 
 
 class AccelerometerMotion:
-    """The state of the first of `parts`. A mass that has pulled in stays stuck."""
+    """Follows the first of `parts` in time. A mass that has pulled in stays stuck."""
 
     def __init__(self, parts: Parts, stuck: bool = False) -> None:
         self._constants = _constants(parts)[0]
@@ -39,7 +39,7 @@ class AccelerometerMotion:
 
 
 def release_transients(parts: Parts, test: ReleaseTest, drive: Floats | float = 1.0) -> Floats:
-    """The noise-free test of each part in farads: a row of its segments, end to end.
+    """Simulate each part's test without noise, as a row of its segments in farads.
 
     `drive` scales the voltage, for all parts or for each.
     """
@@ -69,7 +69,7 @@ def _constants(parts: Parts) -> Floats:
 
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")
-def _slope(part: _Part, state: _State, v1: float, v2: float, acceleration: float) -> _State:
+def _derivative(part: _Part, state: _State, v1: float, v2: float, acceleration: float) -> _State:
     (spring, drag, pull, offset, per_gap, capacitance, bandwidth), (u, speed, output) = part, state
     both = 1 / (1 - u * u)
     near, far = (1 + u) * both, (1 - u) * both
@@ -79,16 +79,17 @@ def _slope(part: _Part, state: _State, v1: float, v2: float, acceleration: float
 
 
 @njit(cache=True, inline="always", fastmath=True)
-def _moved(state: _State, slope: _State, dt: float) -> _State:
-    return state[0] + dt * slope[0], state[1] + dt * slope[1], state[2] + dt * slope[2]
+def _moved(state: _State, derivative: _State, dt: float) -> _State:
+    du, dv, dy = derivative
+    return state[0] + dt * du, state[1] + dt * dv, state[2] + dt * dy
 
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")
-def _stepped(part: _Part, state: _State, v1: float, v2: float, a: float, h: float) -> _State:
-    k1 = _slope(part, state, v1, v2, a)
-    k2 = _slope(part, _moved(state, k1, h / 2), v1, v2, a)
-    k3 = _slope(part, _moved(state, k2, h / 2), v1, v2, a)
-    k4 = _slope(part, _moved(state, k3, h), v1, v2, a)
+def _rk4_step(part: _Part, state: _State, v1: float, v2: float, a: float, h: float) -> _State:
+    k1 = _derivative(part, state, v1, v2, a)
+    k2 = _derivative(part, _moved(state, k1, h / 2), v1, v2, a)
+    k3 = _derivative(part, _moved(state, k2, h / 2), v1, v2, a)
+    k4 = _derivative(part, _moved(state, k3, h), v1, v2, a)
     return _moved(state, _moved(_moved(k1, k4, 1.0), _moved(k2, k3, 1.0), 2.0), h / 6)
 
 
@@ -112,7 +113,7 @@ def _rest(constants: Floats, v1: float, v2: float, acceleration: float) -> _Stat
     part = _part(constants)
     u = part[3]
     for _ in range(200):
-        change = _slope(part, (u, 0.0, 0.0), v1, v2, acceleration)[1] / part[0]
+        change = _derivative(part, (u, 0.0, 0.0), v1, v2, acceleration)[1] / part[0]
         u += change
         if abs(u) >= _CONTACT:
             return _at_rest(part, math.copysign(_CONTACT, u))
@@ -133,7 +134,7 @@ def _integrate(
             if abs(state[0]) >= _CONTACT:
                 state = _at_rest(part, math.copysign(_CONTACT, state[0]))
                 break
-            state = _stepped(part, state, volts[0, n], volts[1, n], acceleration, dt / substeps)
+            state = _rk4_step(part, state, volts[0, n], volts[1, n], acceleration, dt / substeps)
     saved[0], saved[1], saved[2] = state
 
 
@@ -141,7 +142,7 @@ def _integrate(
 def _release(
     constants: Floats, v1: Floats, v2: Floats, accelerations: Floats, dt: float, output: Floats
 ) -> None:
-    """Several at a time, in one block of memory, so that the innermost loop is vectorised."""
+    """Integrate several rows in one block of memory, so that the inner loop is vectorised."""
     block = np.empty((11, _LANES))
     for first in range(0, len(constants), _LANES):
         substeps = 1
@@ -165,4 +166,4 @@ def _step_lanes(b: Floats, h: float) -> None:
     for i in range(w):
         part = b[i], b[i + w], b[i + 2 * w], b[i + 3 * w], b[i + 4 * w], b[i + 5 * w], b[i + 6 * w]
         state = b[i + 8 * w], b[i + 9 * w], b[i + 10 * w]
-        b[i + 8 * w], b[i + 9 * w], b[i + 10 * w] = _stepped(part, state, 0, 0, b[i + 7 * w], h)
+        b[i + 8 * w], b[i + 9 * w], b[i + 10 * w] = _rk4_step(part, state, 0, 0, b[i + 7 * w], h)

@@ -1,25 +1,20 @@
-"""Parameter extraction with calibrated intervals and a verdict on each part.
+"""Uncertainty quantification: parameter extraction with calibrated intervals and verdicts.
 
-torch loads only for a network, and Numba only for a device model.
+Start with `extractor.py`. torch loads only for a network, and Numba only for a device model.
 """
 
-from .extractor import VERDICTS, Extraction, Extractor
-from .methods import NETWORKS, Estimator, Labelled, Options, Prediction, method_names
-from .part_model import PartModel
-from .training import Trained, train, train_on_model
+from .device_model import DeviceModel
+from .estimators import NETWORKS, Estimator, Labelled, Options, Prediction, method_names
+from .extractor import Extraction, Extractor
 
 __all__ = [
     "NETWORKS",
-    "VERDICTS",
+    "DeviceModel",
     "Estimator",
     "Extraction",
     "Extractor",
     "Labelled",
     "Options",
-    "PartModel",
     "Prediction",
-    "Trained",
     "method_names",
-    "train",
-    "train_on_model",
 ]

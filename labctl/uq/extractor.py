@@ -1,187 +1,336 @@
-"""A trained extractor: an estimate with its interval, and a verdict, for each part."""
+"""The extractor, which turns each part's transient into estimates with intervals and a verdict."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl.core.arrays import Flags, Floats, Integers
-from labctl.physics.accelerometer import Accelerometer, ReleaseTest
+from labctl.core.arrays import Floats
+from labctl.core.errors import InputError
+from labctl.core.paths import user_path
+from labctl.readers.marks import SIMULATED_NOTE
+from labctl.storage import Run
+from labctl.storage.naming import new_file
 
-from .blocks import blocks
-from .methods import Estimator, Options, Poll, estimator
-from .metrics import Z95
-from .part_model import PartModel
-from .screen import Look, Screen, roughness
-
-VERDICTS = ("trusted", "refitted", "rejected")
-UNEXPLAINED = "not explained by the model"
-REASONS = np.array(
-    [
-        "",
-        "unlike the parts of training",
-        "noisier than in training",
-        "too uncertain",
-        UNEXPLAINED,
-        "clipped",
-        "values are missing",
-        "no motion: an open contact or a stuck mass",
-        "too noisy",
-    ]
+from .device_model import DeviceModel
+from .estimators import (
+    DEFAULT_METHOD,
+    CheckCancelled,
+    Labelled,
+    Options,
+    blocks,
+    find_estimator,
+    never_cancelled,
 )
-_UNLIKE, _NOISIER, _UNCERTAIN, _UNEXPLAINED, _CLIPPED, _MISSING, _STILL, _TOO_NOISY = range(1, 9)
-_TRUSTED, _REFITTED, _REJECTED = range(3)
-# Beside the noise of training.
-_NOISY, _NOISIEST = 1.2, 10.0
-WORST_MISFIT = 2.3
-_LEAST_MOTION = 0.01
-# In the lot's spreads: a refit must not lean on the lot, of which its part is not typical.
-# A leak may change the gas by any factor.
-_LOOSE, _FARTHEST = np.array([10.0, 10.0, 10.0, 100.0]), 40.0
+from .extractor_file import StoredExtractor
+from .metrics import Z95
+from .part_tables import choose_targets, identifiers
+from .training import Map, Trainer
+from .transient_tables import Sampling, Transients, from_python, labelled_from_python
+from .verdicts import REASONS, VERDICTS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_VERDICTS, _REASONS = np.array(VERDICTS), np.array(REASONS)
 
 
-class Extraction(NamedTuple):
-    """A row for each part, with 95% intervals. That of a rejected part is NaN."""
+@dataclass(frozen=True, eq=False)
+class Extraction:
+    """What `Extractor.predict` returns, with a row for each part and a column for each target.
+
+    Attributes
+    ----------
+    estimate, low, high : ndarray
+        The estimates and the ends of their 95% intervals. They are NaN for a rejected part.
+    verdict, reason : ndarray of str
+        Whether each part is "trusted", "refitted" or "rejected", and why it is not trusted.
+    targets : dict
+        The name and the unit of each target.
+    """
 
     estimate: Floats
     low: Floats
     high: Floats
     verdict: NDArray[np.str_]
     reason: NDArray[np.str_]
+    targets: dict[str, str]
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Return `NAME`, `NAME_low` and `NAME_high` for each target, `verdict` and `reason`."""
+        import pandas as pd
+
+        arrays = {"": self.estimate, "_low": self.low, "_high": self.high}
+        columns = {
+            name + suffix: array.reshape(len(array), -1)[:, n]
+            for n, name in enumerate(self.targets)
+            for suffix, array in arrays.items()
+        }
+        return pd.DataFrame(columns).assign(verdict=self.verdict, reason=self.reason)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n:,} {name}" for name, n in Counter(self.verdict.tolist()).items())
+        table = self.to_pandas().to_string(max_rows=6, max_cols=7, float_format="{:.5g}".format)
+        return f"Parts with 95% intervals: {counts}\n{table}"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Extractor:
-    options: Options
-    predictor: Estimator
-    screen: Screen
-    widening: Floats
-    """From the predictor's standard deviations to calibrated ones."""
-    widest: Floats
-    """Of the calibrated ones that are trusted."""
-    linear: Floats
-    """The baseline's weights: a row for the constant, and one for each principal component."""
-    model: PartModel | None = None
-    """Without one, nothing can be refitted."""
+    """Learns to estimate a part's parameters from its transient, with calibrated intervals.
 
-    def __call__(
-        self, transients: Floats, clipped: Flags | bool = False, poll: Poll = lambda: None
-    ) -> Extraction:
-        clipped, batches = np.broadcast_to(clipped, len(transients)), []
-        for rows in blocks(len(transients)):
-            poll()
-            batch = np.ascontiguousarray(transients[rows])
-            with np.errstate(all="ignore"):
-                batches.append(self._judged(batch, clipped[rows]))
-        joined = map(np.concatenate, zip(*batches, strict=True)) if batches[1:] else batches[0]
-        estimate, deviation, verdict, reason = joined
-        estimate[verdict == _REJECTED], reach = np.nan, Z95 * deviation
-        return Extraction(
-            estimate,
-            estimate - reach,
-            estimate + reach,
-            np.take(VERDICTS, verdict),
-            REASONS[reason],
-        )
+    `train-extractor`, `extract` and `accelerometer-test` use this class.
 
-    def predict(self, transients: Floats) -> tuple[Floats, Floats]:
-        """The estimate and its calibrated standard deviation, with no verdict."""
-        found = self.predictor(transients)
-        return found.mean, self.widening * found.deviation
+    Parameters
+    ----------
+    method : str
+        "polynomial", "resnet", "bnn", "mdn", "pbnn", "bayesflow", or an installed estimator.
+    model : labctl.uq.DeviceModel, optional
+        A model to learn from, in place of labelled parts. It also refits unusual parts.
+    parts : int, optional
+        How many parts to draw from the model (20,000), or to take from the labelled ones (all).
+    segments : int, optional
+        The number of equal stretches of which a labelled transient is made. The default is 1.
+    search, steps, width, learning_rate, dropout, kl_weight, passes
+        The settings of the networks, as for `train-extractor`.
+    seed : int
+        The seed of all random numbers in training.
 
-    def baseline(self, transients: Floats) -> Floats:
-        """The estimate of a linear fit to the principal components."""
-        return np.asarray(self.linear[0] + self.screen.scores(transients) @ self.linear[1:])
+    Attributes
+    ----------
+    targets_ : dict
+        The name and the unit of each target, in the order of the results' columns.
+    held_out_ : object
+        After `fit`, it has `nrmse`, `coverage` and `scores` for parts that were not learned from.
+    warnings_ : list of str
+        After `fit`, it says what was left out, and which targets cannot be determined.
 
-    def to_arrays(self) -> dict[str, Floats]:
-        model = self.model and asdict(self.model) | {"design": self.model.design.model_dump()}
-        arrays = {"widening": self.widening, "widest": self.widest, "linear": self.linear}
-        arrays["description"] = as_array({"options": asdict(self.options), "model": model})
-        arrays |= {f"predictor.{name}": each for name, each in self.predictor.arrays().items()}
-        return arrays | {f"screen.{name}": each for name, each in vars(self.screen).items()}
+    Examples
+    --------
+    >>> import labctl, numpy as np
+    >>> rng, time = np.random.default_rng(0), np.arange(50)
+    >>> tau = rng.normal(10, 1, 100)
+    >>> decays = np.exp(-time / tau[:, None]) + rng.normal(0, 0.002, (100, 50))
+    >>> extractor = labctl.Extractor().fit(decays, {"tau": tau})
+    >>> extractor.predict(np.exp(-time / 11)).estimate.round(1)
+    array([[11.]])
+    """
+
+    method: str = DEFAULT_METHOD
+    _: KW_ONLY
+    model: DeviceModel | None = None
+    parts: int | None = None
+    segments: int | None = None
+    search: int | None = None
+    steps: int = 2000
+    width: int = 32
+    learning_rate: float = 3e-3
+    dropout: float = 0.0
+    kl_weight: float = 0.1
+    passes: int = 100
+    seed: int = 0
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Learn from labelled transients, or without arguments from the `model`.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            A row of samples for each part. In a DataFrame, the samples are the columns whose
+            headings differ only in their numbers.
+        y : array, Series, DataFrame, dict or names
+            The true values of the targets, or the names of their columns in `X`. Where a heading
+            has a unit, as in "tau (ms)", the target is converted to SI.
+
+        Returns
+        -------
+        Extractor
+            The same object, now fitted. Each of its `warnings_` is also issued as a warning.
+
+        Examples
+        --------
+        >>> import labctl, numpy as np
+        >>> height = np.linspace(1, 2, 40)
+        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
+        >>> labctl.Extractor().fit(X, {"height (mm)": height}).targets_
+        {'height': 'm'}
+        """
+        data, names, is_flat = None, list[str](), False
+        if X is not None or y is not None:
+            data, names, is_flat = labelled_from_python(X, y)
+        self._stored = self.train(data, names).stored._replace(is_flat=is_flat)
+        for text in self.warnings_:
+            warnings.warn(text, stacklevel=2)
+        return self
+
+    def predict(self, X: Any) -> Extraction:
+        """Estimate the targets of new parts.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Transients as for `fit`, or a single one. A part with NaN in it is rejected.
+
+        Returns
+        -------
+        Extraction
+            It has `estimate`, `low`, `high`, `verdict`, `reason` and the method `to_pandas`.
+            The arrays have only one dimension if `y` had only one.
+
+        Examples
+        --------
+        >>> import labctl, numpy as np
+        >>> height = np.linspace(1, 2, 40)
+        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
+        >>> labctl.Extractor().fit(X, height).predict([1.5 * np.hanning(32), np.zeros(32)]).verdict
+        array(['trusted', 'rejected'], dtype='<U8')
+        """
+        data = from_python(X)
+        for text in self.stored.check(data.sampling):
+            warnings.warn(text, stacklevel=2)
+        found = self.extract(data)
+        if self.stored.is_flat:
+            estimate, low, high = (each[:, 0] for each in (found.estimate, found.low, found.high))
+            return replace(found, estimate=estimate, low=low, high=high)
+        return found
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write the extractor to a new file in NumPy's .npz format, which holds only numbers.
+
+        Parameters
+        ----------
+        path : str or Path
+            The name of the file. It appears only when it is whole, and overwrites nothing.
+
+        Returns
+        -------
+        Path
+            The file's path, which also serves as the `extractor` of an experiment.
+
+        Examples
+        --------
+        >>> import labctl, numpy as np, tempfile
+        >>> height = np.linspace(1, 2, 40)
+        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     labctl.Extractor().fit(X, height).save(f"{folder}/pulses.npz").name
+        'pulses.npz'
+        """
+        arrays: dict[str, Any] = self.stored.arrays()
+        with new_file(path := user_path(Path(path))) as file:
+            np.savez(file, **arrays)
+        return path
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
-        def of(owner: str) -> dict[str, Floats]:
-            split = ((*name.partition("."), each) for name, each in arrays.items())
-            return {name: each for prefix, _, name, each in split if prefix == owner}
+    def load(cls, source: str | PathLike[str] | Run, model: DeviceModel | None = None) -> Self:
+        """Read a saved extractor, or a run of `train-extractor`.
 
-        described = from_array(arrays["description"])
-        options, model = Options(**described["options"]), described["model"]
-        if model:
-            design, test = Accelerometer.parse(model["design"]), ReleaseTest(**model["test"])
-            errors, tolerances = tuple(model["errors"]), tuple(model["tolerances"])
-            model = PartModel(design, test, model["noise"], errors, tolerances, model["hum"])
-        predictor = estimator(options.method).restore(of("predictor"), options)
-        screen = Screen(**of("screen"))
-        return cls(
-            options,
-            predictor,
-            screen,
-            arrays["widening"],
-            arrays["widest"],
-            arrays["linear"],
-            model,
-        )
+        Parameters
+        ----------
+        source : str, Path or Run
+            A file from `save`, or the run.
+        model : labctl.uq.DeviceModel, optional
+            The model of training, if it is your own. A file holds no code, so without this model
+            the extractor rejects the parts that it would have refitted.
 
-    def doubts(
-        self, transients: Floats, look: Look, deviation: Floats, clipped: Flags | bool = False
-    ) -> Integers:
-        """The place in REASONS of why each part is not to be trusted, or 0."""
-        reason = np.zeros(len(transients), int)
-        reason[(deviation > self.widest).any(axis=1)] = _UNCERTAIN
-        reason[look.distance > 1] = _UNLIKE
-        reason[look.noise > _NOISY] = _NOISIER
-        reason[look.misfit > 1] = _UNEXPLAINED
-        reason[clipped | _is_clipped(transients, look, self.screen.typical[0])] = _CLIPPED
-        reason[look.is_still | ((reason > 0) & (look.motion < _LEAST_MOTION))] = _STILL
-        reason[look.noise > _NOISIEST] = _TOO_NOISY
-        reason[~np.isfinite(look.noise)] = _MISSING
-        return reason
+        Returns
+        -------
+        Extractor
+            A fitted extractor, which predicts what the original did.
 
-    def _judged(self, transients: Floats, clipped: Flags) -> tuple[NDArray[Any], ...]:
-        look = self.screen(transients)
-        is_whole = np.isfinite(look.noise).all()
-        estimate, deviation = self.predict(transients if is_whole else np.nan_to_num(transients))
-        reason = self.doubts(transients, look, deviation, clipped)
-        verdict = np.where(reason, _REJECTED, _TRUSTED)
-        if not verdict.any():
-            return estimate, deviation, verdict, reason
-        again = np.flatnonzero((reason > 0) & (reason <= _UNEXPLAINED))
-        if self.model is None:
-            # Noise alone leaves the estimate sound, and only widens its interval.
-            noisy = (reason == _NOISIER) & (look.distance <= 1)
-            deviation[noisy] *= look.noise[noisy, np.newaxis]
-            verdict[noisy] = _TRUSTED
-        elif len(again):
-            model = self.model
-            fit = model.fit(transients[again], model.means, model.spreads(_LOOSE))
-            away = np.abs(fit.variables - model.means)[:, :3] / model.design.spreads[:3]
-            good = fit.converged & (roughness(fit.residuals, model.noise)[1] < WORST_MISFIT)
-            good &= away.max(axis=1) < _FARTHEST
-            estimate[again], deviation[again] = fit.estimate, fit.deviation
-            verdict[again[good]], reason[again[~good]] = _REFITTED, _UNEXPLAINED
-        return estimate, deviation, verdict, reason
+        Examples
+        --------
+        >>> import labctl
+        >>> extractor = labctl.Extractor.load("extractor.h5")  # doctest: +SKIP
+        """
+        path = source.path if isinstance(source, Run) else user_path(Path(source))
+        stored = StoredExtractor.read(path, model)
+        extractor = cls(**stored.calibrated.options.model_dump(), model=stored.calibrated.model)
+        extractor._stored = stored
+        return extractor
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's parameters by name, as scikit-learn's `clone` expects."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
-def as_array(description: Mapping[str, Any]) -> Floats:
-    return np.frombuffer(json.dumps(description).encode(), np.uint8).astype(float)
+    def set_params(self, **parameters: Any) -> Self:
+        """Change some of the constructor's parameters. They take effect at the next `fit`."""
+        if unknown := parameters.keys() - self.get_params():
+            raise InputError(f"{min(unknown)} is not one of {', '.join(self.get_params())}")
+        vars(self).update(parameters)
+        return self
 
+    def __repr__(self) -> str:
+        defaults = Extractor().get_params() | {"model": self.model}
+        shown = [f"{k}={v!r}" for k, v in self.get_params().items() if v != defaults[k]]
+        shown += [f"model=<{self.model.name}>"] if self.model else []
+        return f"Extractor({', '.join(shown)})"
 
-def from_array(array: Floats) -> Any:
-    return json.loads(array.astype(np.uint8).tobytes())
+    @property
+    def stored(self) -> StoredExtractor:
+        if not hasattr(self, "_stored"):
+            raise InputError("this Extractor is not fitted yet: call fit or load first")
+        return self._stored
 
+    @property
+    def targets_(self) -> dict[str, str]:
+        return dict(self.stored.target_units)
 
-def _is_clipped(transients: Floats, look: Look, noise: float) -> Flags:
-    """Noise seldom repeats a transient's extreme, unless its values are coarsely rounded."""
-    top, bottom = transients.max(axis=1, keepdims=True), transients.min(axis=1, keepdims=True)
-    ties = np.maximum((transients == top).sum(axis=1), (transients == bottom).sum(axis=1))
-    clipped: Flags = ties > 2
-    for row in np.flatnonzero(clipped):
-        step = np.diff(np.unique(transients[row])).min(initial=np.inf)
-        if step > noise / 20:
-            clipped[row] = ties[row] > 5 and look.misfit[row] > 1
-    return clipped
+    def train(
+        self,
+        data: Transients | None = None,
+        targets: Sequence[str] = (),
+        check_cancelled: CheckCancelled = never_cancelled,
+        map_trials: Map = map,
+    ) -> Self:
+        """Do the work of `fit` on transients that have already been read. Experiments call this."""
+        trainer, model = Trainer(self._options(), check_cancelled, map_trials), self.model
+        if data and not model:
+            (sampling := data.sampling).check_for_training(trainer.options.segments)
+            units, labels, notes = choose_targets(data.others, targets)
+            names = identifiers(data.others, len(labels)).tolist()
+            parts, left_out = trainer.without_bad_parts(
+                Labelled(data.values, labels), names, data.clipped
+            )
+            trained, notes = trainer.on_labelled(parts), data.notes + notes + left_out
+        elif model and not data:
+            (sampling := Sampling.of(model)).check_for_training(trainer.options.segments)
+            trained, units, notes = trainer.on_model(model), model.target_units, []
+        else:
+            raise InputError("give either X and y to fit, or a model to the Extractor")
+        self._stored = StoredExtractor(trained.calibrated, units, sampling, SIMULATED_NOTE in notes)
+        self.held_out_, self.trials_ = trained.held_out, trained.trials
+        self.warnings_ = notes + trained.held_out.warnings(self.method, list(units))
+        return self
+
+    def extract(
+        self, data: Transients, check_cancelled: CheckCancelled = never_cancelled
+    ) -> Extraction:
+        """Do the work of `predict` on transients that `stored.check` has accepted."""
+        stored, clipped, found = self.stored, np.broadcast_to(data.clipped, len(data.values)), []
+        for rows in blocks(len(data.values)):
+            check_cancelled()
+            block = np.ascontiguousarray(data.values[rows])
+            with np.errstate(all="ignore"):
+                found.append(stored.calibrated.judge(block, clipped[rows]))
+        joined = map(np.concatenate, zip(*found, strict=True)) if found[1:] else found[0]
+        estimate, deviation, verdict, reason = joined
+        low, high = estimate - Z95 * deviation, estimate + Z95 * deviation
+        return Extraction(estimate, low, high, _VERDICTS[verdict], _REASONS[reason], self.targets_)
+
+    def _options(self) -> Options:
+        settings = self.get_params()
+        model = settings.pop("model")
+        if self.segments is None:
+            settings["segments"] = model.shape[0] if model else 1
+        options = Options.parse(settings)
+        find_estimator(options.method)
+        options.check_method()
+        if model and not all(spread > 0 for _, spread in model.part_variables.values()):
+            raise InputError(fields={"model": "each part variable needs a spread above zero"})
+        return options

@@ -13,15 +13,16 @@ import numpy as np
 
 from labctl.core.arrays import Floats
 
-from .blocks import blocks, by_blocks
-from .methods import Labelled, Options, Poll, Prediction
-from .summary import principal_components
+from .estimators import CheckCancelled, Labelled, Options, Prediction, blocks, by_blocks
+from .principal_components import principal_components
 
 _HIGHEST_DEGREE, _MOST_TERMS = 5, 250
 _PENALTIES = np.logspace(-14, 1, 31)
-# By how much less each further degree is expected to matter.
-_FADING = 0.1
-_FEWEST_FOR_SPREAD, _SPREAD_TERMS = 5000, 24
+# Each further degree is expected to matter this much less.
+_DECAY = 0.1
+_FEWEST_FOR_VARIANCE, _VARIANCE_TERMS = 5000, 24
+# Files store the fields of a polynomial under these names.
+_KEYS = ("mean", "components", "factors", "weights", "spread", "doubt")
 
 
 @dataclass(frozen=True)
@@ -30,69 +31,70 @@ class Polynomial:
     components: Floats
     factors: Floats
     weights: Floats
-    """A row for each term."""
-    spread: Floats
+    """The weights have a row for each term."""
+    log_variance: Floats
     """The log of the residual variance, as a linear function of the first terms."""
-    doubt: Floats
-    """The terms times this have the squared length by which that variance grows."""
+    leverage_basis: Floats
+    """A part's leverage is the squared length of its terms times this matrix."""
 
     def __call__(self, transients: Floats) -> Prediction:
         return Prediction(*np.hsplit(by_blocks(self._predicted, transients), 3))
 
     def _predicted(self, transients: Floats) -> Floats:
         terms = _terms((transients - self.mean) @ self.components, self.factors)
-        noise = np.exp((terms[:, : len(self.spread)] @ self.spread).clip(-700, 700))
-        leverage = np.sum((terms @ self.doubt) ** 2, axis=1, keepdims=True)
+        noise = np.exp((terms[:, : len(self.log_variance)] @ self.log_variance).clip(-700, 700))
+        leverage = np.sum((terms @ self.leverage_basis) ** 2, axis=1, keepdims=True)
         return np.hstack([terms @ self.weights, noise, noise * leverage])
 
     def arrays(self) -> dict[str, Floats]:
-        return vars(self)
+        return dict(zip(_KEYS, vars(self).values(), strict=True))
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Floats], options: Options) -> Self:
-        return cls(**arrays)
+        return cls(*(arrays[key] for key in _KEYS))
 
     @classmethod
-    def fit(cls, data: Labelled, options: Options, poll: Poll) -> Self:
-        mean, components, strengths = principal_components(data.transients, options.segments)
+    def fit(cls, data: Labelled, options: Options, check_cancelled: CheckCancelled) -> Self:
+        mean, components, variances = principal_components(data.transients, options.segments)
         scores = by_blocks(lambda rows: (rows - mean) @ components, data.transients)
-        (factors, prior), origin = _likeliest_terms(strengths), data.targets.mean(axis=0)
-        wanted, rows = data.targets - origin, len(scores)
-        products, pulls = np.zeros((len(prior), len(prior))), np.zeros((len(prior), len(origin)))
+        (factors, prior), origin = _likeliest_terms(variances), data.targets.mean(axis=0)
+        centred, rows = data.targets - origin, len(scores)
+        gram, moments = np.zeros((len(prior), len(prior))), np.zeros((len(prior), len(origin)))
         for block in blocks(rows):
             terms = _terms(scores[block], factors)
-            products += terms.T @ terms
-            pulls += terms.T @ wanted[block]
-        powers, vectors = np.linalg.eigh(products * np.outer(prior, prior))
+            gram += terms.T @ terms
+            moments += terms.T @ centred[block]
+        eigenvalues, vectors = np.linalg.eigh(gram * np.outer(prior, prior))
         vectors *= prior[:, np.newaxis]
-        inverses = 1 / (powers.clip(0)[:, np.newaxis] + rows * _PENALTIES)
-        # By eigenvector, penalty and target.
-        shrunk = inverses[..., np.newaxis] * (vectors.T @ pulls)[:, np.newaxis]
-        spare, left_out = np.empty((rows, len(_PENALTIES))), np.zeros(shrunk.shape[1:])
+        inverses = 1 / (eigenvalues.clip(0)[:, np.newaxis] + rows * _PENALTIES)
+        # The axes are the eigenvector, the penalty and the target.
+        shrunk = inverses[..., np.newaxis] * (vectors.T @ moments)[:, np.newaxis]
+        complement, loo_errors = np.empty((rows, len(_PENALTIES))), np.zeros(shrunk.shape[1:])
         for block in blocks(rows):
-            poll()
+            check_cancelled()
             basis = _terms(scores[block], factors) @ vectors
-            spare[block] = 1 - basis**2 @ inverses
-            misses = wanted[block, np.newaxis] - np.tensordot(basis, shrunk, 1)
-            left_out += np.sum((misses / spare[block, :, np.newaxis]) ** 2, axis=0)
-        best = left_out.argmin(axis=0)
+            # A residual over 1 - leverage is the leave-one-out residual.
+            complement[block] = 1 - basis**2 @ inverses
+            residuals = centred[block, np.newaxis] - np.tensordot(basis, shrunk, 1)
+            loo_errors += np.sum((residuals / complement[block, :, np.newaxis]) ** 2, axis=0)
+        best = loo_errors.argmin(axis=0)
         weights = vectors @ shrunk[:, best, np.arange(len(best))]
         weights[0] += origin
         fitted = by_blocks(lambda some: _terms(some, factors) @ weights, scores)
-        squares = (data.targets - fitted) ** 2 / spare[:, best].clip(1e-3) + 1e-300
-        spread = _log_spread(_terms(scores, factors[:_SPREAD_TERMS]), squares)
-        doubt = vectors * np.sqrt(inverses[:, int(np.median(best))])
-        return cls(mean, components, factors, weights, spread, doubt)
+        squares = (data.targets - fitted) ** 2 / complement[:, best].clip(1e-3) + 1e-300
+        log_variance = _fit_log_variance(_terms(scores, factors[:_VARIANCE_TERMS]), squares)
+        leverage_basis = vectors * np.sqrt(inverses[:, int(np.median(best))])
+        return cls(mean, components, factors, weights, log_variance, leverage_basis)
 
 
-def _log_spread(design: Floats, squares: Floats) -> Floats:
+def _fit_log_variance(design: Floats, squares: Floats) -> Floats:
     level = np.log(squares.mean(axis=0))
-    if len(design) < _FEWEST_FOR_SPREAD:
+    if len(design) < _FEWEST_FOR_VARIANCE:
         return np.asarray(level[np.newaxis])
     relative = np.log(squares) - level
-    slopes = np.linalg.lstsq(design, relative.clip(-10))[0]
-    slopes[0] += np.log(np.mean(squares / np.exp(design @ slopes), axis=0))
-    return np.asarray(slopes)
+    weights = np.linalg.lstsq(design, relative.clip(-10))[0]
+    weights[0] += np.log(np.mean(squares / np.exp(design @ weights), axis=0))
+    return np.asarray(weights)
 
 
 def _terms(scores: Floats, factors: Floats) -> Floats:
@@ -105,13 +107,13 @@ def _terms(scores: Floats, factors: Floats) -> Floats:
     return np.asarray(terms.T)
 
 
-def _likeliest_terms(strengths: Floats) -> tuple[Floats, Floats]:
-    """The components in each term, from 1, and its expected size. The linear ones come first."""
-    every = combinations_with_replacement(range(len(strengths) + 1), _HIGHEST_DEGREE)
+def _likeliest_terms(variances: Floats) -> tuple[Floats, Floats]:
+    """Return each term's components, counted from 1, and its prior size, linear terms first."""
+    every = combinations_with_replacement(range(len(variances) + 1), _HIGHEST_DEGREE)
     factors = np.array(list(every))
     # A weak component is mostly noise, and bends the relation little.
-    trust = np.append(1, _FADING * (strengths / (strengths[0] or 1)).clip(1e-12) ** 0.15)
-    prior = np.where(np.count_nonzero(factors, axis=1) <= 1, 1, trust[factors].prod(axis=1))
+    scales = np.append(1, _DECAY * (variances / (variances[0] or 1)).clip(1e-12) ** 0.15)
+    prior = np.where(np.count_nonzero(factors, axis=1) <= 1, 1, scales[factors].prod(axis=1))
     prior[0] = 100
     kept = np.argsort(-prior, kind="stable")[:_MOST_TERMS]
     return factors[kept], prior[kept]

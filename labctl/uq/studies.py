@@ -2,25 +2,24 @@
 Bayesian Inference". A case is one training, with all the tests that are made of it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from labctl.core.arrays import Floats
 
-from .extractor import Extractor
-from .methods import Labelled, Options, Prediction
-from .metrics import scores
-from .part_model import PartModel
-from .training import train
+from .device_model import DeviceModel, draw_parts
+from .estimators import Labelled, Options, Prediction
+from .metrics import radar_area, scores
+from .training import Trainer
+from .verdicts import CalibratedEstimator
 
 PARTS, SIZES = 200, (100, 200, 400)
-# As shares of the mean transient's peak.
+# The noise levels are shares of the mean transient's peak.
 NOISES = (0.0, 0.01, 0.025, 0.05)
-# The gas factors, as multiples of the model's.
-CONDITIONS = {"A": 1.0, "B": 1.6, "C": 2.2}
 KL_WEIGHTS = (1e-5, 1e-3, 0.1, 1.0)
 PASSES, _REPEATS = (2, 5, 10, 20, 50, 100, 200), 10
 _PARTS_FOR_PASSES = 50
@@ -29,8 +28,9 @@ _PARTS_FOR_PASSES = 50
 @dataclass(frozen=True)
 class Case:
     study: str
-    """`sizes`, `noise`, `conditions` or `kl`: what it is trained on."""
-    model: PartModel
+    """The study that it is trained for: `sizes`, `noise`, `conditions` or `kl`."""
+    conditions: Mapping[str, DeviceModel]
+    """The device under each condition. The first is the usual one."""
     options: Options
     tested: int
     studies: Sequence[str]
@@ -43,33 +43,40 @@ class Outcome(NamedTuple):
     method: str
     calibrated: bool
     scores: dict[str, Floats]
-    """Of each target. The two variances are shares of the target's own."""
+    """Each score has a value for each target. The two variances are shares of the target's own."""
 
 
-def cases(model: PartModel, given: Options, tested: int, studies: Sequence[str]) -> Iterator[Case]:
-    usual, method = Case("sizes", model, given, tested, studies), given.method
+Means = dict[tuple[str, str, bool], dict[str, dict[str, float]]]
+"""The mean of each score: by study, method and calibration, and then by setting."""
+
+
+def cases(
+    conditions: Mapping[str, DeviceModel], given: Options, tested: int, studies: Sequence[str]
+) -> Iterator[Case]:
+    usual, method = Case("sizes", conditions, given, tested, studies), given.method
     yield from (replace(usual, parts=n) for n in (SIZES if "sizes" in studies else [PARTS]))
     yield from (replace(usual, study=name) for name in ("noise", "conditions") if name in studies)
     for weight in KL_WEIGHTS if "kl" in studies and "bnn" in method else ():
-        yield replace(usual, study="kl", options=replace(given, kl_weight=weight))
+        yield replace(usual, study="kl", options=given.model_copy(update={"kl_weight": weight}))
 
 
 def run_case(case: Case) -> list[Outcome]:
     """All cases with one seed are tested on the same parts."""
-    model, rng = case.model, np.random.default_rng([case.options.seed, 0])
-    tests = {name: _under(model, name).draw(case.tested, rng) for name in CONDITIONS}
-    peak = np.abs(tests["A"].transients.mean(axis=0)).max()
-    noisy = {f"{level:g}": _with_noise(tests["A"], level * peak, rng) for level in NOISES}
-    data = model.draw(case.parts, rng)
+    models, rng = list(case.conditions.values()), np.random.default_rng([case.options.seed, 0])
+    tests = {name: draw_parts(model, case.tested, rng) for name, model in case.conditions.items()}
+    usual = next(iter(tests.values()))
+    peak = np.abs(usual.transients.mean(axis=0)).max()
+    noisy = {f"{level:g}": _with_noise(usual, level * peak, rng) for level in NOISES}
+    data = draw_parts(models[0], case.parts, rng)
     if case.study == "noise":
         data = _with_noise(data, peak * np.resize(NOISES, (case.parts, 1)), rng)
     elif case.study == "conditions":
-        lots = [_under(model, name).draw(-(-case.parts // 3), rng) for name in CONDITIONS]
+        lots = [draw_parts(model, -(-case.parts // len(models)), rng) for model in models]
         data = Labelled(*map(np.concatenate, zip(*lots, strict=True)))
-    extractor = train(data, case.options).extractor
+    trained = Trainer(case.options).on_labelled(data).calibrated
     trials = {
-        "sizes": {"sizes": {str(case.parts): tests["A"]}},
-        "kl": {"kl": {f"{case.options.kl_weight:g}": tests["A"]}},
+        "sizes": {"sizes": {str(case.parts): usual}},
+        "kl": {"kl": {f"{case.options.kl_weight:g}": usual}},
         "noise": {"noise, trained on it": noisy},
         "conditions": {"conditions, mixed": tests},
     }[case.study]
@@ -82,50 +89,70 @@ def run_case(case: Case) -> list[Outcome]:
         outcome
         for study, settings in trials.items()
         for setting, test in settings.items()
-        for outcome in _tested(extractor, study, setting, test)
+        for outcome in _tested(trained, study, setting, test)
     ]
     if is_usual and "passes" in case.studies:
-        outcomes += _by_passes(extractor, tests["A"].rows(slice(_PARTS_FOR_PASSES)))
+        outcomes += _by_passes(trained, usual.rows(slice(_PARTS_FOR_PASSES)))
     return outcomes
 
 
-def _tested(extractor: Extractor, study: str, setting: str, test: Labelled) -> Iterator[Outcome]:
-    found = extractor.predictor(test.transients)
-    look, deviation = extractor.screen(test.transients), extractor.widening * found.deviation
-    flagged = np.asarray(np.mean(extractor.doubts(test.transients, look, deviation) > 0))
+def mean_scores(outcomes: Sequence[Outcome]) -> Means:
+    groups, means = defaultdict(list), Means()
+    for each in outcomes:
+        groups[each.study, each.method, each.calibrated, each.setting].append(each.scores)
+    for (study, method, calibrated, setting), group in groups.items():
+        means.setdefault((study, method, calibrated), {})[setting] = {
+            name: float(np.mean([each[name] for each in group])) for name in group[0]
+        }
+    return means
+
+
+def compare_methods(means: Means, methods: Sequence[str]) -> dict[str, Any]:
+    """Return each method's scores with the usual number of parts, and the methods' ranking."""
+    found: dict[str, Any] = {}
+    for prefix, calibrated in (("", True), ("raw_", False)):
+        usual = {method: means["sizes", method, calibrated][str(PARTS)] for method in methods}
+        found["nrmse"] = {method: each["nrmse"] for method, each in usual.items()}
+        found[f"{prefix}coverage"] = {method: each["cicp"] for method, each in usual.items()}
+        found[f"{prefix}radar_area"] = {
+            method: radar_area(each["nrmse"], each["nmciw"], each["cicp"])
+            for method, each in usual.items()
+        }
+    return found | {"ranking": sorted(methods, key=found["radar_area"].__getitem__)}
+
+
+def _tested(
+    trained: CalibratedEstimator, study: str, setting: str, test: Labelled
+) -> Iterator[Outcome]:
+    found = trained.estimator(test.transients)
+    outliers, deviation = trained.detector(test.transients), trained.calibration * found.deviation
+    flagged = np.asarray(np.mean(trained.reasons(test.transients, outliers, deviation) > 0))
     for calibrated in (False, True):
-        scored = _scored(extractor, found, test, calibrated) | {"flagged": flagged}
-        yield Outcome(study, setting, extractor.options.method, calibrated, scored)
+        scored = _scored(trained, found, test, calibrated) | {"flagged": flagged}
+        yield Outcome(study, setting, trained.options.method, calibrated, scored)
 
 
-def _by_passes(extractor: Extractor, test: Labelled) -> Iterator[Outcome]:
+def _by_passes(trained: CalibratedEstimator, test: Labelled) -> Iterator[Outcome]:
     from .network_training import NetworkPredictor
 
-    predictor = extractor.predictor
+    predictor = trained.estimator
     if isinstance(predictor, NetworkPredictor) and predictor.network.is_random:
         for passes, repeat in np.ndindex(len(PASSES), _REPEATS):
             found = predictor(test.transients, PASSES[passes], repeat)
-            scored = _scored(extractor, found, test, calibrated=False) | {
-                "flagged": np.array(np.nan)
-            }
-            yield Outcome("passes", str(PASSES[passes]), extractor.options.method, False, scored)
+            scored = _scored(trained, found, test, calibrated=False) | {"flagged": np.array(np.nan)}
+            yield Outcome("passes", str(PASSES[passes]), trained.options.method, False, scored)
 
 
 def _scored(
-    extractor: Extractor, found: Prediction, test: Labelled, calibrated: bool
+    trained: CalibratedEstimator, found: Prediction, test: Labelled, calibrated: bool
 ) -> dict[str, Floats]:
     # A plain ResNet has no spread until it is calibrated.
-    raw = np.nan if extractor.options.method == "resnet" else 1.0
-    widening, variance = extractor.widening if calibrated else raw, test.targets.var(axis=0)
-    return scores(found.mean, widening * found.deviation, test.targets) | {
-        "aleatoric": widening**2 * found.aleatoric.mean(axis=0) / variance,
-        "epistemic": widening**2 * found.epistemic.mean(axis=0) / variance,
+    raw = np.nan if trained.options.method == "resnet" else 1.0
+    factors, variance = trained.calibration if calibrated else raw, test.targets.var(axis=0)
+    return scores(found.mean, factors * found.deviation, test.targets) | {
+        "aleatoric": factors**2 * found.aleatoric.mean(axis=0) / variance,
+        "epistemic": factors**2 * found.epistemic.mean(axis=0) / variance,
     }
-
-
-def _under(model: PartModel, condition: str) -> PartModel:
-    gas_factor = CONDITIONS[condition] * model.design.gas_factor
-    return replace(model, design=model.design.model_copy(update={"gas_factor": gas_factor}))
 
 
 def _with_noise(data: Labelled, size: Floats | float, rng: np.random.Generator) -> Labelled:

@@ -8,14 +8,19 @@ from scipy import optimize, stats
 from sklearn import metrics as peer
 
 from labctl.physics import Accelerometer, Parts, ReleaseTest
-from labctl.uq import Extractor, Labelled, Options, PartModel, method_names, train, train_on_model
-from labctl.uq.bench_fit import fit_bench
+from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.uq import NETWORKS, Extractor, Labelled, method_names
+from labctl.uq.device_model import draw_parts, fit_parts, prior, simulate
 from labctl.uq.metrics import coverage, nrmse, radar_area, scores
+from labctl.uq.readout_calibration import fit_bench
+
+# The fit leaves out a few good parts that look odd, and the models here have exact benches.
+pytestmark = pytest.mark.filterwarnings("ignore:(Left out|The intervals are for an exactly)")
 
 TIME = np.linspace(0, 1, 64)
 MIXING = 2 * np.array([np.cos(3 * TIME), np.sin(7 * TIME)])
 NOISE = 0.5
-MODEL = PartModel(Accelerometer(), ReleaseTest(), 0.1)
+MODEL = ReleaseModel(Accelerometer(), ReleaseTest(), 0.1)
 
 
 def linear_parts(count, seed):
@@ -26,7 +31,7 @@ def linear_parts(count, seed):
 
 def lot(count, model=MODEL, **changes):
     design = model.design.model_copy(update=changes)
-    return replace(model, design=design).draw(count, np.random.default_rng(99))
+    return draw_parts(replace(model, design=design), count, np.random.default_rng(99))
 
 
 def covered(found, truth):
@@ -35,44 +40,48 @@ def covered(found, truth):
 
 @pytest.fixture(scope="module")
 def extractor():
-    return train_on_model(MODEL, 20_000, Options(segments=4)).extractor
+    return Extractor(model=MODEL).fit()
 
 
 def test_intervals_are_the_posterior_ones():
     transients, targets = linear_parts(4000, 2)
-    estimate, found = train(linear_parts(16_000, 0), Options()).extractor.predict(transients)
+    estimate, found = (
+        Extractor().fit(*linear_parts(16_000, 0)).stored.calibrated.predict(transients)
+    )
     deviation = np.sqrt(np.diag(np.linalg.inv(np.eye(2) + MIXING @ MIXING.T / NOISE**2)))
     np.testing.assert_allclose(found.mean(axis=0), deviation, 0.05)
     np.testing.assert_allclose((estimate - targets).std(axis=0), deviation, 0.05)
 
 
+@pytest.mark.filterwarnings("ignore:.* does worse than a linear fit")
 @pytest.mark.parametrize("method", method_names())
-def test_each_method_learns_is_calibrated_and_survives_as_arrays(method):
-    options = Options(method, steps=120, width=8, learning_rate=0.02, passes=30)
-    extractor = train(linear_parts(1200, 0), options).extractor
+def test_each_method_learns_is_calibrated_and_survives_saving(method):
+    small = {"steps": 120, "width": 8, "learning_rate": 0.02, "passes": 30}
+    fitted = Extractor(method, **small if method in NETWORKS else {}).fit(*linear_parts(1200, 0))
+    extractor = fitted.stored.calibrated
     transients, targets = linear_parts(500, 1)
     estimate, deviation = extractor.predict(transients)
     found = scores(estimate, deviation, targets)
     assert found["r2"].min() > 0.8
     np.testing.assert_allclose(found["cicp"], 0.95, atol=0.04)
-    copy = Extractor.from_arrays(extractor.to_arrays())
+    copy = Extractor.load(fitted.save("saved.npz")).stored.calibrated
     np.testing.assert_array_equal(copy.predict(transients), (estimate, deviation))
-    split = extractor.predictor(transients[:5])
+    split = extractor.estimator(transients[:5])
     assert split.epistemic.any() == (method in ("polynomial", "bnn", "pbnn"))
     assert split.aleatoric.any() == (method != "bnn")
 
 
 def test_the_refit_is_scipys_optimum():
     (transient,), _ = lot(1)
-    means, spreads = MODEL.means, MODEL.spreads()
+    means, spreads = prior(MODEL)
 
     def residuals(z):
         variables = means + spreads * np.append(z, np.zeros(4))
-        return np.append((MODEL.transients(variables[np.newaxis])[0] - transient) / 0.1, z)
+        return np.append((simulate(MODEL, variables[np.newaxis])[0] - transient) / 0.1, z)
 
     best = optimize.least_squares(residuals, np.zeros(4))
     errors = spreads[:4] * np.sqrt(np.diag(np.linalg.inv(best.jac.T @ best.jac)))
-    fit = MODEL.fit(transient[np.newaxis], means, spreads)
+    fit = fit_parts(MODEL, transient[np.newaxis])
     assert (abs(fit.variables[0] - means)[:4] / errors) == pytest.approx(
         abs(best.x) * spreads[:4] / errors, abs=0.05
     )
@@ -85,7 +94,7 @@ def test_the_fit_of_a_bench_is_scipys_optimum():
 
     def residuals(z):
         parts = MODEL.design.means + MODEL.design.spreads * z[4:].reshape(3, 4)
-        found = MODEL.transients(np.hstack([parts, [spreads * z[:4]] * 3]))
+        found = simulate(MODEL, np.hstack([parts, [spreads * z[:4]] * 3]))
         misses = (Parts(MODEL.design, *parts.T).targets() - truth) / errors
         return np.r_[(found - transients).ravel() / 0.1, misses.ravel(), z[:4], z[4:] / 10]
 
@@ -100,7 +109,7 @@ def test_the_fit_of_a_bench_is_scipys_optimum():
 
 def test_the_default_is_at_the_limit_of_the_fit(extractor):
     transients, truth = lot(2000)
-    found, fit = extractor(transients), MODEL.fit(transients, MODEL.means, MODEL.spreads())
+    found, fit = extractor.predict(transients), fit_parts(MODEL, transients)
     assert nrmse(found.estimate, truth).mean() < 1.1 * nrmse(fit.estimate, truth).mean()
     assert ((found.high - found.low).mean(0) < 1.25 * 3.92 * fit.deviation.mean(0)).all()
     np.testing.assert_allclose(covered(found, truth), 0.95, atol=0.02)
@@ -111,8 +120,9 @@ def test_200_labelled_parts_are_enough():
     transients, truth = lot(2000)
     found = []
     for seed in range(10):
-        data = MODEL.draw(200, np.random.default_rng(seed))
-        found.append(scores(*train(data, Options(segments=4)).extractor.predict(transients), truth))
+        data = draw_parts(MODEL, 200, np.random.default_rng(seed))
+        calibrated = Extractor(segments=4).fit(*data).stored.calibrated
+        found.append(scores(*calibrated.predict(transients), truth))
     np.testing.assert_allclose(np.mean([each["cicp"] for each in found], axis=0), 0.95, atol=0.02)
     assert np.mean([each["nrmse"] for each in found]) < 0.006
 
@@ -120,7 +130,7 @@ def test_200_labelled_parts_are_enough():
 @pytest.mark.parametrize("gas_factor", [1.6, 2.2])
 def test_leaky_parts_are_refitted(extractor, gas_factor):
     transients, truth = lot(1000, gas_factor=gas_factor)
-    found = extractor(transients)
+    found = extractor.predict(transients)
     assert np.mean(found.verdict == "refitted") >= 0.99
     assert covered(found, truth).min() > 0.93
 
@@ -129,19 +139,19 @@ def test_leaky_parts_are_refitted(extractor, gas_factor):
 def test_whatever_the_model_explains_gets_an_estimate(extractor, gas_factor, noise):
     changes = {"gas_factor": gas_factor, "gas_factor_spread": 0.08 * gas_factor}
     transients, truth = lot(100, replace(MODEL, noise=noise), **changes)
-    assert covered(extractor(transients), truth).min() > 0.88
+    assert covered(extractor.predict(transients), truth).min() > 0.88
 
 
 @pytest.mark.parametrize("step", [0.003, 0.02, 0.05, 0.1])
 def test_rounding_is_not_taken_for_clipping(extractor, step):
     rounded = step * np.round(lot(500).transients / step)
-    assert np.mean(extractor(rounded).verdict == "rejected") < 0.01
-    assert set(extractor(rounded.clip(-6, 6)).verdict) == {"rejected"}
+    assert np.mean(extractor.predict(rounded).verdict == "rejected") < 0.01
+    assert set(extractor.predict(rounded.clip(-6, 6)).verdict) == {"rejected"}
 
 
 def test_three_times_the_noise_still_covers(extractor):
     transients, truth = lot(500, replace(MODEL, noise=0.3))
-    found = extractor(transients)
+    found = extractor.predict(transients)
     assert np.mean(found.verdict == "rejected") <= 0.05
     assert covered(found, truth).min() > 0.9
 
@@ -160,8 +170,8 @@ def test_faults_are_rejected_with_their_reasons(extractor, has_model):
         (np.where(np.arange(384) == 50, good + 2, good), "not explained"),
         (np.where(np.arange(384) // 96 == 2, noise, good), "not explained"),
     ]
-    judge = extractor if has_model else replace(extractor, model=None)
-    found = judge(np.array([good, *(transient for transient, _ in faults)]))
+    judge = extractor if has_model else Extractor(segments=4).fit(*lot(2500))
+    found = judge.predict(np.array([good, *(transient for transient, _ in faults)]))
     assert found.verdict.tolist() == ["trusted"] + ["rejected"] * len(faults)
     assert [
         why for (_, why), told in zip(faults, found.reason[1:], strict=True) if why not in told

@@ -7,11 +7,11 @@ import pytest
 import labctl
 from labctl.core.events import Live
 from labctl.physics import TARGET_UNITS, Accelerometer, ReleaseTest
-from labctl.uq import PartModel
-from labctl_experiments.accelerometer.saved import Saved
+from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.uq.device_model import draw_parts
 
-MODEL = PartModel(Accelerometer(), ReleaseTest(), 0.1)
-TRANSIENTS, TRUTH = MODEL.draw(5, np.random.default_rng(1))
+MODEL = ReleaseModel(Accelerometer(), ReleaseTest(), 0.1)
+TRANSIENTS, TRUTH = draw_parts(MODEL, 5, np.random.default_rng(1))
 FRAME = pd.DataFrame(TRANSIENTS)
 NAMED = FRAME.add_prefix("s").assign(Serial=list("ABCDE"), **{"Die X": 1, "Die Y": 2})
 SAVERS = {
@@ -170,7 +170,7 @@ def test_a_search_keeps_its_best_network(bench):
     run = bench.run("train-extractor", method="mdn", parts=100, steps=10, width=4, search=3, seed=1)
     tried = run.read("search")
     assert len(set(tried["width"])) == 4
-    assert Saved.read(run.path).extractor.options.width == tried["width"][tried["loss"].argmin()]
+    assert labctl.Extractor.load(run).width == tried["width"][tried["loss"].argmin()]
 
 
 def test_the_study_has_each_table(bench, events):

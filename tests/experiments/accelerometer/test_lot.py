@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 import labctl
 from labctl.core.events import Live
 from labctl.physics import TARGET_UNITS
+from labctl.uq.lots import parse_limits
 from labctl_experiments.accelerometer.lot_test import AccelerometerTest
-from labctl_experiments.accelerometer.specification import parse_limits
 
 EXACT = "tolerances = { gain = 0, offset = 0, drive = 0, delay = 0 }"
 ERRORS = '{ gain = "0.8 %", offset = "-7 mV", drive = "0.3 %", delay = "0.6 us" }'
