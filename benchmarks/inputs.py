@@ -5,8 +5,8 @@ import pandas as pd
 
 import labctl
 from labctl.physics import Accelerometer, ReleaseTest
-from labctl.studies import examples
 from labctl.physics.accelerometer_release import ReleaseModel
+from labctl.studies import examples
 from labctl.uq.device_model import draw_parts
 
 from .fits import F0, sweep

@@ -155,10 +155,10 @@ class Extractor:
         Examples
         --------
         >>> import labctl, numpy as np
-        >>> height = np.linspace(1, 2, 40)
-        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
-        >>> labctl.Extractor().fit(X, {"height (mm)": height}).targets_
-        {'height': 'm'}
+        >>> time, tau = np.arange(32), np.linspace(5, 9, 40)
+        >>> X = np.random.default_rng(0).normal(np.exp(-time / tau[:, None]), 0.001)
+        >>> labctl.Extractor().fit(X, {"tau (ms)": tau}).targets_
+        {'tau': 's'}
         """
         data, names, is_flat = None, list[str](), False
         if X is not None or y is not None:
@@ -185,9 +185,9 @@ class Extractor:
         Examples
         --------
         >>> import labctl, numpy as np
-        >>> height = np.linspace(1, 2, 40)
-        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
-        >>> labctl.Extractor().fit(X, height).predict([1.5 * np.hanning(32), np.zeros(32)]).verdict
+        >>> time, tau = np.arange(32), np.linspace(5, 9, 40)
+        >>> X = np.random.default_rng(0).normal(np.exp(-time / tau[:, None]), 0.001)
+        >>> labctl.Extractor().fit(X, tau).predict([np.exp(-time / 7), np.zeros(32)]).verdict
         array(['trusted', 'rejected'], dtype='<U8')
         """
         data = from_python(X)
@@ -215,11 +215,11 @@ class Extractor:
         Examples
         --------
         >>> import labctl, numpy as np, tempfile
-        >>> height = np.linspace(1, 2, 40)
-        >>> X = np.random.default_rng(0).normal(np.outer(height, np.hanning(32)), 0.001)
+        >>> time, tau = np.arange(32), np.linspace(5, 9, 40)
+        >>> X = np.random.default_rng(0).normal(np.exp(-time / tau[:, None]), 0.001)
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     labctl.Extractor().fit(X, height).save(f"{folder}/pulses.npz").name
-        'pulses.npz'
+        ...     labctl.Extractor().fit(X, tau).save(f"{folder}/decays.npz").name
+        'decays.npz'
         """
         arrays: dict[str, Any] = self.stored.arrays()
         with new_file(path := user_path(Path(path))) as file:

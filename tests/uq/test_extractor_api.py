@@ -64,7 +64,7 @@ def test_another_device_trains_predicts_refits_and_is_saved():
         assert np.mean(found.verdict == verdict) > 0.95
         covered = np.mean((found.low < truth) & (truth < found.high), axis=0)
         np.testing.assert_allclose(covered, 0.95, atol=0.025)
-        assert (np.median(found.high - found.low, axis=0) < 0.3 * truth.std(axis=0) + 2e-4).all()
+        assert np.nanmedian((found.high - found.low) / truth, axis=0).max() < 0.025
     path = trained.save("probe.npz")
     np.testing.assert_array_equal(
         Extractor.load(path, Thermometer()).predict(transients).low, found.low
