@@ -80,16 +80,17 @@ def values_of_inputs(
 ) -> tuple[Floats, Flags]:
     """Give the inputs that varied in training, and the rows in which a constant has changed."""
     if not by_name and len(table.columns) != len(columns):
-        count, names = counted(len(table.columns), "column"), listed(c.name for c in columns)
-        raise InputError(fields={"X": f"it has {count}, but the inputs are {names}"})
-    x, differs, used = [], np.zeros(table.rows, bool), set()
+        count, names = counted(len(table.columns), "value"), listed(c.name for c in columns)
+        raise InputError(fields={"X": f"each row has {count}, but the inputs are {names}"})
+    x, differs, used = [], np.zeros(table.rows, bool), dict[int, str]()
     for n, each in enumerate(columns):
         position = table.find_like(each, "X") if by_name else n
-        if position is None or position in used:
+        if position is None:
             if each.is_constant:
                 continue
             raise InputError(fields={"X": f"it has no column {each.name}. {table.contents()}"})
-        used.add(position)
+        if (other := used.setdefault(position, each.name)) != each.name:
+            raise InputError(fields={"X": f"it needs a column each for {other} and {each.name}"})
         values = table.values_like(position, each, "X")
         if each.is_constant:
             differs |= ~np.isclose(values, each.values[0], rtol=1e-9, atol=0)

@@ -112,6 +112,13 @@ class VariableTable:
         self._categories = {self.position(name, "categories") for name in categories}
 
     def find(self, name: str, field: str) -> int | None:
+        """Match a heading, or else a position that counts from 1."""
+        if (found := self._by_heading(name, field)) is not None:
+            return found
+        is_position = re.fullmatch("[0-9]{1,6}", name) and 0 < int(name) <= len(self.columns)
+        return int(name) - 1 if is_position else None
+
+    def _by_heading(self, name: str, field: str) -> int | None:
         """Match a heading with or without its unit. Letter case counts only where it must."""
         spellings = [
             (title, column.name, f"{column.name} ({column.unit})")
@@ -124,8 +131,7 @@ class VariableTable:
                 raise InputError(fields={field: f"{name!r} could be {choices}"})
             if found:
                 return found[0]
-        is_position = re.fullmatch("[0-9]{1,6}", name) and 0 < int(name) <= len(self.columns)
-        return int(name) - 1 if is_position else None
+        return None
 
     def position(self, name: str, field: str) -> int:
         if (found := self.find(name, field)) is not None:
@@ -175,7 +181,7 @@ class VariableTable:
     def find_like(self, wanted: Variable, field: str) -> int | None:
         """Find the column that holds a variable of another table."""
         bare = wanted.heading.replace(wanted.unit, "").strip(" _/,()[]") if wanted.unit else ""
-        tried = (self.find(name, field) for name in (wanted.heading, wanted.name, bare) if name)
+        tried = (self._by_heading(n, field) for n in (wanted.heading, wanted.name, bare) if n)
         return next((position for position in tried if position is not None), None)
 
     def values_like(self, position: int, wanted: Variable, field: str) -> Floats:

@@ -69,6 +69,13 @@ def test_columns_are_matched_by_heading_and_unit_or_else_by_position():
     assert len(repr(fitted.predict(X)).splitlines()) < 10
 
 
+@pytest.mark.parametrize("headings", [["T", "t"], ["1", "2"]])
+def test_no_other_column_passes_for_a_missing_input(headings):
+    fitted = Surrogate("linear").fit(dict(zip(headings, (A, B), strict=True)), A + B)
+    with pytest.raises(InputError, match=r"no column 1|each for T and t"):
+        fitted.predict({"t": 1.5, "other": 1.5})
+
+
 def test_a_constant_is_reported_and_a_new_value_of_it_is_extrapolated():
     with pytest.warns(UserWarning, match="constant: t"):
         fitted = Surrogate("linear").fit({"a": A, "t": 25}, 2 * A)
@@ -117,7 +124,7 @@ def test_fit_names_the_cause_of_bad_input(settings, x, y, cause):
         (X.assign(metal="Pt"), "none of Al, Au"),
         (X.assign(l=np.nan), "l is NaN"),
         (X.rename(columns={"gap (um)": "gap (V)"}), "is in V"),
-        (np.ones((4, 2)), "has 2 columns, but the inputs are gap"),
+        (np.ones((4, 2)), "has 2 values, but the inputs are gap"),
     ],
 )
 def test_predict_names_the_cause_of_bad_input(x, cause):
