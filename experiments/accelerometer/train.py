@@ -33,9 +33,9 @@ from labctl.physics import TARGET_UNITS, ReleaseTest
 from labctl.readers import Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
 from labctl.readers.files import is_hdf5
+from labctl.storage.named_arrays import ArrayRow, ValueRow, as_rows
 from labctl.uq import Extractor, method_names
 from labctl.uq.estimators import TrainingSettings
-from labctl.uq.extractor_file import ArrayRow, ValueRow
 from labctl.uq.metrics import Z95
 from labctl.uq.part_tables import with_si_unit
 from labctl.uq.transient_tables import Sampling, Transients, from_file
@@ -189,7 +189,7 @@ class TrainExtractor(TrainingSettings, OnTransients):
         yield Score.many(target=(names := list(extractor.targets_)), **found.scores)
         for options, loss in extractor.trials_:
             yield SearchTrial(**options.model_dump(include={*SearchTrial.model_fields}), loss=loss)
-        yield from extractor.stored.rows()
+        yield from as_rows(extractor.stored.arrays())
         yield HeldOutReport(
             method=self.method,
             held_out=len(found.truth),

@@ -46,7 +46,7 @@ class _Optimum(StudyResult):
     predicted: dict[str, float]
     low: dict[str, float]
     high: dict[str, float]
-    """With `low`, the 95% interval."""
+    """`low` and `high` are the ends of the 95% interval."""
     extrapolated: bool
     d_network_mae: float = math.nan
 

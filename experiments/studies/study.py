@@ -56,7 +56,7 @@ class Study(Experiment):
     part: Annotated[str | None, Advanced] = None
     """The sheet, group or run's table, in a file that has several."""
     decimal: Annotated[Literal["point", "comma"] | None, Advanced] = None
-    """For a text in which 1,234 could mean either."""
+    """The decimal mark, for a text in which 1,234 could mean two things."""
     csv: Path | None = None
     """A new CSV file for the study's main table, with your own headings."""
 

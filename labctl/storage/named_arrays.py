@@ -52,6 +52,9 @@ def write_npz(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def is_npz(path: Path) -> bool:
+    """zipfile would look only at the end of the file, where a run may hold any bytes."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
         return file.read(4) == b"PK\x03\x04"
 

@@ -95,7 +95,7 @@ class Goals:
 
 @dataclass(frozen=True)
 class StatedGoals:
-    """The goals as the user's parameters state them. Each key is a column's position."""
+    """These are the goals as the parameters state them. Each key is a column's position."""
 
     responses: list[Variable]
     aims: dict[int, Aim]

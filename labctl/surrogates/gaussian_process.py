@@ -5,8 +5,8 @@
 The marginal likelihood chooses these, the shape, and whether to take logarithms.
 
 scikit-learn's GaussianProcessRegressor gives the same likelihood, which a test checks. It is not
-used because it would make the studies several times slower: it builds the kernel's derivative by
-every hyperparameter, and only their traces are needed. benchmarks/design.py measures the two.
+used, because its one fit takes longer than all five that are tried here, and is less accurate.
+A study would then be slower than a plain script. benchmarks/design.py measures the two.
 """
 
 from collections.abc import Iterator

@@ -164,7 +164,7 @@ class ScaledModel(Model):
 
 @dataclass
 class Network:
-    """A trained dense network. NumPy evaluates it, so a saved one does not load torch."""
+    """NumPy evaluates this trained dense network, so a saved one does not load torch."""
 
     weights: Sequence[Floats]
     biases: Sequence[Floats]

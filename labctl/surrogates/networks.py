@@ -101,7 +101,7 @@ def train(
     decay: float = 0.0,
 ) -> Iterator[int]:
     """Run Adam with a learning rate for each group, and yield the number of each step."""
-    # The optimiser's class takes a second to import, and a fifth of each step of a small network.
+    # torch.optim.AdamW would add a second of imports, and a fifth to each step of a small network.
     moments = [[[torch.zeros_like(each) for each in own] for _ in range(2)] for own, _ in groups]
     counts = [[torch.zeros(()) for _ in own] for own, _ in groups]
     parameters = [each for own, _ in groups for each in own]

@@ -77,7 +77,7 @@ def to_arrays(state: FittedState) -> dict[str, Floats]:
 def read(source: str | PathLike[str] | Run) -> FittedState:
     path = source.path if isinstance(source, Run) else user_path(source)
     try:
-        if path.is_file() and named_arrays.is_npz(path):
+        if named_arrays.is_npz(path):
             return _from_arrays(named_arrays.read_npz(path))
         run = load(path)
         if run.experiment not in _STUDIES or run.parameters.get("hypercube"):

@@ -16,7 +16,7 @@ from labctl.core.errors import InputError
 from labctl.core.paths import user_path
 from labctl.readers.marks import SIMULATED_NOTE
 from labctl.storage import Run
-from labctl.storage.naming import new_file
+from labctl.storage.named_arrays import write_npz
 
 from .device_model import DeviceModel
 from .estimators import (
@@ -221,9 +221,7 @@ class Extractor:
         ...     labctl.Extractor().fit(X, tau).save(f"{folder}/decays.npz").name
         'decays.npz'
         """
-        arrays: dict[str, Any] = self.stored.arrays()
-        with new_file(path := user_path(Path(path))) as file:
-            np.savez(file, **arrays)
+        write_npz(path := user_path(Path(path)), self.stored.arrays())
         return path
 
     @classmethod

@@ -1,21 +1,15 @@
 """Stores an extractor as named arrays of numbers: in an .npz file, or in a run's tables."""
 
-import json
-import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
-
-import numpy as np
+from typing import NamedTuple, Self
 
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
-from labctl.core.results import Row, Rows
 from labctl.physics.accelerometer_release import ReleaseModel
-from labctl.readers.files import is_hdf5
-from labctl.readers.lab_formats import check_unpacked_size
-from labctl.storage import load
+from labctl.storage import load, named_arrays
+from labctl.storage.named_arrays import json_as_array, json_from_array
 
 from .device_model import DeviceModel, check_covers
 from .estimators import Options, find_estimator
@@ -27,19 +21,6 @@ _BUILT_IN_MODELS = {ReleaseModel.name: ReleaseModel.from_description}
 # Runs of labctl 0.1.0 state neither their version nor their device.
 _VERSION, _FIRST_DEVICE = 1, "accelerometer"
 _ARRAY_KEYS = {"calibration": "widening", "widest": "widest", "linear_weights": "linear"}
-
-
-class ArrayRow(Row):
-    """The values of all arrays lie end to end in the table `values`."""
-
-    table: ClassVar[str] = "arrays"
-    name: str
-    shape: str
-
-
-class ValueRow(Row):
-    table: ClassVar[str] = "values"
-    value: float
 
 
 class StoredExtractor(NamedTuple):
@@ -80,17 +61,11 @@ class StoredExtractor(NamedTuple):
         purpose = {"targets": self.target_units, "protocol": asdict(self.sampling)}
         return {
             **{key: getattr(own, name) for name, key in _ARRAY_KEYS.items()},
-            "description": _encoded(description),
+            "description": json_as_array(description),
             **{f"predictor.{name}": each for name, each in own.estimator.arrays().items()},
             **{f"screen.{name}": each for name, each in vars(own.detector).items()},
-            "purpose": _encoded(purpose | {"simulated": self.simulated, "flat": self.is_flat}),
+            "purpose": json_as_array(purpose | {"simulated": self.simulated, "flat": self.is_flat}),
         }
-
-    def rows(self) -> Iterator[Rows]:
-        arrays = self.arrays()
-        shapes = [" ".join(map(str, array.shape)) for array in arrays.values()]
-        yield ArrayRow.many(name=list(arrays), shape=shapes)
-        yield ValueRow.many(value=np.concatenate([array.ravel() for array in arrays.values()]))
 
     @classmethod
     def read(cls, path: Path, model: DeviceModel | None) -> Self:
@@ -108,11 +83,17 @@ class StoredExtractor(NamedTuple):
         def under(prefix: str) -> dict[str, Floats]:
             return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
-        description, purpose = _decoded(arrays["description"]), _decoded(arrays["purpose"])
+        description, purpose = (
+            json_from_array(arrays["description"]),
+            json_from_array(arrays["purpose"]),
+        )
         if description.get("version", 1) > _VERSION:
             raise InputError("it was written by a newer labctl: upgrade to read it")
         device, stored = description.get("device", _FIRST_DEVICE), description["model"]
-        if model and (model.name, _decoded(_encoded(model.description()))) != (device, stored):
+        if model and (model.name, json_from_array(json_as_array(model.description()))) != (
+            device,
+            stored,
+        ):
             raise InputError("it was not trained on this model")
         if stored is not None and device in _BUILT_IN_MODELS:
             model = model or _BUILT_IN_MODELS[device](stored)
@@ -129,25 +110,9 @@ class StoredExtractor(NamedTuple):
 
 
 def _read_arrays(path: Path) -> dict[str, Floats]:
-    # zipfile looks only at the end of a file, where a run may hold any bytes.
-    if path.is_file() and not is_hdf5(path) and zipfile.is_zipfile(path):
-        check_unpacked_size(path)
-        with np.load(path, allow_pickle=False) as file:
-            return dict(file)
+    if named_arrays.is_npz(path):
+        return named_arrays.read_npz(path)
     run = load(path)
-    if run.status != "finished" or ArrayRow.table not in run.tables:
+    if run.status != "finished" or named_arrays.ArrayRow.table not in run.tables:
         raise InputError(f"{path} is not a finished run of train-extractor")
-    index, values, arrays = run.read(ArrayRow.table), run.read(ValueRow.table)["value"], {}
-    for name, text in zip(index["name"].tolist(), index["shape"], strict=True):
-        shape = tuple(map(int, text.split()))
-        own, values = np.split(values, [np.prod(shape, dtype=int)])
-        arrays[name] = own.reshape(shape)
-    return arrays
-
-
-def _encoded(description: Mapping[str, Any]) -> Floats:
-    return np.frombuffer(json.dumps(description).encode(), np.uint8).astype(float)
-
-
-def _decoded(array: Floats) -> Any:
-    return json.loads(array.astype(np.uint8).tobytes())
+    return named_arrays.read_from_run(run)
