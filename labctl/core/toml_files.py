@@ -11,7 +11,12 @@ from .errors import InputError
 
 _LARGEST_FILE = 1_000_000
 # The time and the memory that tomllib takes for a key such as a.b.c grow with its length squared.
-_LONG_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){30}""")
+_LONG_KEY = re.compile(r"(?:\.[ \t]*[\w-]++[ \t]*+){30}")
+# Dots in these part no key. Each may be left open, so that no search has to start again.
+_TEXT_OR_COMMENT = re.compile(
+    r'(?s)"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?'
+    r"|'{3}(?:[^']|'(?!''))*+'{0,5}|'[^'\n]*+'?|#[^\n]*"
+)
 
 
 def read_toml_text(path: Path) -> str:
@@ -21,7 +26,7 @@ def read_toml_text(path: Path) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    if _LONG_KEY.search(text):
+    if _LONG_KEY.search(_TEXT_OR_COMMENT.sub("a", text)):
         raise InputError("a name in it has more than 30 parts with dots between")
     return tomllib.loads(text)
 

@@ -4,6 +4,7 @@ import pytest
 
 from labctl import InputError, RunQueue
 from labctl.bench import read_bench_file
+from labctl.core.toml_files import parse_toml
 
 
 @pytest.mark.parametrize("read", [read_bench_file, RunQueue().add_plan], ids=["bench", "plan"])
@@ -27,3 +28,9 @@ def test_a_path_that_cannot_be_expanded_is_refused(line):
     Path("plan.toml").write_text(f"{line}\n[[run]]")
     with pytest.raises(InputError, match=r"plan\.toml"):
         RunQueue().add_plan("plan.toml")
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_dots_in_a_text_or_a_comment_are_no_nesting(quote):
+    dotted = "a" + ".a" * 100
+    assert parse_toml(f"note = {quote}{dotted}{quote} # {dotted}") == {"note": dotted}
