@@ -52,7 +52,7 @@ class World:
             for name, channel in self.channels.items()
             if not hasattr(self.around, name)
         }
-        """The values of the channels that the bench file adds. They follow their targets at once."""
+        """The values of the channels that the bench file adds, which change at once."""
         self._now = 0.0
         self._moving = threading.Lock()
         self._devices = {name: _simulate(name, setup) for name, setup in file.setups.items()}

@@ -46,13 +46,13 @@ class Extract(WithExtractor, OnTransients):
         if extractor is None:
             # The default extractor is quicker to train than to look for.
             source = model or Release(self.setup_as(AccelerometerSetup)).model
-            extractor = Extractor(model=source).train(None, (), recording.say)
+            extractor = Extractor(model=source).train(None, (), recording.check_cancelled)
         data = self.read(self.file, extractor.stored.sampling)
         warnings += data.notes + extractor.stored.check(data.sampling, model)
         lot = Lot(extractor, limits, count := len(data.values), warnings)
         dies = Dies.in_columns(data.others, count)
         known = known_values(data.others, lot.targets, count)
-        found = extractor.extract(data, recording.say)
+        found = extractor.extract(data, recording.check_cancelled)
         yield TableRows(
             "parts", lot.schema, lot.add(data.values, found, dies.names, dies.places, known)
         )

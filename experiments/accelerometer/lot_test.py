@@ -174,7 +174,9 @@ class AccelerometerTest(WithExtractor, _OnParts):
     def analyse(self, recording: Recording) -> Iterator[Result | TableRows]:
         release, limits = self._release, self.specification()
         model, sampling = release.model, Sampling.of(release.model)
-        extractor = self.given_extractor or Extractor(model=model).train(None, (), recording.say)
+        extractor = self.given_extractor or Extractor(model=model).train(
+            None, (), recording.check_cancelled
+        )
         warnings = self._dies.notes + extractor.stored.check(sampling, model)
         lot = Lot(extractor, limits, self._count, warnings)
         for unit in recording:

@@ -189,7 +189,7 @@ class TrainExtractor(TrainingSettings, OnTransients):
                 extractor.segments = self.segments or segments
         else:
             extractor.model = Release(self.setup_as(AccelerometerSetup)).model
-        found = extractor.train(data, wanted, recording.say, recording.map).held_out_
+        found = extractor.train(data, wanted, recording.check_cancelled, recording.map).held_out_
         yield Score.many(target=(names := list(extractor.targets_)), **found.scores)
         for options, loss in extractor.trials_:
             yield SearchTrial(**options.model_dump(include={*SearchTrial.model_fields}), loss=loss)

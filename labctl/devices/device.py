@@ -48,7 +48,7 @@ class Simulation(Protocol):
     """The readout's noise, in volts rms for each sample."""
 
     def respond(self, volts: Floats, rate: float, conditions: Conditions) -> Floats:
-        """Return the noise-free readout at the start of each sample. `volts` has a row an output."""
+        """Return the noise-free readout at each sample. `volts` has a row for each output."""
 
     def memory(self, conditions: Conditions) -> float:
         """Return the time after which the device has forgotten its past."""

@@ -106,7 +106,7 @@ class EquationDevice(Device[Setup]):
 
 
 class _Motion:
-    """The equation in fixed conditions. Its time scales are those of small swings about its rest."""
+    """The equation in fixed conditions. Its time scales are those of small swings."""
 
     def __init__(self, device: EquationDevice, conditions: Conditions) -> None:
         self.conditions, self._kind = conditions, type(device)

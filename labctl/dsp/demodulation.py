@@ -40,7 +40,7 @@ def warm_up() -> None:
 
 
 def _aligned(taps: Floats) -> Floats:
-    """Return the taps in single precision on a cache line's boundary, which makes the filter a fifth faster."""
+    """Single precision on a cache line's boundary makes the filter a fifth faster."""
     memory = np.empty(taps.size + 16, np.float32)
     aligned = memory[-memory.ctypes.data % 64 // 4 :][: taps.size].reshape(taps.shape)
     aligned[:] = taps

@@ -149,7 +149,7 @@ class Acquirer:
         return 0
 
     def prepare(self, instruments: Instruments, needed: Collection[str]) -> None:
-        """Set the instruments up before a stage, for the quantities in `needed`. No output moves."""
+        """Set the instruments up for the quantities in `needed`, without moving an output."""
 
     def play(
         self, tasks: Iterator[Task], playback: Playback

@@ -199,7 +199,7 @@ def channels_of(setup: Setup) -> dict[str, Channel]:
 
 
 def settable_units(setup: Setup | None = None) -> dict[str, str]:
-    """Return the unit of each channel that can be set. Without a set-up, take the installed ones."""
+    """Return the unit of each channel that can be set. No set-up means the installed ones."""
     installed = {name: load_plugin("channels", name) for name in plugins("channels")}
     channels = channels_of(setup) if setup else installed
     return {name: channel.unit for name, channel in channels.items() if channel.set}

@@ -56,7 +56,7 @@ class Rack:
         return [role for role in channel.sensors if role in found and not found[role].by_hand]
 
     def outputs(self, role: str | None = None) -> list[Channel]:
-        """Return the output channels of the bench or of one role, in the order they are made safe."""
+        """Return the output channels of the bench or of one role, in their shutdown order."""
         roles = self.file.instruments if role is None else [role]
         return [
             c for c in reversed(self.channels.values()) if c.is_output and c.instrument in roles

@@ -140,7 +140,7 @@ def _levels(plan: Plan, quantity: str) -> Iterator[float]:
 
 
 def _largest_passing(passes: Callable[[float], bool], refused: float) -> float:
-    """The answer has three digits. That very value is tried, since a weaker drive is not always safer."""
+    """The answer has three digits, and is itself tried, since a weaker drive may not be safer."""
     safe = 0.0
     while refused > _SMALLEST_VALUE:
         value = float(f"{(safe + refused) / 2 if safe else refused / 3:.3g}")

@@ -185,7 +185,7 @@ class PlanEnded:
 
 @dataclass(frozen=True)
 class Reply:
-    """Ends an Open, a Begin, a Hold, a ReadChannels, a Finish or an OutputsOff, in the order asked."""
+    """The worker answers each request with one of these, in the order in which they came."""
 
     value: object
     error: LabctlError | None

@@ -240,7 +240,7 @@ class Job:
             for text in self._request.warnings():
                 self._results.warn(text)
             count = self._stages.check_plan()
-            # Idle threads of BLAS spin, on the core that the worker needs. The pool uses the others.
+            # Idle threads of BLAS would spin on the core that the worker needs.
             with closing(self._pool), threadpool_limits(1, "blas"):
                 self._pool.connect()
                 self._analyse(self._recording(count))

@@ -32,7 +32,7 @@ class ProcessPool:
         self._exits = ExitStack()
 
     def connect(self) -> None:
-        """Connect to the cluster, if there is one, so that a wrong address is found before any output."""
+        """Connect to any cluster now, so that a wrong address is found before an output moves."""
         if self._scheduler:
             self._executor = self._cluster(self._scheduler)
 
