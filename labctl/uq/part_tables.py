@@ -110,6 +110,10 @@ def numbers(column: Column, unit: str | None = None) -> Floats:
         raise InputError(f"the column {column.name}: {error}") from None
 
 
+def varies(column: Column) -> bool:
+    return len(np.unique(numbers(column)[np.isfinite(column.values)])) > 1
+
+
 def known_values(columns: Sequence[Column], units: dict[str, str], count: int) -> Floats:
     """Return a column for each name in `units`, with NaN where the table has none."""
     named = {plain(column.name): column for column in reversed(columns)}
@@ -132,9 +136,7 @@ def choose_targets(
         for each in columns
         if each.is_numeric and not (each in naming or each.is_identifier or each.is_group)
     ]
-    varied = [
-        each for each in chosen if len(np.unique(numbers(each)[np.isfinite(each.values)])) > 1
-    ]
+    varied = list(filter(varies, chosen))
     notes = [
         f"{each.name} never varies, so it is no target." for each in chosen if each not in varied
     ]
@@ -164,7 +166,7 @@ def _named(columns: list[Column], name: str) -> Column:
     table = Table(columns)
     if (column := table.find(f"column {name}") or table.find(name)) is None:
         known = ", ".join(each.name for each in columns[:20]) or "only samples"
-        raise InputError(fields={"targets": f"there is no column {name!r}; the file has {known}"})
+        raise InputError(fields={"targets": f"there is no column {name!r}; the data has {known}"})
     return column
 
 

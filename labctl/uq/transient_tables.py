@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from pathlib import Path
@@ -20,7 +20,7 @@ from labctl.readers.headings import split_heading
 from labctl.readers.marks import without_mark
 
 from .device_model import DeviceModel
-from .part_tables import identifiers, numbers
+from .part_tables import identifiers, numbers, varies
 
 _FEWEST_SAMPLES = 8
 _NUMBER = re.compile(r"[-+.,]?\d+(?:e[-+]?\d+)?")
@@ -123,7 +123,7 @@ def from_python(X: Any, targets: Sequence[str] = ()) -> Transients:
         raise InputError(fields={"X": reason}) from None
     if not values.size or values.ndim > 3:
         raise InputError(
-            fields={"X": f"it needs a row of samples for each part, not {values.shape}"}
+            fields={"X": f"it needs a row of numbers for each part, not {values.shape}"}
         )
     if np.ma.is_masked(X):
         values = np.where(X.mask, np.nan, values)
@@ -137,7 +137,9 @@ def labelled_from_python(X: Any, y: Any) -> tuple[Transients, list[str], bool]:
     if y is None:
         raise InputError(fields={"y": "give the true values of the targets, or their columns in X"})
     if isinstance(names, list | tuple) and names and all(isinstance(n, str) for n in names):
-        return from_python(X, names), list(names), isinstance(y, str)
+        data = from_python(X, names)
+        _refuse_constants(filter(None, map(Table(data.others).find, names)))
+        return data, list(names), isinstance(y, str)
     data, labels = from_python(X), _as_table(y, "y")
     is_joined = naming_column(data.others) and naming_column(labels.columns)
     if not is_joined and hasattr(X, "iloc") and hasattr(y, "iloc") and not X.index.equals(y.index):
@@ -145,13 +147,15 @@ def labelled_from_python(X: Any, y: Any) -> tuple[Transients, list[str], bool]:
     if unused := [each.name for each in data.others if each.is_numeric]:
         data.notes.append(f"These columns of X are not samples: {', '.join(unused[:12])}.")
     naming = naming_column(labels.columns)
-    targets = [each for each in labels.columns if each is not naming]
-    for each in targets:
-        # To leave it out would shift the columns of every prediction.
-        if len(np.unique(numbers(each)[np.isfinite(each.values)])) < 2:
-            raise InputError(fields={"y": f"{each.name} never varies, so it cannot be learned"})
+    _refuse_constants(targets := [each for each in labels.columns if each is not naming])
     names = [each.name for each in targets]
     return data.labelled(labels), names, not isinstance(y, Mapping) and np.ndim(y) == 1
+
+
+def _refuse_constants(targets: Iterable[Column]) -> None:
+    """To leave such a target out would shift the columns of every prediction."""
+    if constant := next((each for each in targets if not varies(each)), None):
+        raise InputError(fields={"y": f"{constant.name} never varies, so it cannot be learned"})
 
 
 def _as_table(data: Any, argument: str) -> Table:

@@ -104,6 +104,7 @@ def test_it_behaves_like_an_estimator_of_scikit_learn(fitted):
         (lambda _: Extractor(model=Thermometer()).fit(X, Y), "give either X and y"),
         (lambda _: Extractor().fit(X, Y[1:]), "99 rows of labels for 100 parts"),
         (lambda _: Extractor().fit(X, Y * [1, 0]), "y2 never varies"),
+        (lambda _: Extractor().fit(pd.DataFrame(X).assign(k=1), "k"), "k never varies"),
         (lambda _: Extractor().fit(X[:, :5], Y), "8 or more samples"),
         (lambda _: Extractor().fit(pd.DataFrame(X), pd.DataFrame(Y)[::-1]), "different indexes"),
         (lambda _: Extractor("forest").fit(X, Y), "forest is not installed"),
@@ -111,7 +112,7 @@ def test_it_behaves_like_an_estimator_of_scikit_learn(fitted):
         (lambda _: Extractor(segments=0).fit(X, Y), "segments: should be greater"),
         (lambda fitted: fitted.predict(X.T), "trained for 80 samples, but the data has 100"),
         (lambda fitted: fitted.predict(X * 1j), "real numbers"),
-        (lambda fitted: fitted.predict(X[:0]), "a row of samples"),
+        (lambda fitted: fitted.predict(X[:0]), "a row of numbers"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(fitted, call, reason):
