@@ -11,8 +11,8 @@ import labctl
 from labctl.bench.bench_file import template_text
 from labctl.reservoir import States, cross_validate
 from labctl.reservoir import task as tasks
+from labctl.reservoir.datasets import media_data
 from labctl.reservoir.task import delayed
-from labctl_experiments.reservoir.own_data import media_data
 
 from .measuring import report
 

@@ -31,16 +31,14 @@ from labctl.bench import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.events import DRAWING
 from labctl.readers import media, read_table
-from labctl.reservoir import Task
-from labctl.reservoir.scores import probabilities
+from labctl.reservoir import Task, mnist
+from labctl.reservoir.datasets import Data, is_media, media_data, table_data
+from labctl.reservoir.playback import DriftTracker, Player, changed_settings
+from labctl.reservoir.saved_readout import Readout, has_readout, read_readout
+from labctl.reservoir.scoring import probabilities
 
-from . import mnist
 from .learning import OperatingPoint, overridden
-from .outcome import sample_plots, short
-from .own_data import Data, is_media, media_data, table_data
-from .playing import Player
-from .saved import Readout, has_readout, read_readout
-from .tracking import Tracker, changed_settings
+from .results import sample_plots, short
 
 _MOST_BARS = 12
 
@@ -74,12 +72,12 @@ class Classified(Result):
 
     shown: np.ndarray
     maps: np.ndarray
-    odds: np.ndarray
+    probability: np.ndarray
     names: tuple[str, ...]
 
     def plots(self) -> Sequence[Plot]:
-        likeliest = np.sort(np.argsort(self.odds)[-_MOST_BARS:])
-        bars = Bars([self.names[n] for n in likeliest], 100 * self.odds[likeliest])
+        likeliest = np.sort(np.argsort(self.probability)[-_MOST_BARS:])
+        bars = Bars([self.names[n] for n in likeliest], 100 * self.probability[likeliest])
         title = f"The beam says {self.prediction}"
         if len(self.names) == 1:
             return sample_plots(self.shown, self.maps)
@@ -134,7 +132,7 @@ class Classify(OperatingPoint):
 
     def analyse(self, recording: Recording) -> Iterator[Classified | Rows]:
         trained, player = self._trained, self._player
-        tracker, names = Tracker(trained.device, player, self.track), np.array(trained.names)
+        tracker, names = DriftTracker(trained.device, self.track), np.array(trained.names)
         notes = changed_settings(trained.settings, player.settings, self._loaded[1], self.setup)
         notes += [] if self.draw else self._data.notes + self._strange_labels()
         for text in notes:
@@ -142,31 +140,39 @@ class Classify(OperatingPoint):
         samples = known = right = 0
         confidence = 0.0
         for task, chosen in self._batches(recording):
-            shift, batch = tracker.check(recording), task.samples[chosen]
+            (probed,) = recording.stage(partial(list, [player.probe(tracker.shift)]))
+            for text in tracker.update(player.device(probed, tracker.shift)):
+                recording.say(text)
+            shift, batch = tracker.shift, task.samples[chosen]
             for n, unit in enumerate(recording.stage(partial(player.plays, batch, shift))):
                 nodes = player.nodes(unit, trained.device)
                 outputs = trained.ridge.scores(player.encoding.features(nodes))
-                odds = probabilities(outputs, trained.sharpness)
-                value = np.full(len(odds), np.nan) if len(names) > 1 else outputs[:, 0]
-                rows = np.arange(len(odds)) + (0 if self.draw else samples)
-                labels, said = _known_labels(task, rows, names), names[odds.argmax(axis=1)]
-                samples, confidence = samples + len(odds), confidence + odds.max(axis=1).sum()
+                probability = probabilities(outputs, trained.sharpness)
+                value = np.full(len(probability), np.nan) if len(names) > 1 else outputs[:, 0]
+                rows = np.arange(len(probability)) + (0 if self.draw else samples)
+                labels, said = _known_labels(task, rows, names), names[probability.argmax(axis=1)]
+                samples, confidence = (
+                    samples + len(probability),
+                    confidence + probability.max(axis=1).sum(),
+                )
                 known, right = known + (labels != "").sum(), right + (labels == said).sum()
                 if self.draw:
-                    recording.say(f"The beam says {said[0]}, with {odds.max():.0%} confidence.")
+                    recording.say(
+                        f"The beam says {said[0]}, with {probability.max():.0%} confidence."
+                    )
                 yield Labelled.many(
                     sample=short([task.names[rows[0]]])
                     if task.names
                     else rows + task.layout.washout + 1,
                     prediction=said,
-                    confidence=odds.max(axis=1),
+                    confidence=probability.max(axis=1),
                     value=value,
                     label=labels,
                     shift=shift,
                 )
                 yield Classified(
                     prediction=said[-1],
-                    confidence=odds[-1].max(),
+                    confidence=probability[-1].max(),
                     value=value[-1],
                     samples=samples,
                     labelled=known,
@@ -176,7 +182,7 @@ class Classify(OperatingPoint):
                     warnings=[*notes, *tracker.warnings],
                     shown=player.encoding.prepared(batch[n]),
                     maps=player.encoding.maps(nodes),
-                    odds=odds[-1],
+                    probability=probability[-1],
                     names=tuple(trained.names),
                 )
 
@@ -257,7 +263,7 @@ class Classify(OperatingPoint):
 
 
 def _known_labels(task: Task, rows: np.ndarray, names: np.ndarray) -> np.ndarray:
-    """As the readout spells them. Empty for one that it does not have."""
+    """Return the labels as the readout spells them, or empty text for those it lacks."""
     spelling = {name.lower(): name for name in names.tolist()}
     labels = short([task.classes[n] for n in task.targets[rows]])
     return np.array([spelling.get(label.lower(), "") for label in labels])

@@ -6,11 +6,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from labctl import Fraction, Plot, Recording, Row, Rows
+from labctl import Axis, Fraction, Line, Plot, Points, Recording, Row, Rows
+from labctl.core.arrays import Floats, Integers
 from labctl.reservoir import States
+from labctl.reservoir.states import neighbour_accuracy, tsne_map
 
 from .digits import Digits, DigitsResult
-from .state_views import embedded, histograms, map_plot, neighbour_accuracy
+
+# The paper compares these two.
+_PAIR = (7, 9)
+_BINS = 50
 
 
 class Place(Row):
@@ -40,7 +45,7 @@ class DigitStates(Digits):
         task, encoding, features = result.task, self.player.encoding, states.whole()
         recording.say("Mapping the states, and the pixels beside them.")
         pixels = np.concatenate([encoding.control(image) for image in task.samples])
-        places, plain = recording.map(embedded, [features, pixels])
+        places, plain = recording.map(tsne_map, [features, pixels])
         amplitudes = features[
             :, : features.shape[1] // (3 if self.player.settings.quadratures else 1)
         ]
@@ -55,3 +60,19 @@ class DigitStates(Digits):
                 map_plot("Pixels", plain, task.targets),
             ),
         )
+
+
+def histograms(title: str, amplitudes: Floats, labels: Integers) -> Plot:
+    edges = np.linspace(0, amplitudes.max() + 1e-12, _BINS + 1)
+    counts = (np.histogram(amplitudes[labels == digit], edges)[0] for digit in _PAIR)
+    curves = [
+        Line(np.repeat(edges, 2)[1:-1], np.repeat(100 * each / each.sum(), 2), f"Digit {digit}")
+        for digit, each in zip(_PAIR, counts, strict=True)
+    ]
+    return Plot(title, curves, Axis("State", "V"), Axis("Share", "%"))
+
+
+def map_plot(title: str, places: Floats, labels: Integers) -> Plot:
+    return Plot(
+        title, [Points(places[labels == n, 0], places[labels == n, 1], str(n)) for n in range(10)]
+    )

@@ -26,16 +26,15 @@ from labctl import (
 )
 from labctl.core.drives import decay_time
 from labctl.core.units import round_significant
-from labctl.reservoir import Settings, States, cross_validate, encoding_for
+from labctl.reservoir import Settings, States, cross_validate, encoding_for, mnist
+from labctl.reservoir.settings import built_in
+from labctl.reservoir.states import tsne_map
 
-from . import mnist
+from .digit_states import histograms, map_plot
 from .on_twin import OnTwin
-from .protocols import built_in
-from .state_views import embedded, histograms, map_plot
 
 if TYPE_CHECKING:
-    from labctl.reservoir.trial import Trials
-    from labctl.reservoir.twin import Twin
+    from labctl.reservoir.twin import Trials, Twin
 
 _FOLDS = 10
 
@@ -102,7 +101,7 @@ class _DigitStudy(OnTwin):
         raise NotImplementedError
 
     def views(self, run: "Trials", ends: list[Settings], recording: Recording) -> list[Plot]:
-        """Of the first point and the best."""
+        """Plot the states of the first point and of the best."""
         raise NotImplementedError
 
     def outlook(self) -> Iterator[Step]:
@@ -110,10 +109,10 @@ class _DigitStudy(OnTwin):
         return self.outlook_on(task, paper, min(self.verify, self.points))
 
     def analyse(self, recording: Recording) -> Iterator[Study | Point]:
-        from labctl.reservoir.trial import Trials
+        from labctl.reservoir.twin import Trials
 
         task, (twin, fit) = mnist.draw(self.count, self.rng()), self.identified(recording)
-        volts, travel = self.bounds(twin, fit)
+        volts, travel = twin.bounds(self.beam, abs(fit.feedthrough), self.largest_staged_drive())
         nominal = self.beam.model_copy(update={"resonance": fit.f0})
         varied = self.varied(built_in("paper", nominal).model_copy(update={"vdc": self.vdc}), twin)
         run = Trials(twin, task, _FOLDS, int(self.rng(1).integers(2**32)), 0.999)
@@ -148,9 +147,8 @@ class _DigitStudy(OnTwin):
             yield point
         for _ in recording.stage(tuple, last=True):
             pass
-        pixels, encoding = States(), encoding_for(varied[0], task.layout, twin.sample_rate)
-        for image in task.samples:
-            pixels.add(encoding.control(image))
+        encoding = encoding_for(varied[0], task.layout, twin.sample_rate)
+        pixels = States.of(map(encoding.control, task.samples))
         best = int(np.nan_to_num([point.accuracy for point in points]).argmax())
         yield Study(
             **points[best].model_dump(
@@ -223,5 +221,5 @@ class DigitsVsDrive(_DigitStudy):
 
     def views(self, run: "Trials", ends: list[Settings], recording: Recording) -> list[Plot]:
         states = [run.states(each, recording.say)[0].whole() for each in ends]
-        maps = zip(ends, recording.map(embedded, states), strict=True)
+        maps = zip(ends, recording.map(tsne_map, states), strict=True)
         return [map_plot(f"{each.vac:g} V", places, run.task.targets) for each, places in maps]

@@ -8,13 +8,12 @@ from pydantic import Field
 
 from labctl import Advanced, Axis, Bars, Fraction, InputError, Line, Plot, Recording, Row, Rows
 from labctl.core.arrays import Floats
-from labctl.reservoir import OnlineRidge
+from labctl.reservoir import OnlineRidge, mnist
+from labctl.reservoir.datasets import Data
+from labctl.reservoir.saved_readout import READOUT_TABLES
 
-from . import mnist
 from .learning import Learning
-from .outcome import Outcome, Verdict, sample_plots
-from .own_data import Data
-from .saved import READOUT_TABLES
+from .results import Prediction, ScoredResult, sample_plots
 
 _RECENT = 100
 # The live readout cannot search for its penalty, so it takes this share of an image's power.
@@ -29,7 +28,7 @@ class Seen(Row):
     live_prediction: int
 
 
-class DigitsResult(Outcome):
+class DigitsResult(ScoredResult):
     live_accuracy: Fraction
     """Of the last 100 predictions, each made before learning from its image."""
     images: int
@@ -63,7 +62,7 @@ class Digits(Learning[DigitsResult]):
     The final accuracy comes from 10 folds, beside its controls. The run file holds the readout.
     """
 
-    tables: ClassVar[tuple[type[Row], ...]] = (Seen, Verdict, *READOUT_TABLES)
+    tables: ClassVar[tuple[type[Row], ...]] = (Seen, Prediction, *READOUT_TABLES)
 
     count: int = Field(1000, ge=20, le=mnist.FOR_SCORING)
     """Images to play, in shuffled order and equal shares of each digit."""

@@ -27,14 +27,14 @@ from labctl import (
 from labctl.bench import BeamSetup
 from labctl.core.arrays import Flags, Floats
 from labctl.reservoir import Settings, States, cross_validate
+from labctl.reservoir.datasets import Data
+from labctl.reservoir.playback import Player
+from labctl.reservoir.saved_readout import Device, Readout, read_settings
+from labctl.reservoir.settings import built_in
 
-from .outcome import Outcome, predictions, short
-from .own_data import Data
-from .playing import Player
-from .protocols import built_in
-from .saved import Device, Readout, read_settings
+from .results import ScoredResult, predictions, short
 
-_Result = TypeVar("_Result", bound=Outcome)
+_Result = TypeVar("_Result", bound=ScoredResult)
 
 
 class OperatingPoint(Experiment):
@@ -90,20 +90,20 @@ class Learning(OperatingPoint, Generic[_Result]):
         raise NotImplementedError
 
     def live(self, number: int, features: Floats, **shown: Any) -> Iterator[_Result | Row]:
-        """The result first."""
+        """Yield the live result after one sample, and then any rows."""
         raise NotImplementedError
 
     def concluded(self, result: _Result, states: States, recording: Recording) -> Iterator[Any]:
-        """The last result, after any rows."""
+        """Yield any further rows, and then the last result."""
         yield result
 
     @cached_property
-    def spared_rows(self) -> Flags | bool:
-        """Those that have been used for tuning."""
+    def tuning_rows(self) -> Flags | bool:
+        """The rows that were used for tuning, and so are never tested on."""
         return False
 
     def plan(self) -> Iterator[Step]:
-        self.data_set.task.folds(self.folds, self.spared_rows)
+        self.data_set.task.folds(self.folds, self.tuning_rows)
         self.player.check_width(self.data_set.task.samples[0])
         yield self.player.conditions(self.temperature)
         yield self.player.probe()
@@ -128,9 +128,9 @@ class Learning(OperatingPoint, Generic[_Result]):
             }
             result, *rows = self.live(number, features, **shown, task=task, warnings=notes)
             yield from (result, *rows)
-        assert isinstance(result, Outcome)
+        assert isinstance(result, ScoredResult)
         recording.say(f"Scoring the readout and its controls over {self.folds} folds.")
-        fold = task.folds(self.folds, self.spared_rows)
+        fold = task.folds(self.folds, self.tuning_rows)
         score, trainer = cross_validate(states, task, fold, self.penalty, recording.say)
         ridge = trainer.fit(np.ones(states.rows, bool))
         del trainer
@@ -155,8 +155,7 @@ class Learning(OperatingPoint, Generic[_Result]):
         return Player(beam, overridden(base or built_in(self.data_set.name, beam), self), layout)
 
     def _controls(self, device: Device, recording: Recording) -> Iterator[tuple[str, States]]:
-        from labctl.reservoir.trial import Trials
-        from labctl.reservoir.twin import Twin
+        from labctl.reservoir.twin import Trials, Twin
 
         task, settings = self.data_set.task, self.player.settings
         if not math.isnan(device.f0):

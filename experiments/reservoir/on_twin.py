@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from labctl import Advanced, BiasVolts, DriveVolts, Recording, Set, Step
-from labctl.bench.twin import matching_beam
 from labctl.core.units import round_significant
 from labctl.fitting.resonance_search import ResonanceSearch
 from labctl.reservoir import Score, Settings, States, Task, cross_validate
+from labctl.reservoir.playback import Player
+from labctl.reservoir.settings import HEADROOM
 
 from ..resonators.base import Searching
-from .playing import Player
-from .protocols import HEADROOM
 
 if TYPE_CHECKING:
     from labctl.fitting.envelope import EnvelopeFit
@@ -47,7 +46,7 @@ class OnTwin(Searching):
         return ResonanceSearch(self.beam, volts, may_widen=not (self.start or self.stop))
 
     def outlook_on(self, task: Task, settings: Settings, count: int) -> Iterator[Step]:
-        """With time to measure so many points at settings like these."""
+        """Yield the outlook, with time to measure so many points at settings like these."""
         encoding = Player(self.beam, settings, task.layout).encoding
         symbols = len(encoding.symbols(task.samples[0])) * len(task.samples)
         yield from super().outlook()
@@ -56,43 +55,19 @@ class OnTwin(Searching):
     def identified(self, recording: Recording) -> "tuple[Twin, EnvelopeFit]":
         from labctl.reservoir.twin import Twin
 
-        search, setup = self.search, self.beam
+        search, setup, usual = self.search, self.beam, self.setup.pressure or 0
         fit = search.measure(recording, search.find(recording, *self.span), 0.005, 0.02).fit
-        found = {"f0": fit.f0, "q": fit.q, "duffing": fit.duffing, "gain": abs(fit.gain)}
-        beam, travel_gain = matching_beam(
-            found | {"pressure": setup.pressure}, self.vdc, setup.model, setup.travel_gain
-        )
-        unbiased = beam.natural_frequency / fit.f0
-        usual, denser = (
-            setup.pressure or 0,
-            min(_DENSER * (setup.pressure or 0), setup.limits.pressure[1]),
-        )
-        if denser > 2 * usual:
+        twin = Twin.from_fit(setup, fit, self.vdc)
+        if (denser := min(_DENSER * usual, setup.limits.pressure[1])) > 2 * usual:
             recording.stage(partial(list, [Set(pressure=denser)]))
             q = search.measure(recording, search.find(recording, *self.span), 0.01).fit.q
-            slope = max((1 / q - 1 / fit.q) / (denser - usual), 1e-15)
-            rest = max(1 / fit.q - slope * usual, 0.02 / fit.q)
-            damping = {"intrinsic_q": unbiased / rest, "damping_pressure": unbiased / slope}
-            beam = beam.model_copy(update=damping)
-        twin = Twin(beam, travel_gain, fit.noise, setup.sample_rate, fit.q * unbiased)
+            twin = twin.with_gas_damping((usual, denser), (fit.q, q))
         return twin, replace(fit, f0=round_significant(fit.f0, 7))
 
-    def bounds(self, twin: "Twin", fit: "EnvelopeFit") -> tuple[float, float]:
-        """The largest drive and travel that keep clear of every limit, trip and overload."""
-        setup, leak = self.beam, abs(fit.feedthrough)
-        unstated, volts = max(leak - setup.feedthrough, 0), self.largest_staged_drive()
-        levels = ((setup.input_range / abs(setup.readout_gain), leak), (setup.trip_level, unstated))
-        volts = min(
-            volts, *(round_significant(0.7 * level / (share + 1e-9), 2) for level, share in levels)
-        )
-        response = min(level - share * volts for level, share in levels)
-        return volts, HEADROOM * min(setup.travel_limit, response / twin.travel_gain)
-
     def measured(self, recording: Recording, task: Task, settings: Settings, folds: int) -> Score:
-        player, states = Player(self.beam, settings, task.layout), States()
+        player = Player(self.beam, settings, task.layout)
         opening = [player.conditions(), player.probe()]
         units = iter(recording.stage(lambda: chain(opening, player.plays(task.samples))))
         device = player.device(next(units))
-        for unit in units:
-            states.add(player.encoding.features(player.nodes(unit, device)))
-        return cross_validate(states, task, task.folds(folds), poll=recording.say)[0]
+        states = States.of(player.encoding.features(player.nodes(unit, device)) for unit in units)
+        return cross_validate(states, task, task.folds(folds), check_cancelled=recording.say)[0]

@@ -28,23 +28,20 @@ from labctl import (
     Step,
 )
 from labctl.core.units import round_significant
-from labctl.reservoir import Settings
+from labctl.reservoir import Settings, mnist
+from labctl.reservoir.datasets import Data
+from labctl.reservoir.playback import Player
+from labctl.reservoir.saved_readout import Source, TunedOn
+from labctl.reservoir.settings import built_in
 
-from . import mnist
-from .choosing import ChoosesTask
 from .learning import overridden
 from .on_twin import OnTwin
-from .own_data import Data
-from .playing import Player
-from .protocols import built_in
-from .saved import Source, TunedOn
+from .reservoir import TaskParameters
 
 if TYPE_CHECKING:
-    from labctl.reservoir.trial import Trial
-    from labctl.reservoir.twin import Twin
+    from labctl.reservoir.twin import Trial
 
 _FOLDS = 3
-_LOWEST_Q = 40
 _MOST_SAMPLES, _MOST_STEPS = 1000, 4000
 _SEARCHED = {
     "images": ("scans", "deskew", "blur", "pooling", "quadratures"),
@@ -113,7 +110,7 @@ class Tuning(Result):
         ]
 
 
-class TuneReservoir(OnTwin, ChoosesTask):
+class TuneReservoir(OnTwin, TaskParameters):
     """Search drive, frequency, symbol time, pressure and encoding on a twin, and verify the best.
 
     The twin is identified first. The task is digits unless another is given. Name the run file as
@@ -143,13 +140,13 @@ class TuneReservoir(OnTwin, ChoosesTask):
         return self.outlook_on(self._data.task, self._built_in, min(self.verify, self.trials))
 
     def analyse(self, recording: Recording) -> Iterator[Tuning | Row | Rows]:
-        from labctl.reservoir.search import Space, search
-        from labctl.reservoir.trial import Trials
+        from labctl.reservoir.tuning import Space, pressure_range, search
+        from labctl.reservoir.twin import Trials
 
         task, (twin, fit) = self._data.task, self.identified(recording)
-        volts, travel = self.bounds(twin, fit)
+        volts, travel = twin.bounds(self.beam, abs(fit.feedthrough), self.largest_staged_drive())
         recording.say(f"Searching {self.trials} settings on the twin.")
-        pressures, usual = self._pressures(twin), self._built_in
+        pressures, usual = pressure_range(self.beam, twin), self._built_in
         frequency = round_significant(usual.frequency * fit.f0 / self.beam.resonance, 5)
         usual = usual.model_copy(update={"frequency": frequency, "vac": min(usual.vac, volts)})
         space = Space(
@@ -202,16 +199,9 @@ class TuneReservoir(OnTwin, ChoosesTask):
             tried=tuple(tried),
         )
 
-    def _pressures(self, twin: "Twin") -> tuple[float, float]:
-        usual, (lowest, highest) = self.setup.pressure, self.setup.limits.pressure
-        if not usual:
-            return math.nan, math.nan
-        densest = round_significant(twin.beam.damping_pressure / _LOWEST_Q, 2)
-        return max(usual / 2, lowest), min(max(densest, usual), 100 * usual, highest)
-
     @cached_property
     def _data(self) -> Data:
-        """Only what is set aside for tuning. Benchmarks are drawn apart from any that is scored."""
+        """The data that is set aside for tuning. A benchmark is drawn apart from scored ones."""
         if self.file is None and self.task in (None, "digits"):
             return Data(mnist.draw(self.count or mnist.FOR_TUNING, self.rng(3), True), "digits")
         data = self.data(self.rng(3))

@@ -174,13 +174,13 @@ def _travel(found: "Orbit") -> float:
 
 
 def _thinned(found: "Orbit") -> "Orbit":
-    """With only what the diagram needs."""
+    """Keep only what the diagram needs of an orbit."""
     farthest = np.argsort(np.abs(found.path[:, 0]))[-1:]
     return found._replace(path=found.path[farthest], section=found.section[-_SECTION_SHOWN:].copy())
 
 
 def _lowest(pulls_in: Callable[[float], bool], highest: float) -> float:
-    """Scanned from below, since a stronger drive need not pull in where a weaker one does."""
+    """Scan from below, since a stronger drive need not pull in where a weaker one does."""
     safe = 0.0
     for unsafe in np.geomspace(highest / 1000, highest, _SCAN).tolist():
         if pulls_in(unsafe):

@@ -131,7 +131,7 @@ class Identify(AtOnePoint):
         )
 
     def _other_drive(self, measured: Measured) -> Carrier:
-        """Random steps in amplitude, beside the resonance."""
+        """Return random steps in amplitude, beside the resonance."""
         fit, records = measured
         frequency = round_significant(fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing), 8)
         row = self.search.sample_interval(frequency)

@@ -1,4 +1,9 @@
-"""A search of the unit cube: an even spread first, then ever closer to the best points so far."""
+"""A search of the unit cube: an even spread first, then ever closer to the best points so far.
+
+SciPy's differential evolution does about as well with as many trials (benchmarks/readouts.py). It
+is not used, because it cannot yield each trial to a live view, and because a stored run of a tuner
+replays and resumes only if the search proposes the same trials again.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
@@ -22,7 +27,7 @@ _Trial = TypeVar("_Trial", bound=Scored)
 def narrowing_search(
     dimensions: int, count: int, rng: np.random.Generator, run: Callable[[Floats], Iterable[_Trial]]
 ) -> Iterator[_Trial]:
-    """`run` tries a batch of points. The trials do not depend on how many it takes at once."""
+    """Yield `count` trials. `run` tries a batch of points, on any number of cores."""
     from scipy.stats import qmc
 
     later = count // (len(_SPREADS) + 2)

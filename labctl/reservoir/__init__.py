@@ -4,13 +4,11 @@
 """
 
 from .encodings import Encoding, encoding_for
-from .online import OnlineRidge
-from .ridge import Ridge, fit_ridge
-from .scores import Score
+from .ridge import OnlineRidge, Ridge, fit_ridge
+from .scoring import Score, cross_validate
 from .settings import Settings
 from .states import States
 from .task import Layout, Task
-from .validation import cross_validate
 
 __all__ = [
     "Encoding",

@@ -28,10 +28,10 @@ class Layout:
 
     kind: Kind
     shape: tuple[int, int]
-    """Of an image. Of the others, only the columns count."""
+    """This is an image's shape. For other samples, only the number of columns counts."""
     washout: int = 0
     history: int = 0
-    """How many steps of a series the control may see, if that is more than the window."""
+    """The control may see so many steps of a series, if that is more than the window."""
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class Task:
     layout: Layout
     samples: Sequence[Floats]
     targets: NDArray[Any]
-    """The number of a class, or else a row of values."""
+    """A target is the number of a class, or else a row of values."""
     metric: Metric
     classes: Sequence[str] = ()
     names: Sequence[str] = field(default=(), repr=False)
-    """Of the samples, where they have any."""
+    """These name the samples, where they have names."""
     horizon: int = 0
-    """By how many steps the targets of a series lie ahead."""
+    """The targets of a series lie so many steps ahead."""
 
     def wanted(self, rows: Integers | slice = slice(None)) -> Floats:
-        """What the readout should give."""
+        """Return the outputs that the readout should give."""
         found = self.targets[rows]
         return np.eye(len(self.classes))[found] if self.classes else found
 
@@ -68,17 +68,17 @@ class Task:
         return replace(self, samples=samples, targets=self.targets[:rows], names=self.names[:rows])
 
     def shuffled(self) -> Self:
-        """So that drift cannot tell the class. It is the same in every run, and spares a series."""
+        """Shuffle all but a series in a fixed way, so that drift cannot tell the class."""
         if self.layout.kind == "series":
             return self
         order = np.random.default_rng(0).permutation(len(self.samples))
         samples, names = [self.samples[n] for n in order], [self.names[n] for n in order]
         return replace(self, samples=samples, targets=self.targets[order], names=names)
 
-    def folds(self, count: int, spared: Flags | bool = False) -> Integers:
-        """The fold of each row. Those `spared`, and the first half of a series, have none."""
+    def folds(self, count: int, untested: Flags | bool = False) -> Integers:
+        """Return each row's fold. The `untested` rows and the first half of a series have none."""
         rows, is_series = np.arange(len(self.targets)), self.layout.kind == "series"
-        tested = rows[~(spared | (rows < len(rows) / 2 * is_series))]
+        tested = rows[~(untested | (rows < len(rows) / 2 * is_series))]
         if len(tested) < count:
             raise InputError(fields={"folds": f"there are only {len(tested)} rows to test on"})
         fold, places = np.full(len(rows), ALWAYS_TRAINED), np.arange(len(tested))
@@ -92,14 +92,14 @@ class Task:
         return fold
 
     def trained_for(self, fold: Integers, number: int) -> Flags:
-        """In a series, the rows whose targets were known when the fold began."""
+        """Mark a fold's training rows. In a series, their targets were known when it began."""
         if self.layout.kind != "series":
             return np.asarray(fold != number)
         return np.arange(len(fold)) < np.argmax(fold == number) - self.horizon
 
 
 def pieces(inputs: Floats, washout: int) -> list[Floats]:
-    """A series as samples. Its first `washout` steps only lead in."""
+    """Cut a series into samples. Its first `washout` steps only lead in."""
     starts = range(washout, len(inputs), _STEPS_PER_PIECE)
     return [inputs[start - washout : start + _STEPS_PER_PIECE] for start in starts]
 
@@ -145,7 +145,7 @@ def memory(steps: int, rng: np.random.Generator, washout: int = WASHOUT) -> Task
 
 
 def delayed(values: NDArray[Any], count: int) -> Floats:
-    """Each row beside the `count` - 1 before it, the newest first."""
+    """Put each row beside the `count` - 1 rows before it, the newest first."""
     padded = np.pad(values, ((count - 1, 0), (0, 0)), mode="edge")
     windows = sliding_window_view(padded, count, axis=0)[..., ::-1]
     return windows.transpose(0, 2, 1).reshape(len(values), -1)

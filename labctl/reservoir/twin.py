@@ -1,21 +1,29 @@
-"""A beam's envelope model with a bench's demodulator and noise: nodes without the bench."""
+"""Simulates a reservoir on a twin of the beam, with the bench's demodulator and noise."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
+from labctl.bench import BeamSetup
+from labctl.bench.twin import matching_beam
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
+from labctl.core.units import round_significant
 from labctl.dsp.demodulation import decimation_for, window_for
+from labctl.fitting.envelope import EnvelopeFit
 from labctl.physics import Beam
 from labctl.physics.beam_envelope import BeamEnvelope
 from labctl.physics.constants import ROOM_TEMPERATURE
 
-from .settings import Settings
+from .encodings import encoding_for
+from .scoring import Score, cross_validate
+from .settings import HEADROOM, Settings
+from .states import States
+from .task import Task
 
 # In radians of the envelope's own turning, between the points that the demodulator's window sees.
 _FINE_STEP = 1.5
@@ -27,22 +35,51 @@ class Twin:
     beam: Beam
     travel_gain: float
     noise: float
-    """Of one sample."""
+    """This is the noise of one sample."""
     sample_rate: float
     usual_q: float
-    """Where the settings leave the pressure alone."""
+    """This Q holds where the settings leave the pressure alone."""
 
     @classmethod
     def linear(
         cls, f0: float, q: float, gain: float, noise: float, sample_rate: float, vdc: float
     ) -> Self:
-        """With no cubic term: so stiff a beam hardly moves, and its electrodes stay linear too."""
+        """Make a twin without a cubic term: so stiff a beam that its electrodes stay linear too."""
         beam = Beam(natural_frequency=f0, intrinsic_q=min(q, 1e7), **_LINEAR)
         travel_gain = gain / (2 * q * beam.gamma * (abs(vdc) or 1))
         return cls(beam, travel_gain, noise, sample_rate, q)
 
+    @classmethod
+    def from_fit(cls, setup: BeamSetup, fit: EnvelopeFit, vdc: float) -> Self:
+        """Match a device that was measured at the set-up's usual pressure."""
+        found = {"f0": fit.f0, "q": fit.q, "duffing": fit.duffing, "gain": abs(fit.gain)}
+        beam, travel_gain = matching_beam(
+            found | {"pressure": setup.pressure}, vdc, setup.model, setup.travel_gain
+        )
+        unbiased_q = fit.q * (beam.natural_frequency / fit.f0)
+        return cls(beam, travel_gain, fit.noise, setup.sample_rate, unbiased_q)
+
+    def with_gas_damping(self, pressures: tuple[float, float], q: tuple[float, float]) -> Self:
+        """Separate gas and intrinsic damping, from Q at the usual pressure and at a higher one."""
+        slope = max((1 / q[1] - 1 / q[0]) / (pressures[1] - pressures[0]), 1e-15)
+        intrinsic, unbiased = max(1 / q[0] - slope * pressures[0], 0.02 / q[0]), self.usual_q / q[0]
+        damping = {"intrinsic_q": unbiased / intrinsic, "damping_pressure": unbiased / slope}
+        return replace(self, beam=self.beam.model_copy(update=damping))
+
+    def bounds(self, setup: BeamSetup, feedthrough: float, volts: float) -> tuple[float, float]:
+        """Return the largest drive, up to `volts`, and travel that keep clear of every limit."""
+        levels = (
+            (setup.input_range / abs(setup.readout_gain), feedthrough),
+            (setup.trip_level, max(feedthrough - setup.feedthrough, 0)),
+        )
+        volts = min(
+            volts, *(round_significant(0.7 * level / (share + 1e-9), 2) for level, share in levels)
+        )
+        response = min(level - share * volts for level, share in levels)
+        return volts, HEADROOM * min(setup.travel_limit, response / self.travel_gain)
+
     def without_cubic(self, settings: Settings) -> Self:
-        """The same small-signal response at these settings."""
+        """Return a linear twin with the same small-signal response at these settings."""
         beam, softening = self.beam, self.beam.softening(settings.vdc)
         f0, q = (math.sqrt(softening) * each for each in (beam.natural_frequency, self.q(settings)))
         gain = self.travel_gain * 2 * q * beam.gamma * abs(settings.vdc) / softening
@@ -74,7 +111,7 @@ class Simulation:
 
     @property
     def travel(self) -> float:
-        """The largest so far, in gaps. 1 once it has pulled in."""
+        """The largest travel so far, in gaps. It is 1 once the beam has pulled in."""
         return self._envelope.peak
 
     def nodes(self, symbols: Floats) -> Complexes:
@@ -89,7 +126,7 @@ class Simulation:
 
 
 def drive_at_nodes(settings: Settings, volts: Floats, sample_rate: float) -> Floats:
-    """The drive as the demodulator would show it, for taking the feedthrough out."""
+    """Return the drive as the demodulator would show it, for taking the feedthrough out."""
     taps = _symbol_taps(settings.frequency, settings.symbol_time, sample_rate)
     return np.asarray(_filtered(volts, taps))
 
@@ -106,7 +143,7 @@ def _window(frequency: float, sample_rate: float) -> Floats:
 
 
 def _taps(window: Floats, spacing: float, shape: Callable[[Floats], Any]) -> Complexes:
-    """The window over values `spacing` samples apart. `shape` leads from each to the next."""
+    """Resample the window to values `spacing` samples apart, between which `shape` interpolates."""
     places, shares = np.divmod((np.arange(len(window)) - len(window) // 2) / spacing, 1)
     reach, later = 1 - int(places[0]), shape(shares) * window
     taps = np.zeros(2 * reach + 1, complex)
@@ -117,3 +154,64 @@ def _taps(window: Floats, spacing: float, shape: Callable[[Floats], Any]) -> Com
 
 def _filtered(values: Complexes | Floats, taps: Complexes | Floats) -> Complexes | Floats:
     return np.convolve(np.pad(values, len(taps) // 2, mode="edge"), taps[::-1], "valid")
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Settings
+    travel: float
+    """This is the largest travel, in gaps."""
+    sample_time: float
+    """This is the bench time for each target."""
+    score: Score | None = None
+    """There is no score if the travel passed its limit."""
+
+    @property
+    def loss(self) -> float:
+        return self.score.loss if self.score else math.inf
+
+    def scored(self, score: Score) -> "Trial":
+        return replace(self, score=score)
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Scores settings on a twin. It can be sent to any core or cluster."""
+
+    twin: Twin
+    task: Task
+    folds: int
+    seed: int
+    travel_limit: float
+
+    def __call__(self, settings: Settings) -> Trial:
+        states, travel = self.states(settings)
+        seconds = sample_time(self.task, settings, self.twin.sample_rate)
+        if travel > self.travel_limit:
+            return Trial(settings, travel, seconds)
+        score, _ = cross_validate(states, self.task, self.task.folds(self.folds))
+        return Trial(settings, travel, seconds, score)
+
+    def states(
+        self, settings: Settings, check_cancelled: Callable[[], None] = lambda: None
+    ) -> tuple[States, float]:
+        """Return the states and the largest travel. They end where the travel passes its limit."""
+        encoding = encoding_for(settings, self.task.layout, self.twin.sample_rate)
+        simulation = Simulation(self.twin, settings, np.random.default_rng(self.seed))
+        states = States()
+        for sample in self.task.samples:
+            check_cancelled()
+            states.add(encoding.features(simulation.nodes(encoding.symbols(sample))))
+            if simulation.travel > self.travel_limit:
+                break
+        return states, simulation.travel
+
+
+def sample_time(task: Task, settings: Settings, sample_rate: float) -> float:
+    """Return the mean bench time for an image, a sequence, or a step of a series."""
+    first: Floats = task.samples[0]
+    symbols = len(encoding_for(settings, task.layout, sample_rate).symbols(first))
+    if task.layout.kind == "images":
+        return symbols * settings.symbol_time
+    steps = 1 if task.layout.kind == "series" else np.mean([len(each) for each in task.samples])
+    return float(symbols / len(first) * steps * settings.symbol_time)

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from labctl.reservoir import Layout, Settings, encoding_for
-from labctl.reservoir.audio import bands
-from labctl.reservoir.scans import deskew
+from labctl.reservoir.datasets import mel_bands
+from labctl.reservoir.encodings import deskew
 
 IMAGE = np.random.default_rng(0).uniform(size=(28, 28))
 
@@ -73,6 +73,6 @@ def test_a_sequence_of_any_length_is_pooled_in_equal_parts(length, segments):
 
 @pytest.mark.parametrize("rate", [8000, 44_100])
 def test_a_tone_lands_in_its_band_at_any_rate(rate):
-    """1 kHz is 1000 mel, which is the ninth of 20 bands between 150 and 2146 mel."""
-    found = bands(np.sin(2 * np.pi * 1000 * np.arange(rate) / rate), rate)
+    """1 kHz is 1000 mel, which is the ninth of 20 mel_bands between 150 and 2146 mel."""
+    found = mel_bands(np.sin(2 * np.pi * 1000 * np.arange(rate) / rate), rate)
     assert (len(found), set(found.argmax(axis=1))) == (61, {8})

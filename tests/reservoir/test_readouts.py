@@ -7,7 +7,8 @@ from sklearn.linear_model import Ridge, RidgeCV
 
 from labctl.reservoir import Layout, OnlineRidge, States, Task, cross_validate, fit_ridge
 from labctl.reservoir import task as tasks
-from labctl.reservoir.scores import probabilities
+from labctl.reservoir.lapack_without_gil import products, tridiagonal
+from labctl.reservoir.scoring import probabilities
 
 
 def classes(samples, features, separation=0.6):
@@ -72,10 +73,10 @@ def test_confidence_is_calibrated():
     x, labels = classes(6000, 10, separation=0.4)
     sharpness = score(x[:3000], labelled(labels[:3000])).sharpness
     readout = fit_ridge(x[:3000], np.eye(4)[labels[:3000]])
-    odds = probabilities(readout.scores(x[3000:]), sharpness)
-    for part in np.split(np.argsort(odds.max(axis=1)), 3):
-        right = np.mean(odds[part].argmax(axis=1) == labels[3000:][part])
-        assert odds[part].max(axis=1).mean() == pytest.approx(right, abs=0.04)
+    probability = probabilities(readout.scores(x[3000:]), sharpness)
+    for part in np.split(np.argsort(probability.max(axis=1)), 3):
+        right = np.mean(probability[part].argmax(axis=1) == labels[3000:][part])
+        assert probability[part].max(axis=1).mean() == pytest.approx(right, abs=0.04)
 
 
 def test_a_series_never_learns_from_its_future():
@@ -119,3 +120,14 @@ def test_memory_does_not_grow_with_the_features_of_more_samples():
         return found
 
     assert peak(80) - peak(20) < 0.15 * 60_000 * 300 * 4
+
+
+def test_the_lapack_calls_agree_with_numpy_and_report_a_refusal():
+    x = np.random.default_rng(0).normal(size=(50, 20))
+    for layout in (x, np.asfortranarray(x), x.astype("f4"), x[:, ::2]):
+        assert products(layout) == pytest.approx(layout.T @ layout, abs=1e-4)
+    _, diagonal, off_diagonal, _ = tridiagonal(x.T @ x)
+    form = np.diag(diagonal) + np.diag(off_diagonal, -1)
+    assert np.linalg.eigvalsh(form) == pytest.approx(np.linalg.eigvalsh(x.T @ x))
+    with pytest.raises(np.linalg.LinAlgError, match="argument 4"):
+        tridiagonal(np.empty((0, 0)))

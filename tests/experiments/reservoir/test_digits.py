@@ -6,9 +6,9 @@ from PIL import Image
 import labctl
 from labctl.core.events import Live
 from labctl.physics import Beam
+from labctl.reservoir import mnist
+from labctl.reservoir.saved_readout import read_settings
 from labctl.reservoir.twin import Simulation, Twin, drive_at_nodes
-from labctl_experiments.reservoir import mnist
-from labctl_experiments.reservoir.saved import read_settings
 
 
 @pytest.fixture(scope="module")

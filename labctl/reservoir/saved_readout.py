@@ -8,16 +8,22 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from labctl import Hertz, InputError, Radians, Row, Rows, Run, Volts, load
 from labctl.core.arrays import Integers
-from labctl.reservoir import Layout, Ridge, Settings
+from labctl.core.errors import InputError
+from labctl.core.results import Row, Rows
+from labctl.core.units import Hertz, Radians, Volts
+from labctl.storage import Run, load
 from labctl.storage.layout import SCAN
+
+from .ridge import Ridge
+from .settings import Settings
+from .task import Layout
 
 _Kind = TypeVar("_Kind", bound=Row)
 
 
 class Device(Row):
-    """As a chirp before the samples found it. NaN if no resonance showed."""
+    """The device as a chirp before the samples found it. Without a resonance, f0 is NaN."""
 
     table: ClassVar[str] = "device"
     f0: Hertz = math.nan

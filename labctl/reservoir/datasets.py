@@ -1,4 +1,4 @@
-"""A user's images, sounds, tables and series, as tasks."""
+"""Turns a user's images, sounds, tables and series into tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,26 +10,27 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from labctl import InputError
 from labctl.core.arrays import Floats, Integers
+from labctl.core.errors import InputError
 from labctl.readers import Table, media
 from labctl.readers.table import Column
-from labctl.reservoir import Layout, Task
-from labctl.reservoir.audio import BANDS, bands
-from labctl.reservoir.task import series_task
 
-from .saved import Input, Source
+from .saved_readout import Input, Source
+from .task import Layout, Task, series_task
 
 _LONGEST_SIDE, _LONGEST_SOUND = 28, 60.0
 _MOST_NUMBERED_CLASSES = 20
 _MOST_INPUTS = 1000
+BANDS = 20
+_FRAME, _HOP = 0.032, 0.016
+_LOWEST, _HIGHEST, _RANGE_DB = 100.0, 4000.0, 60.0
 
 
 @dataclass(frozen=True)
 class Data:
     task: Task
     name: str
-    """Of its built-in settings."""
+    """This names the task's built-in settings."""
     inputs: Sequence[Input] = ()
     target: str = ""
     group: str = ""
@@ -37,7 +38,7 @@ class Data:
     notes: list[str] = field(default_factory=list)
 
     def digests(self) -> Integers:
-        """Of each row: the same in any file that holds it. A series has only its rows' numbers."""
+        """Return a hash of each row, which is the same in any file. A series uses row numbers."""
         if self.task.layout.kind == "series":
             return np.arange(len(self.task.targets))
         low, high = np.array([(each.low, each.high) for each in self.inputs] or [(0, 1)]).T
@@ -206,7 +207,7 @@ def _column(table: Table, name: Any, parameter: str) -> Column:
 def _likely_inputs(
     table: Table, taken: list[Column | None], name: str, notes: list[str]
 ) -> list[Column]:
-    """A time or a count could give the target away."""
+    """Choose the columns of numbers but times and counts, which could give the target away."""
     free = [column for column in table.columns if column not in taken]
     useful = [column for column in free if column.filled and not column.is_counter]
     for column in free if name == "series" else ():
@@ -256,7 +257,7 @@ def _sound(member: media.Member) -> Floats:
             raise InputError("some of its samples are not numbers")
         if not 0 < len(samples) <= _LONGEST_SOUND * rate or rate < 1000:
             raise InputError(f"a sound takes 1 kS/s or more, for up to {_LONGEST_SOUND:g} s")
-        return bands(samples, rate)
+        return mel_bands(samples, rate)
 
 
 @contextmanager
@@ -267,3 +268,18 @@ def _naming(path: object) -> Iterator[None]:
     except Exception as error:
         cause = str(getattr(error, "strerror", None) or error)
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from None
+
+
+def mel_bands(samples: Floats, rate: float) -> Floats:
+    """Return 20 mel bands every 16 ms. 1 is the sound's loudest, and 0 is 60 dB below that."""
+    from scipy.signal import spectrogram
+
+    frame = round(_FRAME * rate)
+    samples = np.pad(samples - samples.mean(), (0, max(0, frame - len(samples))))
+    hertz, _, power = spectrogram(samples, rate, "hann", frame, frame - round(_HOP * rate))
+    edges = np.linspace(np.log1p(_LOWEST / 700), np.log1p(_HIGHEST / 700), BANDS + 2)
+    distance = np.abs(np.log1p(hertz / 700) - edges[1:-1, np.newaxis]) / (edges[1] - edges[0])
+    energy = (1 - distance).clip(0) @ power + 1e-300
+    if not power.any():
+        return np.zeros(energy.T.shape)
+    return np.asarray((1 + 10 * np.log10(energy / energy.max()).T / _RANGE_DB).clip(0))

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from labctl.bench import BeamSetup
 from labctl.core.arrays import Floats
 from labctl.core.search import narrowing_search
 from labctl.core.units import round_significant
 
 from .settings import Settings
 from .task import Task
-from .trial import Trial, sample_time
+from .twin import Trial, Twin, sample_time
 
 _DIMENSIONS = 9
+_LOWEST_Q = 40
 # In radians a symbol.
-_MOST_TURNING = 2.0
+_MOST_PHASE_PER_SYMBOL = 2.0
 # In rows of the envelope: a shorter symbol is lost in the demodulator, as is a larger detuning.
 _SHORTEST_SYMBOL, _MOST_DETUNING = 1.2, 0.17
 
@@ -30,13 +32,13 @@ class Space:
     task: Task
     pressures: tuple[float, float]
     longest: float
-    """Of bench time for each target."""
+    """This limits the bench time for each target."""
     row_time: float
     sample_rate: float
 
     def at(self, point: Floats) -> Settings:
-        """Rounded, so that a replay on another computer plays the same."""
-        drive, pressure, time, turning, weight, *rest = point.tolist()
+        """Return the settings at a point of the unit cube."""
+        drive, pressure, time, detuning, weight, *rest = point.tolist()
         values: dict[str, Any] = {"quadratures": round(max(0, 1.3 * weight - 0.3), 1)}
         if self.task.layout.kind == "images":
             values |= {"scans": (2, 4, 8, 8)[int(3.99 * rest[0])], "blur": round(3 * rest[1], 1)}
@@ -48,14 +50,25 @@ class Space:
         trial = self.base.model_copy(update=values | {"symbol_time": shortest})
         longest = 0.995 * shortest * self.longest / sample_time(self.task, trial, self.sample_rate)
         symbol_time = _between(min(shortest, longest), longest, time)
-        reach = min(_MOST_TURNING / (math.tau * symbol_time), _MOST_DETUNING / self.row_time)
+        reach = min(
+            _MOST_PHASE_PER_SYMBOL / (math.tau * symbol_time), _MOST_DETUNING / self.row_time
+        )
         values |= {
             "vac": min(self.base.vac, _between(self.base.vac / 20, 2 * self.base.vac, drive)),
             "pressure": _between(*self.pressures, pressure),
             "symbol_time": symbol_time,
-            "frequency": round_significant(self.base.frequency + reach * (2 * turning - 1), 5),
+            "frequency": round_significant(self.base.frequency + reach * (2 * detuning - 1), 5),
         }
         return self.base.model_copy(update=values)
+
+
+def pressure_range(setup: BeamSetup, twin: Twin) -> tuple[float, float]:
+    """Return the pressures to search: from half the usual one up to that of the lowest Q."""
+    usual, (lowest, highest) = setup.pressure, setup.limits.pressure
+    if not usual:
+        return math.nan, math.nan
+    densest = round_significant(twin.beam.damping_pressure / _LOWEST_Q, 2)
+    return max(usual / 2, lowest), min(max(densest, usual), 100 * usual, highest)
 
 
 def search(
@@ -68,5 +81,5 @@ def search(
 
 
 def _between(low: float, high: float, share: float) -> float:
-    """In even ratios, to three digits, and never outside."""
+    """Interpolate geometrically, to three digits, without leaving the range."""
     return float(np.clip(round_significant(low * (high / low) ** share, 3), low, high))

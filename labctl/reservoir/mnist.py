@@ -6,10 +6,11 @@ from importlib.resources import as_file, files
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labctl import InputError
 from labctl.core.arrays import Floats, Integers
+from labctl.core.errors import InputError
 from labctl.readers.media import resized
-from labctl.reservoir import Layout, Task
+
+from .task import Layout, Task
 
 FOR_TUNING, FOR_SCORING = 1000, 4000
 DIGITS = tuple("0123456789")
@@ -24,7 +25,7 @@ def _table() -> Integers:
 
 
 def draw(count: int, rng: np.random.Generator, tuning: bool = False, used: ArrayLike = ()) -> Task:
-    """With the digits in equal shares, shuffled, and named by their index.
+    """Draw shuffled images, with the digits in equal shares, and name them by their index.
 
     The first hundred of each digit are for tuning, and the others never are. The file is sorted by
     label: played in that order, any drift of the bench would tell the class.
@@ -42,7 +43,7 @@ def draw(count: int, rng: np.random.Generator, tuning: bool = False, used: Array
 
 
 def framed(image: Floats) -> Floats:
-    """A drawn digit as MNIST has them: light on dark, in the middle, and 20 pixels of 28 long."""
+    """Frame a drawn digit like MNIST's: light on dark, in the middle, and 20 pixels of 28 long."""
     ink = np.abs(image - np.median(image))
     rows, columns = np.nonzero(ink > 0.25 * ink.max())
     if not len(rows):

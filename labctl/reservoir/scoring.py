@@ -1,29 +1,32 @@
-"""How good a readout's outputs are, and how sure it may be of them."""
+"""Scores a readout by cross-validation, and calibrates its probabilities."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from labctl.core.arrays import Floats, Integers
 
-from .task import Task
+from .ridge import Trainer, trainer_for
+from .states import States
+from .task import ALWAYS_TRAINED, Task
 
 
 @dataclass(frozen=True)
 class Score:
     value: float
-    """Of the task's metric."""
+    """This is the task's metric."""
     error: float
-    """The standard error, from the spread over the folds."""
+    """The standard error comes from the spread over the folds."""
     loss: float
-    """A smooth measure for comparing settings. Lower is better."""
+    """This is a smooth measure for comparing settings. Lower is better."""
     rows: Integers
     fold: Integers
     outputs: Floats
-    """For each of those rows, from the readout that did not see it."""
+    """Each row's output comes from the readout that did not see that row."""
     sharpness: float = math.nan
-    """What turns outputs into calibrated probabilities."""
+    """This inverse temperature turns outputs into calibrated probabilities."""
 
 
 def score_of(task: Task, rows: Integers, fold: Integers, outputs: Floats) -> Score:
@@ -42,14 +45,14 @@ def score_of(task: Task, rows: Integers, fold: Integers, outputs: Floats) -> Sco
     error = float(np.std(each, ddof=1)) / math.sqrt(count)
     if task.metric != "accuracy":
         return Score(value, error, value if task.metric == "nmse" else -value, rows, fold, outputs)
-    sharpness, surprise = _calibrated(outputs, targets)
+    sharpness, log_loss = _calibrated(outputs, targets)
     # Once every row is right, only the outputs' own error still tells settings apart.
-    loss = surprise + float(np.mean((outputs - task.wanted(rows)) ** 2))
+    loss = log_loss + float(np.mean((outputs - task.wanted(rows)) ** 2))
     return Score(value, error, loss, rows, fold, outputs, sharpness)
 
 
 def recall(outputs: Floats, targets: Floats) -> Floats:
-    """The share of each target's variance that is explained. Chance earns nothing."""
+    """Return the share of each target's variance that is explained. Chance earns nothing."""
     missed = np.mean((outputs - targets) ** 2, axis=0) / (targets.var(axis=0) + 1e-300)
     return np.asarray((1 - missed).clip(0))
 
@@ -61,18 +64,43 @@ def probabilities(outputs: Floats, sharpness: float) -> Floats:
 
 
 def _calibrated(outputs: Floats, labels: Integers) -> tuple[float, float]:
-    """The likeliest sharpness, and the mean surprise that it leaves."""
+    """Return the likeliest sharpness, and the log loss that it leaves."""
     from scipy.optimize import minimize_scalar
     from scipy.special import log_softmax
 
     # As if one more row had been wrong, so that a few right ones do not make for certainty.
-    doubt = 1 / (len(labels) + 1)
+    smoothing = 1 / (len(labels) + 1)
 
-    def surprise(power: float) -> float:
+    def log_loss(power: float) -> float:
         logs = log_softmax(math.exp(power) * outputs, axis=1)
         return float(
-            -(1 - doubt) * logs[np.arange(len(labels)), labels].mean() - doubt * logs.mean()
+            -(1 - smoothing) * logs[np.arange(len(labels)), labels].mean() - smoothing * logs.mean()
         )
 
-    best = minimize_scalar(surprise, bounds=(-3, 6), method="bounded")
+    best = minimize_scalar(log_loss, bounds=(-3, 6), method="bounded")
     return math.exp(best.x), float(best.fun)
+
+
+def cross_validate(
+    states: States,
+    task: Task,
+    fold: Integers,
+    penalty: float | None = None,
+    check_cancelled: Callable[[], None] = lambda: None,
+) -> tuple[Score, Trainer]:
+    """Each fold is tested by a readout of all others or, in a series, of those before it.
+
+    `check_cancelled` may raise, to cancel.
+    """
+    wanted = task.wanted()
+    trainer, outputs = trainer_for(states, wanted, penalty), np.zeros_like(wanted)
+    readouts = []
+    for number in range(fold.max() + 1):
+        check_cancelled()
+        readouts.append(trainer.fit(task.trained_for(fold, number)))
+    for rows, chunk in states.chunks():
+        for number in set(fold[rows].tolist()) - {ALWAYS_TRAINED}:
+            test = fold[rows] == number
+            outputs[rows][test] = readouts[number].scores(chunk[test])
+    tested = np.flatnonzero(fold != ALWAYS_TRAINED)
+    return score_of(task, tested, fold[tested], outputs[tested]), trainer

@@ -10,13 +10,13 @@ from pydantic import Field, InstanceOf
 from labctl import Axis, Bars, Fraction, Image, Line, Plot, Result, Row, Rows
 from labctl.core.arrays import Floats
 from labctl.reservoir import Score, Task
-from labctl.reservoir.scores import probabilities, recall
+from labctl.reservoir.scoring import probabilities, recall
 
 _TITLES = {"": "Device", "_without_cubic": "No cubic term", "_without_device": "No device"}
 _SHOWN_STEPS = 150
 
 
-class Verdict(Row):
+class Prediction(Row):
     table: ClassVar[str] = "predictions"
     sample: str
     fold: int
@@ -33,7 +33,7 @@ class Estimate(Row):
     prediction: float
 
 
-class Outcome(Result):
+class ScoredResult(Result):
     accuracy: Fraction = math.nan
     accuracy_error: Fraction = math.nan
     accuracy_without_cubic: Fraction = math.nan
@@ -53,7 +53,7 @@ class Outcome(Result):
     scores: tuple[tuple[str, InstanceOf[Score]], ...] = ()
 
     def scored(self, scores: dict[str, Score]) -> Self:
-        """`scores` is by the end of the results' names."""
+        """Add the scores, whose keys are the endings of the results' names."""
         values: dict[str, object] = {"scores": tuple(scores.items())}
         for end, score in scores.items():
             name = self.task.metric + end
@@ -110,7 +110,7 @@ def sample_plots(shown: Floats, maps: Floats, title: str = "Input") -> list[Plot
 
 
 def short(names: Sequence[str]) -> list[str]:
-    """Their ends, as far as a table has room."""
+    """Keep the ends of the names, as far as a table has room."""
     return [name.encode()[-64:].decode(errors="ignore") for name in names]
 
 
@@ -119,12 +119,15 @@ def predictions(task: Task, score: Score) -> Iterator[Rows]:
     shared = {"sample": names or score.rows + task.layout.washout + 1, "fold": score.fold}
     targets = task.targets[score.rows]
     if task.classes:
-        classes, odds = np.array(short(task.classes)), probabilities(score.outputs, score.sharpness)
-        yield Verdict.many(
+        classes, probability = (
+            np.array(short(task.classes)),
+            probabilities(score.outputs, score.sharpness),
+        )
+        yield Prediction.many(
             **shared,
             label=classes[targets],
-            prediction=classes[odds.argmax(axis=1)],
-            confidence=odds.max(axis=1),
+            prediction=classes[probability.argmax(axis=1)],
+            confidence=probability.max(axis=1),
         )
     elif task.metric == "nmse":
         yield Estimate.many(**shared, target=targets[:, 0], prediction=score.outputs[:, 0])
