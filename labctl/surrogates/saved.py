@@ -16,6 +16,7 @@ from labctl.core.errors import InputError
 from labctl.core.paths import user_path
 from labctl.core.plugins import plugins
 from labctl.storage import Run, load, named_arrays
+from labctl.storage.layout import SCAN_PREFIX
 
 from .models import BoostedTrees, Linear, Network, ScaledModel
 from .predictive_distribution import PredictiveDistribution, ResponseModel
@@ -80,6 +81,8 @@ def read(source: str | PathLike[str] | Run) -> FittedState:
         if named_arrays.is_npz(path):
             return _from_arrays(named_arrays.read_npz(path))
         run = load(path)
+        if run.experiment in [SCAN_PREFIX + name for name in _STUDIES]:
+            raise InputError(f"{path} has a surrogate for each point of its scan: run one alone")
         if run.experiment not in _STUDIES or run.parameters.get("hypercube"):
             raise InputError(f"{path} has no surrogate: this run of {run.experiment} trains none")
         if run.status != "finished":

@@ -230,3 +230,6 @@ def test_a_study_and_a_script_fit_the_same_surrogate():
     assert Surrogate.load(run).predict(X).high == pytest.approx(own.predict(X).high, rel=1e-4)
     with pytest.raises(InputError, match="trains none"):
         Surrogate.load(run_study("optimize-design", hypercube=5, inputs="l"))
+    scan = {"spec": "cost=0..1", "model": "linear", "scan": {"target_yield": [0.5, 0.6]}}
+    with pytest.raises(InputError, match="each point of its scan"):
+        Surrogate.load(run_study("process-window", **scan))
