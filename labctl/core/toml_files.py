@@ -9,9 +9,9 @@ from typing import Any
 
 from .errors import InputError
 
-_LARGEST_FILE = 1_000_000
+_LARGEST_FILE, _DEEPEST = 1_000_000, 30
 # The time and the memory that tomllib takes for a key such as a.b.c grow with its length squared.
-_LONG_KEY = re.compile(r"(?:\.[ \t]*[\w-]++[ \t]*+){30}")
+_LONG_KEY = re.compile(rf"(?:\.[ \t]*[\w-]++[ \t]*+){{{_DEEPEST}}}")
 # Dots in these part no key. Each may be left open, so that no search has to start again.
 _TEXT_OR_COMMENT = re.compile(
     r'(?s)"""(?:[^"\\]|\\.|"(?!""))*+"{0,5}|"(?:[^"\\\n]|\\.)*+"?'
@@ -26,9 +26,17 @@ def read_toml_text(path: Path) -> str:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    if _LONG_KEY.search(_TEXT_OR_COMMENT.sub("a", text)):
-        raise InputError("a name in it has more than 30 parts with dots between")
-    return tomllib.loads(text)
+    has_long_key = _LONG_KEY.search(_TEXT_OR_COMMENT.sub("a", text))
+    if has_long_key or _depth(values := tomllib.loads(text)) > _DEEPEST:
+        raise InputError(f"its tables are nested more than {_DEEPEST} deep")
+    return values
+
+
+def _depth(value: object) -> int:
+    """The number of tables that lie within each other, however they were written."""
+    if isinstance(value, dict):
+        return 1 + _depth(list(value.values()))
+    return max(map(_depth, value), default=0) if isinstance(value, list) else 0
 
 
 @contextmanager

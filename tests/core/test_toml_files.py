@@ -11,11 +11,12 @@ from labctl.core.toml_files import parse_toml
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
-        ("a" + ".a" * 1000 + " = 1", "more than 30 parts"),
-        ("[a" + """ . "b.\\"" .'c'""" * 1000 + "]", "more than 30 parts"),
+        ("a" + ".a" * 1000 + " = 1", "more than 30 deep"),
+        ("[a" + """ . "b.\\"" .'c'""" * 1000 + "]", "more than 30 deep"),
+        ("a = " + "{a = " * 40 + "1" + "}" * 40, "more than 30 deep"),
         ("a = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
     ],
-    ids=["key", "table", "list"],
+    ids=["key", "table", "inline table", "list"],
 )
 def test_deep_nesting_is_refused(read, text, reason):
     Path("deep.toml").write_text(text)
