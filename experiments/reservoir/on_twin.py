@@ -55,12 +55,12 @@ class OnTwin(Searching):
     def identified(self, recording: Recording) -> "tuple[Twin, EnvelopeFit]":
         from labctl.reservoir.twin import Twin
 
-        search, setup, usual = self.search, self.beam, self.setup.pressure or 0
-        fit = search.measure(recording, search.find(recording, *self.span), 0.005, 0.02).fit
+        setup, usual = self.beam, self.setup.pressure or 0
+        fit = self.measure_resonance(recording, 0.005, 0.02).fit
         twin = Twin.from_fit(setup, fit, self.vdc)
         if (denser := min(_DENSER * usual, setup.limits.pressure[1])) > 2 * usual:
             recording.stage(partial(list, [Set(pressure=denser)]))
-            q = search.measure(recording, search.find(recording, *self.span), 0.01).fit.q
+            q = self.measure_resonance(recording, 0.01).fit.q
             twin = twin.with_gas_damping((usual, denser), (fit.q, q))
         return twin, replace(fit, f0=round_significant(fit.f0, 7))
 

@@ -1,5 +1,6 @@
 """The parameters and base classes that the resonator experiments share."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from labctl import (
     Experiment,
     InputError,
     Plot,
+    Recording,
     Result,
     Set,
     Step,
@@ -24,7 +26,7 @@ from labctl import (
 from labctl.bench import BeamSetup
 from labctl.core.units import format_quantity
 from labctl.fitting.decay import DecayFit
-from labctl.fitting.resonance_search import ResonanceSearch, range_around
+from labctl.fitting.resonance_search import Measured, ResonanceSearch, range_around
 from labctl.fitting.sweep import SweepFit
 from labctl.readers import Table, read_table
 
@@ -61,6 +63,13 @@ class Searching(Experiment):
 
     def largest_staged_drive(self) -> float:
         return self.vac or self.setup.limits.drive / 5
+
+    def measure_resonance(
+        self, recording: Recording, q_error: float, duffing_error: float = math.inf
+    ) -> Measured:
+        """Find the resonance, and measure it to these relative errors."""
+        found = self.search.find(recording, *self.span)
+        return self.search.measure(recording, found, q_error, duffing_error)
 
     @property
     def beam(self) -> BeamSetup:

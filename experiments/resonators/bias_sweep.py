@@ -129,7 +129,8 @@ class BiasSweep(Searching):
         model = self.beam.model
         gap = self.gap or (model.gap if "gap" in model.model_fields_set else math.nan)
         fitted = fit_softening(rows, gap)
-        yield Softening(**dict(fitted) | {"warnings": warnings + fitted.warnings}, rows=tuple(rows))
+        fitted.warnings[:0] = warnings
+        yield Softening(**dict(fitted), rows=tuple(rows))
 
     @property
     def span(self) -> tuple[float, float]:

@@ -88,12 +88,9 @@ class Identify(AtOnePoint):
     """
 
     def analyse(self, recording: Recording) -> Iterator[Twin]:
-        search = self.search
-        measured = search.measure(
-            recording, search.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
-        )
+        measured = self.measure_resonance(recording, _Q_ERROR, _DUFFING_ERROR)
         fit, records = measured
-        (check,) = search.play(recording, [self._other_drive(measured)], last=True)
+        (check,) = self.search.play(recording, [self._other_drive(measured)], last=True)
         predicted, misfit = fit.predict(check)
         seen: Complexes = np.concatenate([record.rows for record in records])
         warnings = []

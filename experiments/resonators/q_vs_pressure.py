@@ -101,9 +101,7 @@ class QVsPressure(Searching):
         pressures = np.geomspace(self.pressure_from, self.pressure_to, self.points)
         for pressure in pressures.tolist():
             recording.stage(partial(list, [Set(pressure=pressure)]))
-            found = self.search.measure(
-                recording, self.search.find(recording, *self.span), q_error=0.003
-            ).fit
+            found = self.measure_resonance(recording, q_error=0.003).fit
             rows.append(
                 AtPressure(
                     pressure=pressure,

@@ -59,10 +59,9 @@ class Ringdown(AtOnePoint):
         yield from self.search.silence(self.repeats * (_ON + _OFF) * decay)
 
     def analyse(self, recording: Recording) -> Iterator[DecayResult | Rows]:
-        search = self.search
-        known, records = search.measure(recording, search.find(recording, *self.span), 0.02, 0.1)
+        known, records = self.measure_resonance(recording, 0.02, 0.1)
         frequency = round_significant(known.f0, 8)
-        row = search.sample_interval(frequency)
+        row = self.search.sample_interval(frequency)
         on, off = (
             row * max(40, math.ceil(min(n / known.rate, _LONGEST_PART) / row)) for n in (_ON, _OFF)
         )

@@ -38,6 +38,13 @@ class DecayFit(PlottedFit):
         The same with errors, for every decay.
     warnings : list of str
         What was left out or is in doubt. If there is no fit, the first one says why.
+
+    Examples
+    --------
+    >>> import labctl
+    >>> fit = labctl.fit_decay(range(200), [0.97**time for time in range(200)], f0=10)
+    >>> round(fit.decay_time), fit.warnings, fit.plots()[0].title
+    (33, [], 'Decay')
     """
 
     f0: float

@@ -1,4 +1,4 @@
-"""Fits the free decay in an envelope, which may have a driven segment before and noise after."""
+"""Fits the free decay in an envelope, which may have a driven stretch before and noise after."""
 
 import math
 from dataclasses import dataclass, field, replace

@@ -42,6 +42,14 @@ class SweepFit(PlottedFit):
         The results for each drive, if there are several.
     warnings : list of str
         What was left out or is in doubt. If there is no fit, the first one says why.
+
+    Examples
+    --------
+    >>> import labctl
+    >>> frequency = range(900, 1100)
+    >>> fit = labctl.fit_sweep(frequency, [1 / (1 + 50j * (f / 1e3 - 1e3 / f)) for f in frequency])
+    >>> round(fit.q), fit.warnings, fit.plots()[0].title
+    (50, [], 'Amplitude')
     """
 
     f0: float

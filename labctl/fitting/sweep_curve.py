@@ -250,7 +250,7 @@ def _assessed(found: Candidate, electrodes: bool) -> SweepCurve:
 
 
 def _widened(fit: SweepCurve, other: SweepCurve) -> SweepCurve:
-    """What changes with the choice of points measures the model's own error."""
+    """Add to the errors how much the results change with the choice of points."""
     if other is fit:
         return fit
     return replace(

@@ -53,7 +53,7 @@ class Settings(Row):
     vdc: Volts
     symbol_time: Seconds
     pressure: Pascals = math.nan
-    """NaN leaves it alone."""
+    """A pressure of NaN leaves the chamber alone."""
 
     scans: int = 1
     deskew: bool = False

@@ -10,6 +10,7 @@ import numpy as np
 from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError, LabctlError
 from labctl.core.search import narrowing_search
+from labctl.core.units import round_significant
 
 from .device_model import DeviceModel, draw_parts
 from .estimators import (
@@ -166,11 +167,11 @@ def _options_at(point: Floats, given: Options) -> Options:
     width, rate, dropout, weight = point.tolist()
     chosen = {
         "width": round(16 * 4**width),
-        "learning_rate": float(f"{3e-4 * 60**rate:.2g}"),
+        "learning_rate": round_significant(3e-4 * 60**rate, 2),
         "dropout": round(max(0, 0.5 * dropout - 0.2), 2),
     }
     if "bnn" in given.method:
-        chosen["kl_weight"] = float(f"{1e-4 * 1e4**weight:.2g}")
+        chosen["kl_weight"] = round_significant(1e-4 * 1e4**weight, 2)
     return given.model_copy(update=chosen)
 
 
