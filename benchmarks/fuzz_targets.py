@@ -154,7 +154,7 @@ def ranges():
     from pydantic import TypeAdapter
 
     from labctl.core.parameters import FieldSpec
-    from labctl.engine import scan_design
+    from labctl.engine.scan import design as scan_design
     from labctl.studies.design_search import variables_of_plan
     from labctl.uq.lots import parse_limits
 
@@ -211,7 +211,7 @@ def ranges():
         )
         try:
             axis = scan_design.read_values("a", options.scan["a"], spec)
-            points = scan_design.lay_out([axis], options, np.random.default_rng(0))
+            points = scan_design.lay_out([axis], options, (), np.random.default_rng(0))
         except ValueError:
             return False
         if kind is not str and ":" in text:
@@ -382,7 +382,7 @@ def bench_files():
     from labctl.devices.accelerometer.setup import AccelerometerSetup
     from labctl.devices.beam.model import Beam
     from labctl.devices.beam.setup import BeamSetup
-    from labctl.devices.setup import parse_setup
+    from labctl.devices.device import parse_setup
 
     with zipfile.ZipFile(_ROOT / "tests/released/version_1.zip") as archive:
         archive.extract("twin.h5")

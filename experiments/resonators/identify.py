@@ -94,12 +94,9 @@ class Identify(AtOnePoint):
         return super().hands_on(run) | ({"twin": str(run.path)} if is_twin else {})
 
     def analyse(self, recording: Recording) -> Iterator[Twin]:
-        search = self.search
-        measured = search.measure(
-            recording, search.find(recording, *self.span), _Q_ERROR, _DUFFING_ERROR
-        )
+        measured = self.measure_resonance(recording, _Q_ERROR, _DUFFING_ERROR)
         fit, records = measured
-        (check,) = search.play(recording, [self._other_drive(measured)], last=True)
+        (check,) = self.search.play(recording, [self._other_drive(measured)], last=True)
         predicted, misfit = fit.predict(check)
         seen: Complexes = np.concatenate([record.rows for record in records])
         warnings = []
@@ -137,7 +134,7 @@ class Identify(AtOnePoint):
         )
 
     def _other_drive(self, measured: Measured) -> Carrier:
-        """Random steps in amplitude, beside the resonance."""
+        """Return random steps in amplitude, beside the resonance."""
         fit, records = measured
         frequency = round_significant(fit.f0 + math.copysign(fit.rate / math.tau, fit.duffing), 8)
         row = self.search.sample_interval(frequency)

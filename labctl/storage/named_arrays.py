@@ -31,6 +31,9 @@ class ValueRow(Row):
     value: float
 
 
+MODEL_TABLES = (ArrayRow.table, ValueRow.table)
+
+
 def as_rows(arrays: Mapping[str, Floats]) -> Iterator[Rows]:
     shapes = [" ".join(map(str, array.shape)) for array in arrays.values()]
     yield ArrayRow.many(name=list(arrays), shape=shapes)

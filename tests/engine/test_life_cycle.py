@@ -16,7 +16,6 @@ import pytest
 import labctl
 from labctl import Experiment, Play, Result, Row, Set, tone
 from labctl.core.events import Block, Ended, Live, Notice, Paused, Progress, Readings, Started
-from labctl.engine import feeder
 
 
 class Count(Result):
@@ -177,7 +176,7 @@ def test_a_pause_rests_between_units_and_loses_none(bench, events, commands):
 
 
 def test_the_worker_runs_only_a_bounded_way_ahead_of_the_analysis(bench, events, monkeypatch):
-    monkeypatch.setattr(feeder, "_SECONDS_AHEAD", 1.0)
+    monkeypatch.setattr("labctl.engine.ipc.plan_stream._SECONDS_AHEAD", 1.0)
     leads = []
 
     class Slow(Tones):

@@ -13,6 +13,7 @@ from labctl import Experiment, NoResult, Play, Result, Set, Tiles, tone
 from labctl.core.events import Live, Progress
 from labctl.engine.scan.design import as_text, read_values
 from labctl.readers import read_table
+from labctl.storage.named_arrays import ArrayRow, ValueRow, as_rows
 
 
 class Height(Result):
@@ -198,3 +199,24 @@ def test_any_text_gives_values_or_a_reason(text):
         assert read_values("vac", text, Tap.specs()[0]).values
     except ValueError as error:
         assert len(str(error)) > 15  # noqa: PT017
+
+
+def test_a_scan_of_a_study_that_kept_no_model_resumes_after_the_study_has_gained_one(bench):
+    class Study(Experiment):
+        kind: int = 1
+
+        def analyse(self, recording):
+            if self.kind == 2 and not self.tables:
+                raise RuntimeError
+            yield from as_rows({"weights": np.ones(3)}) if self.tables else ()
+            yield Kind(twice=2 * self.kind)
+
+    class Kind(labctl.Result):
+        twice: int
+
+    with pytest.raises(RuntimeError):
+        bench.run(Study, scan="kind=1:3:3", out="run.h5")
+    with h5py.File("run.h5", "r+") as file:
+        del file.attrs["code"]
+    Study.tables = (ArrayRow, ValueRow)
+    assert labctl.resume("run.h5", experiment=Study).read("scan")["twice"].tolist() == [2, 4, 6]

@@ -24,6 +24,7 @@ from labctl.engine.run.recording import Recording
 from labctl.engine.run.tables import TableRows, as_table_rows
 from labctl.storage import Run
 from labctl.storage.layout import SCAN_PREFIX
+from labctl.storage.named_arrays import MODEL_TABLES
 
 from .design import Point, Scanned, ScanOptions, Span, lay_out, read_values
 from .point import ScanPoint
@@ -97,7 +98,8 @@ class Scan(Experiment, ScanOptions):
         return self
 
     def schemas(self) -> dict[str, Schema]:
-        return scan_schemas(self._at(self._points[0]).experiment.schemas())
+        own = self._at(self._points[0]).experiment.schemas()
+        return scan_schemas({name: own[name] for name in own if not self._leaves_out(name)})
 
     def outlook(self) -> Iterator[Step]:
         for point in self._points:
@@ -122,7 +124,8 @@ class Scan(Experiment, ScanOptions):
                     if isinstance(item, Result):
                         yield ScanResult.of(table, self, live=(result := item))
                     elif isinstance(item, Row | Rows | TableRows):
-                        yield tagged(as_table_rows(item), number, units)
+                        if not self._leaves_out((rows := as_table_rows(item)).table):
+                            yield tagged(rows, number, units)
                     else:
                         yield item
             except NoResult as error:
@@ -133,6 +136,11 @@ class Scan(Experiment, ScanOptions):
             yield ScanResult.of(table, self, live=result)
         yield Progress(progress.total, progress.total, 0)
         yield ScanResult.of(table, self)
+
+    def _leaves_out(self, table: str) -> bool:
+        """The studies of 0.1.0 did not keep their models, so their scans go on without them."""
+        earlier = self._earlier
+        return bool(earlier and table in MODEL_TABLES and table not in earlier.tables)
 
     @property
     def _fixed(self) -> dict[str, Any]:
