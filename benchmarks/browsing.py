@@ -11,7 +11,7 @@ import numpy as np
 
 import labctl
 from labctl.core.recorded import STREAMS
-from labctl.storage import Header, RunLog, create_run
+from labctl.storage import BackgroundWriter, Header, create_run
 
 from .measuring import report, time_command
 
@@ -36,7 +36,7 @@ def long_run(path):
     rng, rows = np.random.default_rng(0), SAMPLES // 100
     counts, volts = rng.integers(-9999, 9999, SAMPLES, np.int16), rng.random(rows, np.float32)
     header = Header("benchmark", {}, {}, 0, setup_values={"sample_rate": RATE})
-    log = RunLog(create_run(path, header, STREAMS))
+    log = BackgroundWriter(create_run(path, header, STREAMS))
     for n in range(BLOCKS):
         log.has_room(60)
         log.append("raw", {"counts": counts})
@@ -66,7 +66,7 @@ def many_runs(folder):
     """Copies of one run without rows, since only its attributes are read."""
     header = Header("sweep", {"points": 401}, {}, 0, sample="A1", note="After baking. " * 5)
     first = create_run(folder / "0.h5", header, {"units": STREAMS["units"]})
-    RunLog(first).close({"status": "finished"})
+    BackgroundWriter(first).close({"status": "finished"})
     for n in range(1, RUNS):
         shutil.copyfile(first, folder / f"{n}.h5")
     report(f"index {RUNS:,} runs, once", f"{timed(labctl.list_runs, folder):.1f} s")

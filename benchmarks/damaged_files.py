@@ -19,7 +19,7 @@ import labctl
 from labctl.cli.commands import labctl as commands
 from labctl.cli.outcome import Outcome
 from labctl.core.recorded import STREAMS
-from labctl.storage import Header, RunLog, create_run
+from labctl.storage import BackgroundWriter, Header, create_run
 from labctl.storage.open_runs import this_writer
 
 from .measuring import report, time_command
@@ -43,7 +43,7 @@ def flipped(data, rng):
 def copy_of_live_run(path, writer):
     """The bytes of a run that `writer` is writing."""
     with patch("labctl.storage.open_runs.this_writer", lambda: writer):
-        log = RunLog(create_run(path, Header("sweep", {}, {}, 0), STREAMS))
+        log = BackgroundWriter(create_run(path, Header("sweep", {}, {}, 0), STREAMS))
         rows = np.arange(1, 50_001)
         log.append("envelope", {"unit": rows // 1000, "time": rows / 2e4, "x": rows, "y": rows})
         log.journal(0, "notice", text="It has begun.")

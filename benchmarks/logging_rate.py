@@ -10,7 +10,7 @@ import numpy as np
 
 import labctl
 from labctl.core.recorded import STREAMS
-from labctl.storage import Header, RunLog, create_run
+from labctl.storage import BackgroundWriter, Header, create_run
 
 from .measuring import median_times, report
 
@@ -44,7 +44,9 @@ def blocks(folder):
     measurement.write_period = 0.25
 
     def run_file():
-        log = RunLog(create_run(path, Header("benchmark", {}, {}, 0), {"raw": STREAMS["raw"]}))
+        log = BackgroundWriter(
+            create_run(path, Header("benchmark", {}, {}, 0), {"raw": STREAMS["raw"]})
+        )
         for _ in range(BLOCKS):
             log.has_room(10)
             log.append("raw", {"counts": block})

@@ -16,8 +16,8 @@ from labctl.devices.accelerometer.model import TARGET_UNITS, BenchErrors, Releas
 from labctl.devices.accelerometer.release_test import ReleaseModel
 from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import Column
-from labctl.readers.marks import SIMULATED_NOTE
-from labctl.storage.units import recorded_units
+from labctl.readers.simulated_mark import SIMULATED_NOTE
+from labctl.storage.recorded_units import recorded_units
 from labctl.uq.transient_tables import Sampling, Transients
 
 # This is long enough to bring even a heavily damped mass to rest.

@@ -1,7 +1,6 @@
 """Trains an extractor on the device model or on labelled transients. Its run is the extractor."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -25,14 +24,13 @@ from labctl import (
     Row,
     Rows,
     Run,
-    load,
 )
 from labctl.core import entries
 from labctl.devices.accelerometer.model import TARGET_UNITS, ReleaseTest
 from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import Table, read_table, without_summaries
 from labctl.readers.cells import Decimal
-from labctl.readers.files import is_hdf5
+from labctl.storage import load_if_run
 from labctl.storage.named_arrays import ArrayRow, ValueRow, as_rows
 from labctl.uq import Extractor, method_names
 from labctl.uq.estimators import TrainingSettings
@@ -121,10 +119,7 @@ class OnTransients(Experiment):
     @cached_property
     def recorded(self) -> Run | None:
         """Return the file as a run, if it is one."""
-        with suppress(InputError, OSError):
-            if self.file and self.file.is_file() and is_hdf5(self.file):
-                return load(self.file)
-        return None
+        return load_if_run(self.file) if self.file else None
 
     def read(
         self,

@@ -14,8 +14,8 @@ from labctl import Advanced, Axis, InputError, Line, Plot, Points
 from labctl.core import entries
 from labctl.core.arrays import Flags, Floats
 from labctl.core.entries import Listed
+from labctl.storage.atomic_files import numbered
 from labctl.storage.named_arrays import ArrayRow, ValueRow
-from labctl.storage.naming import numbered
 from labctl.studies import design_search, examples
 from labctl.studies.design_goals import Goals, StatedGoals
 from labctl.studies.design_search import DesignSpace, SearchResult

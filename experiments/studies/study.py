@@ -15,14 +15,15 @@ from labctl import Advanced, Experiment, InputError, Plot, Recording, Result, Ro
 from labctl.core import entries
 from labctl.core.arrays import Floats
 from labctl.core.entries import Listed
-from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING, TEXT_BYTES, Column, Schema
+from labctl.core.file_marks import simulated_columns
+from labctl.core.recorded import TEXT_BYTES, Column, Schema
 from labctl.core.threads import one_thread
 from labctl.core.units import Unit
 from labctl.engine.run.tables import TableRows
 from labctl.readers import Table, read_table
-from labctl.storage.export import cells
+from labctl.storage.atomic_files import new_text_file
+from labctl.storage.csv_export import cells
 from labctl.storage.layout import SCAN
-from labctl.storage.naming import new_text_file
 from labctl.studies.examples import Example
 from labctl.surrogates.models import Callbacks
 from labctl.surrogates.variables import Variable, VariableTable
@@ -104,8 +105,8 @@ class Study(Experiment):
 
     def write_csv(self, columns: Headed) -> None:
         if self.csv:
-            mark = [(SIMULATED_HEADING, [SIMULATED_CELL] * np.size(columns[0][1]))]
-            write_csv(self.csv, [*columns, *mark * self.studies_simulated_data()])
+            mark = simulated_columns(self.studies_simulated_data(), np.size(columns[0][1]))
+            write_csv(self.csv, [*columns, *mark])
 
     def _check_csv(self) -> None:
         """A bad name is refused before the work, and not after it."""

@@ -31,7 +31,7 @@ def bench() -> None:
 def init(out: Path, real: bool) -> None:
     """Write a commented bench file: the simulated bench's, or a form for your own."""
     from labctl.bench.config.bench_file import template_text
-    from labctl.storage.naming import new_text_file
+    from labctl.storage.atomic_files import new_text_file
 
     with new_text_file(out) as file:
         file.write(template_text("real" if real else "simulated"))
@@ -120,7 +120,7 @@ def emulate(out: Path, bench: Path | None, card: str, faults: tuple[str, ...]) -
     """
     from labctl.bench import read_bench_file
     from labctl.core.plugins import plugins
-    from labctl.storage.naming import replace_text_file
+    from labctl.storage.atomic_files import replace_text_file
 
     source = read_bench_file(bench).text if bench else None
     if out.exists() and out.stat().st_size:

@@ -25,7 +25,7 @@ _LONGEST_NOTE = 40
 def runs(outcome: Outcome, /, folder: Path, json: bool, **filters: Any) -> None:
     """List the runs in a folder and below it, oldest first. Default: runs."""
     from labctl.storage import list_runs
-    from labctl.storage.index import DAMAGED
+    from labctl.storage.folder_index import DAMAGED
 
     from .columns import print_columns
 

@@ -12,7 +12,7 @@ from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable
 from labctl.engine import experiment_names, find_experiment
 from labctl.storage import Run
-from labctl.storage.describing import about, parameter_texts, stream_texts
+from labctl.storage.run_summary import about, parameter_texts, stream_texts
 
 
 def print_outcome(run: Run) -> None:

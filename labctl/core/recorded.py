@@ -18,8 +18,6 @@ class Column(NamedTuple):
 
 Schema = dict[str, Column]
 TEXT_BYTES = 64
-# The last column of a CSV of simulated data.
-SIMULATED_HEADING, SIMULATED_CELL = "labctl_origin", "simulated"
 # Samples for each row of the envelope, unless a cycle of the carrier is longer.
 DECIMATION = 100
 CHANNEL_READINGS = "channel_readings"

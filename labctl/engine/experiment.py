@@ -19,8 +19,8 @@ from labctl.core.steps import Step
 from labctl.devices.device import DEFAULT_DEVICE
 from labctl.engine.run.recording import Recording
 from labctl.engine.run.tables import TableRows, schemas_of
-from labctl.readers.marks import has_mark
-from labctl.storage import Run, load
+from labctl.readers.simulated_mark import has_mark
+from labctl.storage import Run, load_if_run
 
 _Kind = TypeVar("_Kind", bound=Setup)
 
@@ -116,10 +116,8 @@ class Experiment(Declared):
         """Say whether its data is simulated, or whether it has only a set-up's model to go by."""
         if not isinstance(file := getattr(self, self.data_parameter, None), Path):
             return self.needs_setup()
-        if file.suffix.lower() not in (".h5", ".hdf5"):
-            return has_mark(file)
         with suppress(InputError):
-            return load(file).simulated
+            return run.simulated if (run := load_if_run(file)) else has_mark(file)
         return False
 
     def rng(self, *keys: int) -> np.random.Generator:

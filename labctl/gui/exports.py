@@ -41,7 +41,7 @@ class Exports(QWidget):
 
     def table(self, run: Run) -> None:
         def write(path: Path) -> None:
-            export_csv(run, path, poll=self._poller())
+            export_csv(run, path, check_cancelled=self._cancel_check())
 
         self._ask("Export the run's table", run.path.with_suffix(".csv"), write)
 
@@ -63,8 +63,10 @@ class Exports(QWidget):
                 self._session.failed.emit(LabctlError("Another file is still being written."))
                 return
             self._cancelled, self._folder = threading.Event(), path.parent
-            poll = self._poller()
-            self._lane.run(lambda: write_chosen(path, lambda new: (write(new), poll())), written)
+            check_cancelled = self._cancel_check()
+            self._lane.run(
+                lambda: write_chosen(path, lambda new: (write(new), check_cancelled())), written
+            )
             self._doing.setText(f"Writing {path.name[:40]}…")
             self.show()
 
@@ -75,14 +77,14 @@ class Exports(QWidget):
 
         choose_new_file(self, title, start, suggestion)
 
-    def _poller(self) -> Callable[[], None]:
+    def _cancel_check(self) -> Callable[[], None]:
         cancelled = self._cancelled
 
-        def poll() -> None:
+        def check_cancelled() -> None:
             if cancelled.is_set():
                 raise Stopped
 
-        return poll
+        return check_cancelled
 
     def _cancel(self) -> None:
         self._cancelled.set()

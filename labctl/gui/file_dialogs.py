@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QWidget
 
 from labctl.core.errors import InputError
-from labctl.storage.naming import draft_name
+from labctl.storage.atomic_files import draft_name
 
 Then = Callable[[Path], object]
 OUTPUTS_LIVE = "outputs_live"

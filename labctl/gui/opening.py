@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
-from labctl.storage import DamagedFile, load
+from labctl.storage import load_if_run
 
 from .background import Lane
 
@@ -41,15 +41,7 @@ class Opener:
             )
         if path.suffix.lower() == ".toml":
             return self._add_plan if _PLAN.search(path.read_bytes()) else self._open_bench
-        if path.suffix.lower() in (".h5", ".hdf5"):
-            try:
-                load(path)
-            except DamagedFile:
-                raise
-            except InputError:
-                return partial(self._fit, _fit_for(path))
-            return self._window.show_run
-        return partial(self._fit, _fit_for(path))
+        return self._window.show_run if load_if_run(path) else partial(self._fit, _fit_for(path))
 
     def _add_plan(self, path: Path) -> None:
         self._window.show_page(self._window.queue)

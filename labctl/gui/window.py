@@ -14,7 +14,7 @@ from labctl.bench import BenchFile, read_bench_file
 from labctl.core.errors import InputError, explain
 from labctl.core.events import Ended, Event, Instruction, Prompt
 from labctl.engine import Recipe
-from labctl.storage.naming import DEFAULT_FOLDER
+from labctl.storage.atomic_files import DEFAULT_FOLDER
 
 from .bench import BenchPage
 from .commands import fill_menu

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from labctl.core.errors import InputError
+from labctl.core.file_marks import is_run
 
 from .headings import normal_unit, split_heading
-from .marks import SIMULATED_NOTE
+from .simulated_mark import SIMULATED_NOTE
 from .table import Column, Table, check_size, choose_part, number_columns
 
 _MOST_ARRAYS = 100_000
@@ -52,7 +53,7 @@ def read_hdf5(path: Path, part: str | None) -> Table:
 
         if file.visititems(collect):
             raise InputError(f"it holds more than {_MOST_ARRAYS:,} arrays")
-        if "format_version" not in file.attrs or "committed" not in file:
+        if not is_run(file):
             return _choose(arrays, part, "HDF5")
         order = {
             f"{stream}/{column}": arrays[f"data/{stream}/{column}"]

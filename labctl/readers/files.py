@@ -1,21 +1,24 @@
 """Chooses the reader for a file."""
 
 import re
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
+from labctl.core.child_process import Budget, call_in_child
 from labctl.core.errors import InputError
 from labctl.core.paths import user_path
 
 from . import arrays, lab_formats
 from .cells import Decimal
-from .isolation import read_isolated
-from .marks import without_mark
+from .simulated_mark import without_mark
 from .table import Table, choose_part
 from .text_formats import read_text
 
 LARGEST_FILE = 4_000_000_000
 LARGEST_TEXT = 1_000_000_000
+# A reader gets a base budget, and more for each megabyte. Deflate packs at most 1,000 bytes in one.
+BUDGET, BUDGET_FOR_A_MEGABYTE = Budget(5, 500), Budget(5, 1000)
 
 
 def read_table(
@@ -43,7 +46,7 @@ def read_table(
 def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     start = _start(path)
     suffix, size = path.suffix.lower(), path.stat().st_size
-    if is_hdf5(path):
+    if _is_hdf5(path):
         try:
             return read_isolated("h5py", arrays.read_hdf5, path, part)
         except RuntimeError as error:
@@ -70,7 +73,15 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     return read_text(decoded(path), part, decimal)
 
 
-def is_hdf5(path: Path) -> bool:
+def read_isolated(
+    library: str, reader: Callable[..., Table], path: Path, *options: object
+) -> Table:
+    size = path.stat().st_size / 1e6
+    limits = (base + size * more for base, more in zip(BUDGET, BUDGET_FOR_A_MEGABYTE, strict=True))
+    return call_in_child(library, reader, path.absolute(), *options, budget=Budget(*limits))
+
+
+def _is_hdf5(path: Path) -> bool:
     start = _start(path)
     # MATLAB's version 7.3 is HDF5 behind 512 bytes of its own.
     return b"\x89HDF" in (start[:4], start[512:516])

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic_core import to_json
-
 FORMAT_VERSION = 1
 JOURNAL = "journal"
 PLOTS = "plots"
@@ -12,6 +10,8 @@ PLOTS = "plots"
 LOGS = (JOURNAL, PLOTS)
 UNITS = "units"
 SCAN = "scan"
+# Each row of an overview stands for this many rows of the level below.
+OVERVIEW_FACTOR = 1024
 # Before the name of the experiment that is scanned.
 SCAN_PREFIX = "scan of "
 # The attributes that change. A kill in mid-change can spoil them, so the journal has them too.
@@ -41,10 +41,3 @@ class Header:
     tables: list[str] = field(default_factory=list)
     code: str = ""
     """The SHA-256 of a user's own experiment's source. Empty for a built-in experiment."""
-
-
-def as_attribute(value: object) -> object:
-    """Containers become JSON, and flags 0 or 1, which every HDF5 reader understands."""
-    if isinstance(value, dict | list):
-        return to_json(value, fallback=str).decode()
-    return int(value) if isinstance(value, bool) else value

@@ -12,7 +12,7 @@ from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 from labctl.core.results import Row, Rows
 
-from .naming import new_file
+from .atomic_files import new_file
 from .run import Run
 
 _MOST_BYTES = 2_000_000_000

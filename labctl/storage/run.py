@@ -2,15 +2,12 @@
 
 import json
 import math
-import time
-from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,64 +18,51 @@ from labctl.core.paths import user_path
 from labctl.core.plots import Plot
 
 from . import open_runs
-from .examining import DamagedFile, examine, is_left_open, needs_repair
-from .frames import as_pandas, as_xarray
-from .layout import FORMAT_VERSION, PLOTS
-from .plots import decode_plots
-from .recovery import (
+from .damage_check import DamagedFile, is_hdf5, needs_repair
+from .layout import PLOTS, SCAN
+from .overview import view, viewable
+from .plot_json import decode_plots
+from .reader import (
     UNREADABLE,
+    Stream,
     committed_lines,
-    datasets_of,
-    ending_in_journal,
     journal_entries,
     open_for_reading,
-    repair,
+    read_header,
 )
-from .view import view, viewable
+from .repair import repair
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-_TRIES = 5
-_TEXTS = (
-    "experiment",
-    "source",
-    "status",
-    "error",
-    "sample",
-    "note",
-    "setup",
-    "started",
-    "software",
-    "bench",
-    "bench_path",
-    "replay_of",
-)
-_JSON = (
-    "parameters",
-    "parameter_units",
-    "options",
-    "files",
-    "results",
-    "result_units",
-    "instruments",
-    "tables",
-    "setup_values",
-)
-
-
-@dataclass(frozen=True)
-class Stream:
-    """How many rows a stream has, and the unit of each column."""
-
-    rows: int
-    units: dict[str, str]
-
 
 @dataclass(frozen=True)
 class Run:
-    """A run as it stood when it was loaded. Data is read on demand, and no file stays open."""
+    """A run, as it stood when it was loaded. Its data is read on demand, and no file stays open.
+
+    `labctl.run` and `labctl.load` return one.
+
+    Attributes
+    ----------
+    path : Path
+        The run file.
+    experiment, status, error : str
+        The experiment's name, how the run ended, and why if it failed.
+    results, parameters : dict
+        The values in SI units. `result_units` and `parameter_units` name those units.
+    simulated : bool
+        Whether the data is simulated.
+    streams : dict
+        The `rows` and the column `units` of each recorded stream. `tables` names those that are
+        the experiment's own. The other attributes are the root attributes of docs/run-file.md.
+
+    Examples
+    --------
+    >>> run = labctl.load("sweep.h5")
+    >>> run.experiment, run.status, run.result_units["f0"]
+    ('sweep', 'finished', 'Hz')
+    """
 
     path: Path
     experiment: str
@@ -115,12 +99,48 @@ class Run:
         raise InputError(f"{self.path} has no rows")
 
     def read(self, stream: str | None = None) -> Columns:
-        """A whole stream, by default the main one, as an array for each column."""
+        """Read a whole stream.
+
+        Parameters
+        ----------
+        stream : str, optional
+            The stream's name. The default is the experiment's own table, or else the response.
+
+        Returns
+        -------
+        dict
+            An array for each column, in SI units.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").read("points")["frequency"].shape
+        (18,)
+        """
         stream = stream or self.main_stream()
         return next(self.chunks(stream, max(self._stream(stream).rows, 1)))
 
     def chunks(self, stream: str, rows: int, columns: Sequence[str] = ()) -> Iterator[Columns]:
-        """A stream in pieces of at most `rows`. An empty stream gives one empty piece."""
+        """Read a stream in pieces, so that a long one needs little memory.
+
+        Parameters
+        ----------
+        stream : str
+            The stream's name.
+        rows : int
+            The largest number of rows in a piece.
+        columns : sequence of str, optional
+            The columns to read. The default is all of them.
+
+        Returns
+        -------
+        iterator of dict
+            An array for each column of each piece. An empty stream gives one empty piece.
+
+        Examples
+        --------
+        >>> [len(piece["x"]) for piece in labctl.load("sweep.h5").chunks("points", 10)]
+        [10, 8]
+        """
         found = self._stream(stream)
         with open_for_reading(self.path) as file:
             datasets = {name: file[f"data/{stream}/{name}"] for name in columns or found.units}
@@ -131,17 +151,82 @@ class Run:
                 yield {name: _decoded(dataset[piece]) for name, dataset in datasets.items()}
 
     def to_pandas(self, stream: str | None = None) -> "pd.DataFrame":
-        """With each column's unit in `attrs["units"]`."""
-        return as_pandas(self, stream or self.main_stream())
+        """Read a stream as a DataFrame.
+
+        Parameters
+        ----------
+        stream : str, optional
+            The stream's name. The default is the experiment's own table, or else the response.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its `attrs["units"]` has the unit of each column.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").to_pandas().attrs["units"]["frequency"]
+        'Hz'
+        """
+        import pandas as pd
+
+        frame = pd.DataFrame(self.read(stream := stream or self.main_stream()), copy=False)
+        frame.attrs.update(self._metadata(), units=dict(self.streams[stream].units))
+        return frame
 
     def to_xarray(self, stream: str | None = None) -> "xr.Dataset":
-        """With `units` on each variable. A scan's grid has a dimension for each name."""
-        return as_xarray(self, stream or self.main_stream())
+        """Read a stream as a Dataset.
+
+        Parameters
+        ----------
+        stream : str, optional
+            The stream's name. The default is the experiment's own table, or else the response.
+
+        Returns
+        -------
+        xarray.Dataset
+            Each variable has `units`. A scan's grid has a dimension for each scanned name.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").to_xarray("envelope").time.units
+        's'
+        """
+        import xarray as xr
+
+        frame = self.to_pandas(stream := stream or self.main_stream())
+        scanned = list(self.parameters.get("scan") or ()) if stream == SCAN and len(frame) else []
+        # A grid has no single place for a point that is repeated.
+        is_grid = scanned and self.parameters["scan_design"] == "grid"
+        if is_grid and not frame[scanned].duplicated().any():
+            data = xr.Dataset.from_dataframe(frame.set_index(scanned))
+        else:
+            along = "point" if stream == SCAN else "time" if "time" in frame else "row"
+            data = xr.Dataset({name: (along, frame[name].to_numpy()) for name in frame})
+            data = data.set_coords(scanned)
+        for name, unit in self.streams[stream].units.items():
+            data[name].attrs.update({"units": unit} if unit else {})
+        return data.assign_attrs(self._metadata())
 
     def viewable(self, stream: str) -> list[str]:
-        """The columns that `view` takes. The first is its default."""
-        self._stream(stream)
-        return viewable(self, stream)
+        """List the columns that `view` can plot.
+
+        Parameters
+        ----------
+        stream : str
+            The stream's name.
+
+        Returns
+        -------
+        list of str
+            The names of the columns. The first is the default of `view`.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").viewable("envelope")
+        ['amplitude', 'x', 'y']
+        """
+        return viewable(self.path, stream, self._stream(stream).units)
 
     def view(
         self,
@@ -151,22 +236,85 @@ class Run:
         stop: float = math.inf,
         bins: int = 1000,
     ) -> Plot:
-        """A line through the least and greatest value of each bin, or through every row if few."""
-        return view(self, stream, column, start, stop, bins)
+        """Plot any range of a column, in a time that does not depend on the range's length.
+
+        Parameters
+        ----------
+        stream : str
+            The stream's name.
+        column : str, optional
+            One of the columns that `viewable` lists. The default is the first.
+        start, stop : float, optional
+            The range, in seconds for a recorded signal and in rows for a table.
+        bins : int
+            The number of bins, up to 10,000.
+
+        Returns
+        -------
+        Plot
+            A line through each bin's minimum and maximum, or through every row if there are few.
+
+        Examples
+        --------
+        >>> len(labctl.load("sweep.h5").view("envelope", bins=50).series[0].y)
+        100
+        """
+        names, found = self.viewable(stream), self.streams[stream]
+        if (column := column or next(iter(names), "")) not in names:
+            raise InputError(f"{stream} has no numbers {column!r}; it has {', '.join(names)}")
+        rate = self.setup_values.get("sample_rate", 1) if stream == "raw" else 1
+        unit = found.units.get(column, "V")
+        return view(self.path, stream, column, unit, found.rows, rate, (start, stop), bins)
 
     def journal(self, *kinds: str) -> list[dict[str, Any]]:
-        """Every command, reading and message in order, or only these kinds."""
+        """Read the run's commands, readings and messages, in their order.
+
+        Parameters
+        ----------
+        *kinds : str
+            The kinds of entry to read, as docs/run-file.md lists them. The default is all.
+
+        Returns
+        -------
+        list of dict
+            Each entry has its `time`, `wall` and `kind`, and the details of that kind.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").journal("ended")[0]["status"]
+        'finished'
+        """
         with open_for_reading(self.path) as file:
             return list(journal_entries(file, *kinds))
 
     def plots(self) -> list[Plot]:
-        """Of the last result. A run that is still going, or whose program was killed, has none."""
+        """Read the plots of the last result.
+
+        Returns
+        -------
+        list of Plot
+            It is empty if the run is still going, or if its program was killed.
+
+        Examples
+        --------
+        >>> labctl.load("sweep.h5").plots()[0].x.unit
+        'Hz'
+        """
         with open_for_reading(self.path) as file:
             lines = committed_lines(file, PLOTS)
         try:
             return decode_plots(lines[-1]) if lines else []
         except UNREADABLE as error:
             raise InputError(f"the plots in {self.path} are damaged: {error}") from None
+
+    def _metadata(self) -> dict[str, Any]:
+        """Describe the run in types that netCDF can store."""
+        names = ("experiment", "status", "sample", "note", "started", "seed")
+        return {name: getattr(self, name) for name in names} | {
+            "simulated": int(self.simulated),
+            "file": str(self.path),
+            "parameters": json.dumps(self.parameters),
+        }
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:
@@ -175,14 +323,30 @@ class Run:
 
 
 def load(path: str | PathLike[str]) -> Run:
-    """Open a run file. One whose writer has died is repaired first."""
+    """Open a run file, finished or still running. If its writer has died, it is repaired first.
+
+    Parameters
+    ----------
+    path : str or Path
+        The run file. If it is damaged or is not a run, InputError says so.
+
+    Returns
+    -------
+    Run
+        The run as it stands now.
+
+    Examples
+    --------
+    >>> labctl.load("sweep.h5").simulated
+    True
+    """
     path = user_path(path).absolute()
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    fields, abandoned = _read_header_patiently(path)
+    fields, abandoned = read_header(path)
     if abandoned:
         # The writer may have finished and left since that look.
-        fields, abandoned = _read_header_patiently(path)
+        fields, abandoned = read_header(path)
     if abandoned:
         # In a folder that is read-only or full, the committed rows can still be read.
         with suppress(OSError, InputError):
@@ -190,87 +354,34 @@ def load(path: str | PathLike[str]) -> Run:
     return Run(path=path, **fields)
 
 
+def load_if_run(path: Path) -> Run | None:
+    """Open a file if it is a run, whatever its name. A damaged HDF5 file raises DamagedFile."""
+    try:
+        return load(path) if path.is_file() and is_hdf5(path) else None
+    except DamagedFile:
+        raise
+    except (InputError, OSError):
+        return None
+
+
 def repair_abandoned() -> list[str]:
     """Repair the files whose writers have died on this computer. Returns a sentence for each."""
-    told = []
+    messages = []
     for path in list(open_runs.abandoned()):
         with suppress(InputError):
             status = load(path).status
             if needs_repair(path):
-                told.append(
+                messages.append(
                     f"{path} was left open, and cannot be repaired yet. Make room for a "
                     "copy of it, and close any program that reads it."
                 )
                 continue
             if status != "finished":
-                told.append(
+                messages.append(
                     f"A run was left open, and has been repaired. To go on: labctl resume {path}"
                 )
         open_runs.remove(path)
-    return told
-
-
-def _read_header_patiently(path: Path) -> tuple[dict[str, Any], bool]:
-    """A writer that is changing the attributes just now makes them unreadable for a moment."""
-    # What the examination finds is final, and may have taken seconds.
-    with suppress(OSError):
-        examine(path)
-    for _ in range(_TRIES - 1):
-        with suppress(DamagedFile):
-            return _read_header(path)
-        time.sleep(0.05)
-    return _read_header(path)
-
-
-def _read_header(path: Path) -> tuple[dict[str, Any], bool]:
-    with open_for_reading(path) as file:
-        attributes = file.attrs
-        if attributes.get("format_version", 0) > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer labctl: upgrade to read it")
-        if "committed" not in file:
-            raise InputError(f"{path} is not a labctl run")
-        left_open = is_left_open(path)
-        abandoned = _is_abandoned(path, attributes, left_open)
-        if abandoned:
-            attributes = ChainMap(ending_in_journal(file), attributes)
-        fields = {name: str(attributes[name]) for name in _TEXTS}
-        fields["code"] = str(attributes["code"]) if "code" in attributes else ""
-        fields |= {name: json.loads(attributes[name]) for name in _JSON}
-        streams = {
-            name: Stream(
-                int(file[f"committed/{name}"][0]),
-                {key: column.attrs["units"] for key, column in datasets_of(file, name).items()},
-            )
-            for name in file["data"]
-        }
-        rest = {"seed": int(attributes["seed"]), "simulated": bool(attributes["simulated"])}
-        _check_header(fields, streams)
-    return {**fields, **rest, "streams": streams}, abandoned
-
-
-def _check_header(fields: dict[str, Any], streams: dict[str, Stream]) -> None:
-    """HDF5 keeps no checksum of an attribute's text, so one that is damaged may still be read."""
-    units = [stream.units for stream in streams.values()]
-    # Bytes that are not UTF-8 have been read as surrogates, which this refuses.
-    json.dumps([fields | {"results": list(fields["results"])}, units], ensure_ascii=False).encode()
-    datetime.fromisoformat(fields["started"])
-    sound = {name: isinstance(fields[name], dict) for name in _JSON} | {
-        "status": fields["status"] in get_args(Status),
-        "tables": set(fields["tables"]) <= streams.keys(),
-        "instruments": all("identity" in each for each in fields["instruments"].values()),
-        "files": all(each.keys() >= {"path", "sha256"} for each in fields["files"].values()),
-    }
-    if spoilt := [name for name, is_sound in sound.items() if not is_sound]:
-        raise ValueError(f"its attribute {spoilt[0]} makes no sense")
-
-
-def _is_abandoned(path: Path, attributes: Any, left_open: bool) -> bool:
-    if not (left_open or attributes["status"] == "running") or open_runs.is_being_written(path):
-        return False
-    try:
-        return open_runs.is_dead(json.loads(attributes["writer"]))
-    except OSError:
-        return True
+    return messages
 
 
 def _decoded(values: Any) -> Any:

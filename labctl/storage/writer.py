@@ -1,5 +1,6 @@
 """Writes a run file in SWMR mode, so that whatever was committed survives a crash."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -8,20 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5f, h5p
+import numpy as np
+from h5py import h5f, h5p, h5s
+from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from labctl.core.arrays import Columns
 from labctl.core.recorded import STREAMS, Schema
 
 from . import open_runs
-from .appending import append
-from .examining import is_left_open
-from .layout import FORMAT_VERSION, LOGS, UNITS, Header, as_attribute
-from .naming import draft_in, publish, run_names, writable_folder
-from .overview import OverviewWriter, declare_overview, summarised
+from .atomic_files import draft_in, publish, run_names, writable_folder
+from .damage_check import is_left_open
+from .layout import FORMAT_VERSION, LOGS, OVERVIEW_FACTOR, UNITS, Header
+from .overview import AMPLITUDE, LEVELS, column_values, level_name, summarised
 
 _CHUNK_ROWS = {"raw": 1 << 18, "envelope": 1 << 13, "nodes": 1 << 12, "signal": 1 << 12}
 _TABLE_CHUNK_ROWS = 256
+_OVERVIEW_CHUNK_ROWS = 512
 _LOG_CHUNK_BYTES = 1 << 14
 
 
@@ -40,7 +44,7 @@ def create_run(out: Path | None, header: Header, schemas: Mapping[str, Schema]) 
     }
     with draft_in(folder, out or folder) as draft:
         with h5py.File(draft, "w", libver=("v110", "v110"), locking=False) as file:
-            file.attrs.update({name: as_attribute(value) for name, value in attributes.items()})
+            file.attrs.update({name: _as_attribute(value) for name, value in attributes.items()})
             file.create_group("data")
             for log in LOGS:
                 _declare(file, log, "u1", _LOG_CHUNK_BYTES)
@@ -108,7 +112,7 @@ class RunWriter:
 
     def _set(self, attributes: Mapping[str, object]) -> None:
         for name, value in attributes.items():
-            self._file.attrs.modify(name, as_attribute(value))
+            self._file.attrs.modify(name, _as_attribute(value))
 
 
 def _open_for_appending(path: Path) -> Any:
@@ -125,9 +129,73 @@ def _declare_columns(group: Any, stream: str, schema: Schema) -> None:
     chunk = _CHUNK_ROWS.get(stream, _TABLE_CHUNK_ROWS)
     for name, column in schema.items():
         _declare(group, name, column.dtype, chunk).attrs["units"] = column.unit
-    group.attrs.modify("columns", as_attribute(list(schema)))
+    group.attrs.modify("columns", _as_attribute(list(schema)))
 
 
 def _declare(file: Any, name: str, dtype: str, chunk: int) -> Any:
     stored = h5py.string_dtype("utf-8", int(dtype[1:])) if dtype[0] == "S" else dtype
     return file.create_dataset(name, (0,), stored, maxshape=(None,), chunks=(chunk,))
+
+
+def declare_overview(file: Any, stream: str) -> None:
+    for column in summarised(stream):
+        dtype = file[f"data/{stream}/{'x' if column == AMPLITUDE else column}"].dtype
+        for level in range(1, LEVELS + 1):
+            name = level_name(stream, column, level)
+            file.create_dataset(
+                name, (0, 2), dtype, maxshape=(None, 2), chunks=(_OVERVIEW_CHUNK_ROWS, 2)
+            )
+
+
+class OverviewWriter:
+    """For one column of a stream that has `rows` already."""
+
+    def __init__(self, file: Any, stream: str, column: str, rows: int) -> None:
+        self._column = column
+        self._levels = [file[level_name(stream, column, n)] for n in range(1, LEVELS + 1)]
+        for n, level in enumerate(self._levels, 1):
+            level.resize(rows // OVERVIEW_FACTOR**n, axis=0)
+        last = slice(rows - rows % OVERVIEW_FACTOR, rows)
+        # What has come since each level's last row.
+        self._rests = [column_values(lambda name: file[f"data/{stream}/{name}"][last], column)]
+        self._rests += [
+            level[len(level) - len(level) % OVERVIEW_FACTOR :] for level in self._levels[:-1]
+        ]
+
+    def append(self, columns: Columns) -> None:
+        values = column_values(columns.__getitem__, self._column)
+        for n, level in enumerate(self._levels):
+            # Only the first stretch is joined to the rest, which spares a copy of all the others.
+            start = OVERVIEW_FACTOR - len(self._rests[n])
+            self._rests[n] = first = np.concatenate([self._rests[n], values[:start]])
+            if len(first) < OVERVIEW_FACTOR:
+                return
+            end = len(values) - (len(values) - start) % OVERVIEW_FACTOR
+            self._rests[n] = values[end:].copy()
+            values = np.concatenate([_extremes(first), _extremes(values[start:end])])
+            append(level, level.id.shape[0], values)
+
+
+def _extremes(values: NDArray[Any]) -> NDArray[Any]:
+    flat, cuts = (
+        values.ravel(),
+        np.arange(0, values.size, OVERVIEW_FACTOR * math.prod(values.shape[1:])),
+    )
+    return np.column_stack([np.fmin.reduceat(flat, cuts), np.fmax.reduceat(flat, cuts)])
+
+
+def _as_attribute(value: object) -> object:
+    """Containers become JSON, and flags 0 or 1, which every HDF5 reader understands."""
+    if isinstance(value, dict | list):
+        return to_json(value, fallback=str).decode()
+    return int(value) if isinstance(value, bool) else value
+
+
+def append(dataset: Any, start: int, values: NDArray[Any]) -> None:
+    """The dataset then ends with them."""
+    values, handle = np.ascontiguousarray(values, dataset.dtype), dataset.id
+    handle.set_extent((start + len(values), *values.shape[1:]))
+    if values.size:
+        place = handle.get_space()
+        place.select_hyperslab((start, 0)[: values.ndim], values.shape)
+        handle.write(h5s.create_simple(values.shape), place, values)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 from labctl.core.paths import user_path
-from labctl.readers.marks import SIMULATED_NOTE
+from labctl.readers.simulated_mark import SIMULATED_NOTE
 from labctl.storage import Run
 from labctl.storage.named_arrays import write_npz
 

@@ -17,7 +17,7 @@ from labctl.core.units import format_quantity
 from labctl.readers import Column, Table, naming_column, read_table, without_summaries
 from labctl.readers.cells import Decimal
 from labctl.readers.headings import split_heading
-from labctl.readers.marks import without_mark
+from labctl.readers.simulated_mark import without_mark
 
 from .device_model import DeviceModel
 from .part_tables import identifiers, numbers

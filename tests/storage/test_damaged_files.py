@@ -4,7 +4,9 @@ import json
 import re
 import subprocess
 import sys
+from collections import deque
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import pytest
@@ -18,6 +20,7 @@ from benchmarks.damaged_files import (
     write_damaged,
 )
 from labctl.cli import main
+from labctl.storage import damage_check, folder_index
 
 PATH = Path("bad.h5")
 
@@ -29,7 +32,7 @@ def whole(shared_bench, tmp_path_factory):
 
 
 def test_a_seeded_few_give_no_traceback_and_stay_unchanged(whole, monkeypatch):
-    monkeypatch.setattr("labctl.storage.examining.PATIENCE", 0.5)
+    monkeypatch.setattr("labctl.storage.damage_check.STEP_SECONDS", 0.5)
     contents = write_damaged([whole], Path(), Path("damaged"), 18)
     for path in contents:
         expected = {"refused"} if path.stem.endswith("cut") else {"refused", "read"}
@@ -73,13 +76,50 @@ def test_a_cut_copy_of_a_live_run_is_left_alone_and_a_whole_one_is_repaired():
 
 def test_a_file_on_which_hdf5_hangs_is_given_up(monkeypatch):
     """An SWMR reader takes a wrong checksum for a write in progress, and waits for it to end."""
-    monkeypatch.setattr("labctl.storage.examining.PATIENCE", 0.5)
+    monkeypatch.setattr("labctl.storage.damage_check.STEP_SECONDS", 0.5)
     data = bytearray(copy_of_killed_run(Path("live.h5")))
     data[data.index(b"OHDR") + 20] ^= 1
     PATH.write_bytes(data)
     with pytest.raises(labctl.InputError, match=r"bad\.h5 is damaged"):
         labctl.load(PATH)
     assert PATH.read_bytes() == data
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    """Counts the calls that go to the child process."""
+    monkeypatch.setattr(
+        damage_check, "call_in_child", spy := Mock(wraps=damage_check.call_in_child)
+    )
+    return spy
+
+
+def test_the_index_remembers_a_damaged_file_until_it_changes_or_a_day_passes(
+    whole, checks, monkeypatch
+):
+    def statuses():
+        checks.reset_mock()
+        return [run.status for run in labctl.list_runs(".", damaged=True)], checks.called
+
+    data = bytearray(whole)
+    data[data.index(b"OHDR") + 20] ^= 1
+    PATH.write_bytes(data)
+    assert [statuses(), statuses()] == [(["damaged"], True), (["damaged"], False)]
+    with monkeypatch.context() as patch:
+        patch.setattr(folder_index, "DAMAGED_FOR_SECONDS", 0)
+        assert statuses() == (["damaged"], True)
+    PATH.write_bytes(whole)
+    assert statuses() == (["finished"], True)
+
+
+def test_a_later_program_checks_a_sound_run_only_if_it_has_changed(whole, checks, monkeypatch):
+    monkeypatch.setattr(damage_check, "_sound", deque(maxlen=0))
+    PATH.write_bytes(whole)
+    assert labctl.load(PATH) == labctl.load(PATH)
+    assert checks.call_count == 1
+    PATH.write_bytes(whole[:-5000])
+    with pytest.raises(labctl.InputError, match="its end is missing"):
+        labctl.load(PATH)
 
 
 @pytest.mark.parametrize(("old", "new"), [(b'{"', b"[}"), (b'"time"', b'"tame"')])

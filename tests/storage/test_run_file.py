@@ -12,7 +12,7 @@ import pytest
 
 import labctl
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog, create_run, export_csv
+from labctl.storage import BackgroundWriter, Header, create_run, export_csv
 from labctl.storage.writer import RunWriter
 
 SCHEMAS = {"parts": {"name": Column("S64"), "volts": Column("f4", "V")}}
@@ -22,9 +22,11 @@ PATH = Path("run.h5")
 ENDLESS_WRITER = """
 import itertools, pathlib, time, numpy as np
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog, create_run
+from labctl.storage import Header, BackgroundWriter, create_run
 schema = {"a": Column("i8"), "b": Column("i8")}
-log = RunLog(create_run(pathlib.Path("run.h5"), Header("trial", {}, {}, 0), {"rows": schema}))
+log = BackgroundWriter(
+    create_run(pathlib.Path("run.h5"), Header("trial", {}, {}, 0), {"rows": schema})
+)
 print(flush=True)
 for n in itertools.count():
     rows = np.arange(1000 * n, 1000 * n + 1000)
@@ -35,7 +37,7 @@ for n in itertools.count():
 
 
 def write(names=("a", "é")):
-    log = RunLog(create_run(PATH, HEADER, SCHEMAS))
+    log = BackgroundWriter(create_run(PATH, HEADER, SCHEMAS))
     for n, name in enumerate(names):
         log.append("parts", {"name": np.array([name.encode()]), "volts": np.array([n - 0.1])})
     log.journal(1.5, "command", text="bias.voltage()")
@@ -109,7 +111,7 @@ def test_a_folder_that_refuses_locks_as_shares_do_still_gets_a_whole_file():
         fcntl.flock(other, fcntl.LOCK_EX)
         with pytest.raises(OSError, match="lock"):
             h5py.File(PATH, "r+")
-        log = RunLog(PATH)
+        log = BackgroundWriter(PATH)
         log.append("parts", {"name": np.array([b"a"]), "volts": np.array([1.0])})
         log.close({"status": "finished"})
     with h5py.File(PATH) as file:

@@ -8,7 +8,8 @@ import pytest
 import labctl
 from labctl.cli import main
 from labctl.core.recorded import STREAMS, Column
-from labctl.storage import Header, RunLog, create_run, index, recovery
+from labctl.storage import BackgroundWriter, Header, create_run, damage_check
+from labctl.storage.repair import repair
 
 COUNTS = np.random.default_rng(0).normal(0, 3000, 5_000_000).astype(np.int16)
 
@@ -17,7 +18,7 @@ def write(name, streams=None, pieces=(), **header):
     header = Header(
         **{"experiment": "sweep", "parameters": {}, "parameter_units": {}, "seed": 0} | header
     )
-    log = RunLog(path := create_run(Path(name), header, streams or {}))
+    log = BackgroundWriter(path := create_run(Path(name), header, streams or {}))
     for stream, columns in pieces:
         log.append(stream, columns)
     log.close({"status": "finished"})
@@ -27,10 +28,10 @@ def write(name, streams=None, pieces=(), **header):
 def test_a_view_has_each_bins_extremes_after_a_resume_and_a_repair():
     wrong = np.concatenate([COUNTS[:1_234_567], np.full(900_000, 32_000, np.int16)])
     path = write("a.h5", {"raw": STREAMS["raw"]}, [("raw", {"counts": wrong})])
-    log = RunLog(path, {"raw": 1_234_567})
+    log = BackgroundWriter(path, {"raw": 1_234_567})
     log.append("raw", {"counts": COUNTS[1_234_567:]})
     log.close({})
-    recovery.repair(path)
+    repair(path)
     run = labctl.load(path)
     ranges = [(0, 5e6, 3), (7, 4_999_000, 4), (99, 3e6, 500), (1e6, 1.4e6, 999), (5000, 9000, 3)]
     for start, stop, bins in ranges:
@@ -76,13 +77,15 @@ def test_the_index_opens_only_what_is_new_and_finds_by_any_text(monkeypatch, cap
 
     assert names() == ["b.h5", "a.h5"]
     opened = []
-    read = index.run_attributes
-    monkeypatch.setattr(index, "run_attributes", lambda p, n: opened.append(p.name) or read(p, n))
+    read = damage_check.run_attributes
+    monkeypatch.setattr(
+        damage_check, "run_attributes", lambda p, n: opened.append(p.name) or read(p, n)
+    )
     assert names("é BAKING") == names(until="2020-05-06") == names("2020-05") == ["a.h5"]
     assert names(sample="b") == names(experiment="digits") == names(since="2020-05-07") == ["b.h5"]
     Path("runs/b.h5").rename("runs/c.h5")
     assert names() == ["c.h5", "a.h5"]
-    assert set(opened) == {"c.h5", "junk.h5"}
+    assert set(opened) == {"c.h5"}
     with pytest.raises(SystemExit, match="0"):
         main(["runs", "--search", "baking", "--json"])
     assert [run["sample"] for run in json.loads(capsys.readouterr().out)["runs"]] == ["Wafer É"]

@@ -14,15 +14,15 @@ import labctl
 from labctl.bench import read_bench_file
 from labctl.cli import main
 from labctl.core.recorded import Column
-from labctl.storage import Header, RunLog, create_run, export_csv, open_runs
-from labctl.storage.naming import new_text_file, replace_text_file, writable_folder
+from labctl.storage import BackgroundWriter, Header, create_run, export_csv, open_runs
+from labctl.storage.atomic_files import new_text_file, replace_text_file, writable_folder
 
 PATH = Path("runs/a.h5")
 
 
 def begin(**header):
     header = Header("trial", {}, {}, 7, tables=["rows"], **header)
-    return RunLog(create_run(PATH, header, {"rows": {"n": Column("i8")}}))
+    return BackgroundWriter(create_run(PATH, header, {"rows": {"n": Column("i8")}}))
 
 
 def replace_by_copy():
@@ -73,14 +73,14 @@ def test_the_digest_of_the_code_is_optional():
 
 @pytest.mark.parametrize("mishap", [KeyboardInterrupt(), OSError(errno.ENOSPC, "full")])
 def test_an_export_that_is_cut_short_leaves_nothing(mishap):
-    def poll():
+    def check_cancelled():
         assert not Path("out.csv").exists()
         raise mishap
 
     (log := begin()).append("rows", {"n": np.arange(9)})
     log.close({"status": "finished"})
     with pytest.raises((KeyboardInterrupt, labctl.InputError)):
-        export_csv(labctl.load(PATH), Path("out.csv"), poll=poll)
+        export_csv(labctl.load(PATH), Path("out.csv"), check_cancelled=check_cancelled)
     assert list(Path().iterdir()) == [Path("runs")]
 
 

@@ -7,7 +7,7 @@ from labctl.bench import BenchFile
 from labctl.core.units import format_duration, format_quantity
 from labctl.engine.run.request import Request
 from labctl.engine.scan.experiment import own_class
-from labctl.storage.naming import refuse_if_taken
+from labctl.storage.atomic_files import refuse_if_taken
 
 from .pull_in_check import PullInCheck
 from .validation import check_disk, validate

@@ -11,8 +11,8 @@ from labctl.bench.safety.limits import StepChecker
 from labctl.bench.safety.requirements import Requirements
 from labctl.core.errors import InputError
 from labctl.core.steps import Action, Excitation, Read
-from labctl.storage.naming import DEFAULT_FOLDER
-from labctl.storage.run_log import RESERVE
+from labctl.storage.atomic_files import DEFAULT_FOLDER
+from labctl.storage.background_writer import RESERVE
 
 from .stage import Stage
 

@@ -17,7 +17,7 @@ from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 from labctl.engine.catalogue import find_experiment, is_file_name
 from labctl.engine.run.options import RunOptions
 from labctl.engine.scan.design import ScanOptions
-from labctl.storage.naming import new_text_file
+from labctl.storage.atomic_files import new_text_file
 
 MOST_RUNS = 1000
 RUNS_CODE = "run the code in"

@@ -10,7 +10,7 @@ from typing import Any
 
 from labctl.core.errors import InputError, LabctlError
 from labctl.core.paths import user_path
-from labctl.storage.naming import replace_text_file
+from labctl.storage.atomic_files import replace_text_file
 
 from .plan_file import (
     MOST_RUNS,

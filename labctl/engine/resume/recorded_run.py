@@ -16,7 +16,7 @@ from labctl.engine.ipc.messages import Resume
 from labctl.engine.plan.stage import Stage
 from labctl.engine.plan.validation import PlanSummary
 from labctl.storage import Run
-from labctl.storage.units import recorded_units, whole_units, without_broken_unit
+from labctl.storage.recorded_units import recorded_units, whole_units, without_broken_unit
 
 _WHY = "its code has changed, or a setting on which its stages depend"
 

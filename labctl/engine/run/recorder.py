@@ -11,7 +11,7 @@ import numpy as np
 from labctl.core.errors import LabctlError
 from labctl.core.events import Block, Instruction, Notice, Paused, Prompt, Readings, Status
 from labctl.engine.ipc.messages import Begin, Finish, OperatorReply, ResultsSoFar, UnitDone
-from labctl.storage import RunLog, create_run, load
+from labctl.storage import BackgroundWriter, create_run, load
 from labctl.storage.layout import PLOTS
 
 from .tables import Declare
@@ -19,7 +19,7 @@ from .tables import Declare
 
 class Recorder:
     def __init__(self) -> None:
-        self.log: RunLog | None = None
+        self.log: BackgroundWriter | None = None
         self.run_time: Callable[[], float] = lambda: 0.0
         self._results_so_far = ResultsSoFar({}, {})
 
@@ -28,7 +28,7 @@ class Recorder:
         start = now() - (resume.time if resume else 0.0)
         self.run_time, self._results_so_far = lambda: now() - start, ResultsSoFar({}, {})
         path = resume.path if resume else create_run(begin.options.out, begin.header, begin.schemas)
-        self.log = RunLog(path, resume.rows if resume else None)
+        self.log = BackgroundWriter(path, resume.rows if resume else None)
         if resume:
             self.journal("resumed", instruments=begin.header.instruments, **resume.note)
         return path
@@ -114,7 +114,7 @@ def amend(path: Path, finish: Finish) -> Status:
                 Recorder(),
                 max((entry["time"] for entry in run.journal()), default=0.0),
             )
-            recorder.log, recorder.run_time = RunLog(path), lambda: last
+            recorder.log, recorder.run_time = BackgroundWriter(path), lambda: last
             recorder.finish(finish)
     with suppress(LabctlError):
         return load(path).status

@@ -25,8 +25,8 @@ from labctl.engine.resume.recorded_run import RecordedRun
 from labctl.engine.scan.design import ScanOptions
 from labctl.engine.scan.experiment import Scan, own_class, scan_of
 from labctl.storage import Header, Run, load
-from labctl.storage.naming import DEFAULT_FOLDER
-from labctl.storage.run import Stream
+from labctl.storage.atomic_files import DEFAULT_FOLDER
+from labctl.storage.reader import Stream
 
 from .options import RunOptions
 

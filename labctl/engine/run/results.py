@@ -6,7 +6,7 @@ from collections.abc import Callable
 from labctl.core.errors import InputError, explain
 from labctl.core.results import Result, Row, Rows
 from labctl.engine.ipc.messages import ResultsSoFar
-from labctl.storage.plots import encode_plots
+from labctl.storage.plot_json import encode_plots
 
 from .request import Request
 from .tables import RowBatches, TableRows, Tables, as_table_rows

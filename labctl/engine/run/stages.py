@@ -7,7 +7,7 @@ from labctl.core.events import Progress
 from labctl.core.recorded import RecordedUnit
 from labctl.engine.plan.stage import Stage, Steps
 from labctl.engine.plan.validation import PlanSummary
-from labctl.storage.naming import writable_folder
+from labctl.storage.atomic_files import writable_folder
 
 from .progress import ProgressEstimator
 from .request import Request

@@ -15,7 +15,7 @@ from labctl.core.events import Block
 from labctl.core.recorded import STREAMS, TEXT_BYTES, Column, Schema
 from labctl.core.results import Row, Rows
 from labctl.storage.layout import LOGS
-from labctl.storage.run import Stream
+from labctl.storage.reader import Stream
 
 _DTYPES = {float: "f8", int: "i8", bool: "i1", str: f"S{TEXT_BYTES}"}
 

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QPlainTextEdit
 from labctl.bench import BenchFile
 from labctl.bench.config.bench_file import parse_bench_text
 from labctl.core.errors import InputError, LabctlError
-from labctl.storage.naming import replace_text_file
+from labctl.storage.atomic_files import replace_text_file
 
 from ..background import Lane
 from ..file_dialogs import choose_new_file

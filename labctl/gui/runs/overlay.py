@@ -8,7 +8,7 @@ import numpy as np
 
 from labctl.core.plots import Bars, Line, Plot, Points, Series
 from labctl.storage import Run
-from labctl.storage.describing import parameter_texts
+from labctl.storage.run_summary import parameter_texts
 
 from ..plots import floats
 

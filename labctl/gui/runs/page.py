@@ -17,8 +17,8 @@ from labctl.core.results import readable
 from labctl.engine import Recipe
 from labctl.engine.run.options import ResumeOptions
 from labctl.storage import Run, load
-from labctl.storage.describing import about, parameter_texts
 from labctl.storage.layout import UNITS
+from labctl.storage.run_summary import about, parameter_texts
 
 from ..background import Lane
 from ..next_steps import NextSteps

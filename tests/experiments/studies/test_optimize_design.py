@@ -6,7 +6,7 @@ from scipy.optimize import differential_evolution
 
 import labctl
 from labctl import InputError
-from labctl.storage.export import export_csv
+from labctl.storage.csv_export import export_csv
 from labctl.studies.examples import ACCELEROMETER, accelerometer
 
 QUICK = {"model": "gaussian-process", "points": 2000}

@@ -2,7 +2,6 @@
 
 import csv
 from collections.abc import Callable
-from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
+from labctl.core.file_marks import simulated_columns
 from labctl.core.paths import user_path
-from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
 
-from .naming import new_text_file
+from .atomic_files import new_text_file
 from .run import Run
 
 _CHUNK_ROWS = 100_000
@@ -21,27 +20,29 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def export_csv(
-    run: Run, out: Path, stream: str | None = None, poll: Callable[[], None] = lambda: None
+    run: Run,
+    out: Path,
+    stream: str | None = None,
+    check_cancelled: Callable[[], None] = lambda: None,
 ) -> str:
     """By default the experiment's own table, else the response. Returns the stream's name.
 
-    `poll` may raise, to cancel.
+    `check_cancelled` may raise, to cancel.
     """
     if (out := user_path(out)).suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"a stream is CSV, so {out.name} should end in .csv. Or choose a --plot.")
     stream = stream or run.main_stream()
     chunks = run.chunks(stream, _CHUNK_ROWS)
-    first = next(chunks)
     headings = [heading(*column) for column in run.streams[stream].units.items()]
-    # A column, since a line of comment would break the table for Excel and pandas.
-    headings += [SIMULATED_HEADING] * run.simulated
-    marks = [repeat(SIMULATED_CELL)] * run.simulated
     with new_text_file(out) as file:
         writer = csv.writer(file)
-        writer.writerow(cells(np.array(headings, str)))
-        for columns in chain([first], chunks):
-            poll()
-            writer.writerows(zip(*map(cells, columns.values()), *marks, strict=False))
+        for number, chunk in enumerate(chunks):
+            check_cancelled()
+            columns = list(zip(headings, map(cells, chunk.values()), strict=True))
+            columns += simulated_columns(run.simulated, len(columns[0][1]) if columns else 0)
+            if number == 0:
+                writer.writerow(cells(np.array([name for name, _ in columns], str)))
+            writer.writerows(zip(*(values for _, values in columns), strict=True))
     return stream
 
 

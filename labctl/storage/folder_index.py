@@ -1,8 +1,9 @@
-"""The runs in a folder. What each file says is cached, so that only new ones are opened."""
+"""Lists and searches the runs in a folder. An index spares it opening any file twice."""
 
 import hashlib
 import json
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, datetime
@@ -10,18 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from labctl.core.errors import InputError
-from labctl.core.events import Status
 from labctl.core.folders import cache_folder
 from labctl.core.paths import user_path
 
-from .examining import DamagedFile, is_left_open, run_attributes
-from .naming import replace_text_file
-from .run import load
+from .atomic_files import replace_text_file
 
 MOST_FILES = 500_000
 DEEPEST = 8
 _TEXTS = ("experiment", "sample", "note", "started", "status")
 DAMAGED = "damaged"
+# A file that seemed damaged may only have been on a slow disk, so that verdict expires.
+DAMAGED_FOR_SECONDS = 24 * 3600
 
 
 class Listed(NamedTuple):
@@ -44,40 +44,57 @@ def list_runs(
     damaged: bool = False,
     **filters: Any,
 ) -> list[Listed]:
-    """Newest first, with subfolders. `search` and `filters` are those of `matching`.
+    """List the runs in a folder and its subfolders. Only new and changed files are opened.
 
-    `progress` is called before each file that must be opened. It may raise, to cancel.
-    With `damaged`, damaged files are listed too. Their note gives the cause.
+    Parameters
+    ----------
+    folder : str or Path
+        The folder to search, down to 8 levels.
+    search : str
+        Words that must all occur in a run's file name, experiment, sample, note, date or status.
+    progress : callable, optional
+        It gets `done` and `total` before each file that is opened, and may raise to cancel.
+    damaged : bool
+        Whether to list damaged files too. Their `note` gives the cause.
+    **filters
+        Any of `sample`, `experiment`, `since` and `until`. Both days are included.
+
+    Returns
+    -------
+    list of Listed
+        The runs, newest first. Each has `path`, `experiment`, `sample`, `note`, `started`,
+        `status`, `simulated` and `bytes`.
+
+    Examples
+    --------
+    >>> [run.status for run in labctl.list_runs(".", experiment="sweep")]
+    ['finished']
     """
     root = user_path(folder).absolute()
     if not root.is_dir():
         raise InputError(f"{folder} is not a folder")
-    cache = cache_folder() / "index" / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}-2.json"
+    cache = cache_folder() / "index" / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}-3.json"
     known: dict[str, list[Any]] = {}
     with suppress(OSError, ValueError):
         known = json.loads(cache.read_bytes())
-    stamps = dict(_stamps(root))
-    # Windows may not show a new size or time while a file is open. A file that seemed damaged
-    # may only have been on a slow disk.
+    stamps, now = dict(_stamps(root)), int(time.time())
     rows = {
         path: row
         for path, stamp in stamps.items()
-        if (row := known.get(path))
-        and row[:2] == stamp
-        and row[-2:-1] not in (["running"], [DAMAGED])
+        if (row := known.get(path)) and _is_current(row, stamp, now)
     }
     new = [path for path in stamps if path not in rows]
     try:
         for done, path in enumerate(new):
             progress(done, len(new))
             with suppress(OSError, InputError):
-                rows[path] = stamps[path] + _read(Path(path))
+                rows[path] = [*stamps[path], now, *_read(Path(path))]
     finally:
         if rows != known:
             with suppress(OSError, InputError):
                 cache.parent.mkdir(parents=True, exist_ok=True)
                 replace_text_file(cache, json.dumps(rows))
-    runs = [Listed._make((path, *row[2:], row[1])) for path, row in rows.items() if row[2:]]
+    runs = [Listed._make((path, *row[3:], row[1])) for path, row in rows.items() if row[3:]]
     runs = [run for run in runs if damaged or run.status != DAMAGED]
     runs.sort(key=lambda run: (_moment(run.started), rows[run.path][0]), reverse=True)
     return matching(runs, search, **filters)
@@ -107,6 +124,14 @@ def matching(
     return list(filter(fits, runs))
 
 
+def _is_current(row: list[Any], stamp: list[Any], now: int) -> bool:
+    """A row holds the file's time and size, when it was read, and then what the file said."""
+    status = row[-2] if row[3:] else ""
+    has_expired = status == DAMAGED and not 0 <= now - row[2] < DAMAGED_FOR_SECONDS
+    # Windows may not show a new size or time while a file is open.
+    return row[:2] == stamp and status != "running" and not has_expired
+
+
 def _stamps(root: Path) -> Iterator[tuple[str, list[Any]]]:
     """Each HDF5 file's path, with its time and size."""
     folders, seen = [(str(root), 0)], 0
@@ -125,12 +150,18 @@ def _stamps(root: Path) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _read(path: Path) -> list[Any]:
-    """Nothing for a file that is someone else's."""
+    """Return a file's row of the index, which is empty if the file is not a run."""
+    # A folder without new files is listed without loading h5py, NumPy or pydantic.
+    from .damage_check import DamagedFile, is_hdf5, is_left_open, run_attributes
+    from .run import load
+
+    if not is_hdf5(path):
+        return []
     try:
         if not is_left_open(path):
             if not (found := run_attributes(path, [*_TEXTS, "simulated"])):
                 return []
-            if _is_settled(found):
+            if _has_ended(found):
                 return [*(found[name] for name in _TEXTS), found["simulated"] == "1"]
         # Its writer may have died. Or else this says what is wrong with it.
         run = load(path)
@@ -141,7 +172,9 @@ def _read(path: Path) -> list[Any]:
     return [*(getattr(run, name) for name in _TEXTS), run.simulated]
 
 
-def _is_settled(attributes: dict[str, str]) -> bool:
+def _has_ended(attributes: dict[str, str]) -> bool:
+    from labctl.core.events import Status
+
     try:
         _moment(attributes["started"])
         "".join(attributes.values()).encode()

@@ -1,4 +1,4 @@
-"""Makes every file that labctl writes. It is written as a hidden draft, and named once whole."""
+"""Names and writes every new file. Each is written as a hidden draft, and named once whole."""
 
 import os
 import re

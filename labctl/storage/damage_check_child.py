@@ -1,58 +1,52 @@
-"""The process that tries out HDF5 files for `examining`, and that a damaged one may kill.
+"""The part of the damage check that runs in the child process, which a damaged file may kill.
 
-It reads a request as a line of JSON, writes an empty line, and then its answer as a line of JSON.
-It runs as a script and imports nothing of labctl, because that would double its start-up time.
+It imports as little of labctl as it can, because every first look at a run waits for its start.
 """
 
-import faulthandler
-import json
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import h5py
 
-_IDLE_SECONDS = 20
+from labctl.core.child_process import end_child_after
+from labctl.core.file_marks import is_run
+
+from .layout import FORMAT_VERSION, OVERVIEW_FACTOR, SCAN
+
 _CHUNKS_IN_A_STEP = 1000
 
 
-def end_after(seconds: float) -> None:
-    """This timer needs no interpreter, so it ends a loop inside libhdf5 too."""
-    faulthandler.dump_traceback_later(seconds, exit=True)
+@dataclass
+class DamageCheck:
+    path: Path
+    left_open: bool
+    step_seconds: float
 
-
-class Examination:
-    def __init__(
-        self, path: str, left_open: bool, patience: float, factor: int, version: int
-    ) -> None:
-        self._path, self._left_open = Path(path), left_open
-        self._patience, self._factor, self._version = patience, factor, version
-
-    def answer(self, attributes: list[str]) -> dict[str, Any]:
-        """With `attributes`, only those are read. Otherwise all but the rows is."""
-        end_after(self._patience)
+    def run(self, attributes: Sequence[str]) -> dict[str, Any]:
+        """Read only `attributes` if there are any, and otherwise everything but the rows."""
+        end_child_after(self.step_seconds)
         try:
-            with h5py.File(self._path, "r", swmr=self._left_open, locking=False) as file:
-                is_run = "committed" in file
+            with h5py.File(self.path, "r", swmr=self.left_open, locking=False) as file:
                 if attributes:
-                    return {"attributes": {n: str(file.attrs[n]) for n in attributes if is_run}}
+                    names = attributes if is_run(file) else ()
+                    return {"attributes": {name: str(file.attrs[name]) for name in names}}
                 # labctl reads no further into any other file.
-                if file.attrs.get("format_version", 0) <= self._version and is_run:
-                    self._examine_run(file)
+                if file.attrs.get("format_version", 0) <= FORMAT_VERSION and is_run(file):
+                    self._check_run(file)
         except Exception as error:
             return {"problem": str(error.args[-1] if error.args else repr(error))}
         return {}
 
-    def _examine_run(self, file: Any) -> None:
+    def _check_run(self, file: Any) -> None:
         # A kill can spoil the attributes that change, and a repair then takes the journal's.
-        self._read_attributes(file, strict=not self._left_open)
+        self._read_attributes(file, strict=not self.left_open)
         counts = {name: int(count[0]) for name, count in self._members(file, "committed")}
         # A table that gets its columns with its first row is unsafe until it has one.
-        unsafe = [f"/data/{name}" for name in counts if name == "scan" and not counts[name]]
-        is_finished = not self._left_open and file.attrs["status"] == "finished"
+        unsafe = [f"/data/{name}" for name in counts if name == SCAN and not counts[name]]
+        is_finished = not self.left_open and file.attrs["status"] == "finished"
         groups = [file["/"]]
         while groups:
             for _, item in self._members(groups.pop(), "."):
@@ -68,7 +62,7 @@ class Examination:
 
     def _members(self, parent: Any, name: str) -> Iterator[tuple[str, Any]]:
         for key in (group := parent[name]):
-            end_after(self._patience)
+            end_child_after(self.step_seconds)
             link = group.get(key, getlink=True)
             if isinstance(link, h5py.HardLink) and isinstance(item := group[key], h5py.Group):
                 # A group that holds itself would be walked without end.
@@ -83,7 +77,7 @@ class Examination:
             case ["data", stream, _]:
                 return counts[stream]
             case ["overview", stream, _, level]:
-                return int(counts[stream] // self._factor ** int(level))
+                return int(counts[stream] // OVERVIEW_FACTOR ** int(level))
             case [log]:
                 return counts.get(log)
         return None
@@ -96,7 +90,7 @@ class Examination:
         chunks = self._chunks(dataset, rows)
         if len({chunk.chunk_offset[0] for chunk in chunks}) != -(-rows // step):
             raise ValueError(f"rows of {dataset.name} are missing")
-        size = self._path.stat().st_size
+        size = self.path.stat().st_size
         for chunk in chunks:
             used = min(chunk.size, (rows - chunk.chunk_offset[0]) * row_bytes)
             if chunk.byte_offset + used > size:
@@ -111,29 +105,14 @@ class Examination:
             if chunk.chunk_offset[0] < rows:
                 found.append(chunk)
             if len(found) % _CHUNKS_IN_A_STEP == 0:
-                end_after(self._patience)
+                end_child_after(self.step_seconds)
             return True if chunk.chunk_offset[0] + step >= rows else None
 
         dataset.id.chunk_iter(note)
         return found
 
     def _read_attributes(self, item: Any, strict: bool) -> None:
-        end_after(self._patience)
+        end_child_after(self.step_seconds)
         for name in item.attrs:
             with suppress(*() if strict else (Exception,)):
                 item.attrs[name]
-
-
-def serve() -> None:
-    end_after(_IDLE_SECONDS)
-    for line in sys.stdin:
-        print(flush=True)
-        attributes = (request := json.loads(line)).pop("attributes")
-        print(json.dumps(Examination(**request).answer(attributes)), flush=True)
-        end_after(_IDLE_SECONDS)
-    # A crash in tidying up after a damaged file would bring up the system's crash report.
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    serve()

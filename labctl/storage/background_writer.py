@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 from pydantic_core import to_json
 
 from labctl.core.arrays import Columns
@@ -17,9 +18,10 @@ from labctl.core.errors import LabctlError
 from labctl.core.recorded import Schema, concatenate
 
 from . import open_runs
-from .examining import vouch_for
+from .atomic_files import draft_in, numbered, publish
+from .damage_check import mark_as_sound
 from .layout import JOURNAL
-from .live_file import LiveFile
+from .reader import open_for_reading
 from .writer import RunWriter
 
 RESERVE = 32_000_000
@@ -30,11 +32,11 @@ _PIECE_BYTES = 2_000_000
 _MOST_PENDING_BYTES = 256_000_000
 
 
-class RunLog:
+class BackgroundWriter:
     def __init__(self, path: Path, keep: Mapping[str, int] | None = None) -> None:
         try:
             self._writer = RunWriter(path, keep)
-            self._file = LiveFile(path)
+            self._file = _LiveFile(path)
         except OSError as error:
             raise LabctlError(f"cannot write {path}: {error}") from None
         self._nearly_full = False
@@ -103,7 +105,7 @@ class RunLog:
         self._raise_failure()
         if attributes:
             open_runs.remove(self.path)
-            vouch_for(self.path)
+            mark_as_sound(self.path)
         return self.path
 
     def _raise_failure(self) -> None:
@@ -139,3 +141,64 @@ def _joined(blocks: list[Columns]) -> Iterator[Columns]:
     """In pieces that stay in the processor's cache."""
     step = 1 + _PIECE_BYTES // (1 + sum(column.nbytes for column in blocks[0].values()))
     return (concatenate(blocks[start : start + step]) for start in range(0, len(blocks), step))
+
+
+class _LiveFile:
+    """Keeps hold of a file that others may rename, replace or delete while it is written.
+
+    Windows refuses all three for an open file. Other systems allow them without a word.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        """Where it was last seen."""
+        self._held = path.open("rb")
+        open_runs.add(self.path)
+
+    def follow(self) -> bool:
+        """Bring `path` up to date. Returns whether the file still has a name."""
+        if self._is_at(self.path):
+            return True
+        for each in psutil.Process().open_files():
+            if self._is_at(moved := Path(each.path)):
+                self._move_to(moved)
+                return True
+        return False
+
+    def settle(self) -> None:
+        """Once the file is closed: if it has lost its name, write it out under one."""
+        if self.follow():
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with draft_in(self.path.parent, self.path) as draft:
+            with draft.open("wb") as copy:
+                shutil.copyfileobj(self._held, copy)
+            if _is_same_run(self.path, draft):
+                draft.replace(self.path)
+            else:
+                self._move_to(publish(draft, numbered(self.path)))
+
+    def release(self) -> None:
+        self._held.close()
+
+    def _move_to(self, path: Path) -> None:
+        open_runs.add(path)
+        if path != self.path:
+            open_runs.remove(self.path)
+        self.path = path
+
+    def _is_at(self, path: Path) -> bool:
+        with suppress(OSError):
+            return os.path.samestat(path.stat(), os.fstat(self._held.fileno()))
+        return False
+
+
+def _is_same_run(one: Path, other: Path) -> bool:
+    names = ("writer", "started", "seed", "experiment", "parameters")
+    with (
+        suppress(LabctlError),
+        open_for_reading(one) as first,
+        open_for_reading(other) as second,
+    ):
+        return all(first.attrs[name] == second.attrs[name] for name in names)
+    return False

@@ -1,4 +1,4 @@
-"""A run in words, for the terminal and the report."""
+"""Describes a run in words, for the terminal, the window and the report."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Reads a run back as the units in which it was recorded."""
+"""Reads a run back as its recorded units, which are its points, images or parts."""
 
 from collections.abc import Iterator
 from dataclasses import replace

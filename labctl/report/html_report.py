@@ -1,4 +1,4 @@
-"""A run as one HTML page that needs no other file and runs no script."""
+"""Writes a run as one HTML page that needs no other file and runs no script."""
 
 import base64
 import json
@@ -15,13 +15,13 @@ from labctl.core.plots import Plot
 from labctl.core.results import readable
 from labctl.engine import Recipe
 from labctl.storage import Run, load
-from labctl.storage.describing import about, parameter_texts, row_count, stream_texts
-from labctl.storage.export import heading
+from labctl.storage.atomic_files import new_file
+from labctl.storage.csv_export import heading
 from labctl.storage.layout import SCAN
-from labctl.storage.naming import new_file
+from labctl.storage.run_summary import about, parameter_texts, row_count, stream_texts
 
 from .colour_scales import on_shared_scales
-from .plot_files import picture
+from .plot_export import picture
 
 _MOST_ROWS = 200
 _MOST_PLOTS = 60
@@ -47,7 +47,25 @@ summary { cursor: pointer; margin: .4em 0 }
 
 
 def write_report(run: Run | str | PathLike[str], out: str | PathLike[str]) -> Path:
-    """No file is overwritten."""
+    """Write one web page with a run's plots, results, settings and provenance.
+
+    Parameters
+    ----------
+    run : Run, str or Path
+        The run, or its file.
+    out : str or Path
+        The new file, which ends in .html. No file is overwritten.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> labctl.write_report("sweep.h5", "sweep.html").name
+    'sweep.html'
+    """
     if (path := user_path(out)).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"a report is a web page, so {path.name} should end in .html")
     page = "\n".join(_page(run if isinstance(run, Run) else load(run)))

@@ -1,4 +1,4 @@
-"""Plots as one line of JSON, as a run file keeps them."""
+"""Encodes plots as the line of JSON that a run file keeps, and decodes them."""
 
 import json
 from collections.abc import Sequence

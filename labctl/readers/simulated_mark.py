@@ -1,11 +1,11 @@
-"""The column by which labctl's CSV files say that their data is simulated."""
+"""Reads the column by which labctl's CSV files say that their data is simulated."""
 
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from labctl.core.recorded import SIMULATED_HEADING
+from labctl.core.file_marks import SIMULATED_HEADING
 
 from .table import Table
 

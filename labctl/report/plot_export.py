@@ -1,4 +1,4 @@
-"""A plot as a Matplotlib figure, a picture or a table."""
+"""Exports a plot as a Matplotlib figure, a picture or a table."""
 
 import csv
 import io
@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from labctl.core.errors import InputError
+from labctl.core.file_marks import simulated_columns
 from labctl.core.paths import user_path
 from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Tiles
-from labctl.core.recorded import SIMULATED_CELL, SIMULATED_HEADING
-from labctl.storage.export import cells, heading
-from labctl.storage.naming import new_file
+from labctl.storage.atomic_files import new_file
+from labctl.storage.csv_export import cells, heading
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,13 +28,54 @@ _DRAWING = Lock()
 
 
 def figure(plot: Plot, simulated: bool = False) -> "Figure":
-    from .drawing import draw
+    """Draw a plot with Matplotlib.
+
+    Parameters
+    ----------
+    plot : Plot
+        A plot, such as one of `run.plots()`.
+    simulated : bool
+        Whether to mark the data as simulated. Pass `run.simulated`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A figure that you can change, save, or show in a notebook.
+
+    Examples
+    --------
+    >>> plot = labctl.Plot("Response", [labctl.Line([1, 2], [3, 4])])
+    >>> labctl.figure(plot).axes[0].get_title()
+    'Response'
+    """
+    from .matplotlib_figure import draw
 
     return draw(plot, simulated)
 
 
 def export_plot(plot: Plot, out: str | PathLike[str], simulated: bool = False) -> Path:
-    """Write PNG, SVG or CSV, by the name's ending. No file is overwritten."""
+    """Write a plot as a picture or as a table. No file is overwritten.
+
+    Parameters
+    ----------
+    plot : Plot
+        A plot, such as one of `run.plots()`.
+    out : str or Path
+        The new file. Its ending chooses the format, and is .png, .svg or .csv.
+    simulated : bool
+        Whether to mark the data as simulated. Pass `run.simulated`.
+
+    Returns
+    -------
+    Path
+        The file that was written.
+
+    Examples
+    --------
+    >>> run = labctl.load("sweep.h5")
+    >>> labctl.export_plot(run.plots()[0], "sweep.csv", run.simulated).name
+    'sweep.csv'
+    """
     path = user_path(out)
     if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "csv"):
         raise InputError(f"{path.name} should end in .png, .svg or .csv")
@@ -62,10 +103,7 @@ def _table(plot: Plot, simulated: bool) -> bytes:
     for number, series in enumerate(plot.series, 1):
         prefix = f"{series.label or number}: " if len(plot.series) > 1 else ""
         columns += [(prefix + name, values) for name, values in _columns(plot, series)]
-    if simulated:
-        columns.append(
-            (SIMULATED_HEADING, [SIMULATED_CELL] * max((len(v) for _, v in columns), default=0))
-        )
+    columns += simulated_columns(simulated, max((len(v) for _, v in columns), default=0))
     rows = zip_longest(*(cells(np.asarray(values)) for _, values in columns), fillvalue="")
     names = cells(np.array([name for name, _ in columns], str))
     csv.writer(text := io.StringIO()).writerows(chain([names], rows))
