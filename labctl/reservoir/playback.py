@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from labctl.bench import Setup
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import Carrier
 from labctl.core.errors import InputError
@@ -14,6 +13,7 @@ from labctl.core.recorded import RecordedUnit
 from labctl.core.steps import Play, Set, Step
 from labctl.core.units import format_quantity
 from labctl.devices.beam.setup import BeamSetup
+from labctl.devices.setup import Setup
 from labctl.fitting.resonance_search import ResonanceSearch
 from labctl.storage import Run
 
