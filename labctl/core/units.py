@@ -64,7 +64,7 @@ def parse_quantity(text: str, unit: str) -> float:
         power = _POWERS.get((match["unit"], unit))
         value = _convert(value, match["unit"], unit) if power is None else value * 10.0**power
         # Rounded so that 5000 mV is not a hair above a limit of 5 V.
-        value = float(f"{value:.15g}")
+        value = round_significant(value, 15)
     if not math.isfinite(value):
         raise ValueError(f"{text.strip()} is too large, or not a finite number")
     return value

@@ -10,7 +10,7 @@ from labctl.bench.channels.channel import channels_of
 from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import LimitError
 from labctl.core.steps import Action, Set
-from labctl.core.units import format_quantity
+from labctl.core.units import format_quantity, round_significant
 from labctl.devices.device import MARGIN, Conditions, Plan, Travel, device_of
 from labctl.devices.setup import Setup
 
@@ -143,7 +143,7 @@ def _largest_passing(passes: Callable[[float], bool], refused: float) -> float:
     """The answer has three digits, and is itself tried, since a weaker drive may not be safer."""
     safe = 0.0
     while refused > _SMALLEST_VALUE:
-        value = float(f"{(safe + refused) / 2 if safe else refused / 3:.3g}")
+        value = round_significant((safe + refused) / 2 if safe else refused / 3, 3)
         if not safe < value < refused:
             break
         safe, refused = (value, refused) if passes(value) else (safe, value)

@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 
 from labctl.core.arrays import Complexes, Floats
+from labctl.core.drives import decay_time
 
 from .envelope import CONTACT, NO_WEIGHTS, OperatingPoint, constants_at, hold
 
@@ -83,16 +84,16 @@ class BeamEnsemble:
         self.is_linear = self.is_linear and is_linear
 
 
-def decay_time(point: OperatingPoint) -> float:
-    """Of a small amplitude. An overdamped beam creeps back."""
-    return 2 * max(point[1], 1 / point[1]) / point[0]
+def time_to_settle(point: OperatingPoint) -> float:
+    """Return the decay time of a small amplitude. An overdamped beam creeps back."""
+    return decay_time(point[0] / math.tau, max(point[1], 1 / point[1]))
 
 
 def decayed(amplitude: float, seconds: float, point: OperatingPoint) -> float:
     """What decays evenly is amplitude^2 times frequency, so a hardened swing lasts longer."""
     _, _, gamma, beta, bias = point
     hardening = 0.75 * max(beta, 0) / max(1 - 4 * gamma * bias**2, 1e-3)
-    linear, left = amplitude * math.exp(-seconds / decay_time(point)), amplitude
+    linear, left = amplitude * math.exp(-seconds / time_to_settle(point)), amplitude
     for _ in range(30 if hardening and linear else 0):
         left = linear * ((1 + hardening * amplitude**2) / (1 + hardening * left**2)) ** 0.25
     return min(amplitude, left) if hardening and linear else linear

@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from labctl.core.arrays import Floats
+from labctl.core.drives import decay_time
 from labctl.core.recorded import Part
 from labctl.devices.device import Conditions
 
@@ -31,7 +32,7 @@ class SimulatedBeam:
 
     def memory(self, conditions: Conditions) -> float:
         beam = self.motion.beam
-        return 20 * max(beam.q(conditions["pressure"]), 1) / (math.pi * beam.natural_frequency)
+        return 20 * decay_time(beam.natural_frequency, max(beam.q(conditions["pressure"]), 1))
 
     def load(self, index: int, rng: np.random.Generator) -> Part:
         self.motion = BeamMotion(self.motion.beam)

@@ -9,7 +9,7 @@ from labctl.core.steps import Action, Excitation, LoadPart
 from labctl.devices.constants import ROOM_TEMPERATURE
 from labctl.devices.device import MARGIN, Conditions, Plan, Travel
 
-from .ensemble import BeamEnsemble, decay_time, decayed
+from .ensemble import BeamEnsemble, decayed, time_to_settle
 from .envelope import OperatingPoint
 from .setup import BeamSetup
 
@@ -127,7 +127,7 @@ class _BeamTravel:
         self._has_played = True
         is_carrier = isinstance(drive, Carrier)
         volts = (drive.volts if is_carrier else drive.volts[0]) * self._drive_scale
-        is_long = drive.duration > _LONG_SILENCE * decay_time(self._point)
+        is_long = drive.duration > _LONG_SILENCE * time_to_settle(self._point)
         if not self._drive_scale or ((is_long or not self._beam.ringing) and not volts.any()):
             self._rest(drive.duration, self._point)
             return

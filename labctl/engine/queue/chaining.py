@@ -3,6 +3,7 @@
 from typing import Any
 
 from labctl.core.parameters import FieldSpec
+from labctl.core.units import round_significant
 from labctl.devices.device import check_measured, device_of, find_device, parse_setup
 from labctl.devices.setup import KnownDevice
 from labctl.engine.catalogue import experiment_names, find_experiment
@@ -66,12 +67,12 @@ def _resonance(
     settings = {
         name: value for name, value in handed_on.items() if name in KnownDevice.model_fields
     }
-    settings["nominal_f0"] = float(f"{f0:.9g}")
+    settings["nominal_f0"] = round_significant(f0, 9)
     conditions = _conditions(run, giver.specs() or taker.specs())
     if isinstance(q, float):
         if run.setup_values:
             q = device_of(parse_setup(run.setup_values)).nominal_q(q, conditions)
-        settings["nominal_q"] = float(f"{q:.5g}")
+        settings["nominal_q"] = round_significant(q, 5)
     # A frequency without a fixed default takes its own from the nominal values.
     if (name := taker.field_for("frequency")) and taker.model_fields[name].default is not None:
         settings[name] = settings["nominal_f0"]

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from labctl.core.parameters import Advanced, Declared, FieldSpec, plain
-from labctl.core.units import Seconds, parse_quantity
+from labctl.core.units import Seconds, parse_quantity, round_significant
 
 MOST_POINTS = 10_000
 MOST_AXES = 20
@@ -65,7 +65,7 @@ class Span:
         else:
             value = self.low * (1 - share) + self.high * share
         # Rounded so that the end of a range is not a hair beyond a limit.
-        return round(value) if self.whole else float(f"{value:.12g}")
+        return round(value) if self.whole else round_significant(value, 12)
 
 
 @dataclass(frozen=True)
