@@ -181,7 +181,7 @@ def test_daq_streams_without_gaps_and_stops_at_zero(connect):
 
 @both
 def test_daq_refuses_a_gap_and_volts_beyond_its_range(connect):
-    daq = connect("daq")[0].daq
+    daq = connect("daq")[0]["daq"]
     daq.configure(2e6, ["ao0", "ao1"], ["ai0"], 10)
     with pytest.raises(InstrumentError):
         daq.write(np.full((2, 100), 10.1))

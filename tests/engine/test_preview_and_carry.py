@@ -85,7 +85,7 @@ def test_a_readout_and_a_table_are_carried(bench):
     assert labctl.carry(trained, "classify") == {"readout": str(trained.path)}
     assert labctl.carry(trained, "fit-sweep") == labctl.carry(swept, "classify") == {}
     assert labctl.carry(swept, "extract") == {}
-    extractor = replace(trained, experiment="train-extractor")
+    extractor = replace(trained, experiment="train-extractor", source="train-extractor")
     assert labctl.carry(extractor, "extract") == {"extractor": str(trained.path)}
     again = bench.run("fit-sweep", **labctl.carry(swept, "fit-sweep"))
     assert again.results["q"] == pytest.approx(swept.results["q"], rel=0.01)

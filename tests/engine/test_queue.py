@@ -85,7 +85,7 @@ def test_the_documented_plan_runs_after_a_round_trip(capsys):
         ('[[run]]\nexperiment = "sweep"\nvac = 5 mV', "go in quotes"),
         ('[[run]]\nexperiment = "sweep"\nbench = "real.toml"', "bench: is not a known name"),
         ('[[run]]\nexperiment = "swep"', "no experiment 'swep'"),
-        ("a = " + "[" * 5000, "recursion"),
+        ("a = " + "[" * 5000, "nested too deeply"),
     ],
     ids=range(6),
 )

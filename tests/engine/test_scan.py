@@ -112,7 +112,7 @@ def test_a_hypercube_has_a_point_in_each_stratum(bench):
         ("sweep", {"scan": "vac=1V:2Hz:3"}, "Hz cannot be converted"),
         ("sweep", {"scan": "vac=1:2"}, "needs a number of values"),
         ("sweep", {"scan": "direction=up,left"}, "direction: should be 'up'"),
-        ("sweep", {"scan": "biass=1,2"}, "cannot be scanned; try bias, pressure"),
+        ("sweep", {"scan": "biass=1,2"}, "cannot be scanned; try .*bias, start"),
         ("sweep", {"scan": ["bias=1,2", "vdc=1,2"]}, "the same setting"),
         ("sweep", {"scan": ["bias=1:2:999", "vac=1:2:999"]}, "998,001 points"),
         ("sweep", {"scan": ["bias=1,2", "vac=1"], "scan_design": "list"}, "equally long"),

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import labctl
-from labctl.core.events import Started
 
 SCRIPT = Path(__file__).with_name("phased_run.py")
 in_each_phase = pytest.mark.parametrize(
@@ -51,7 +50,8 @@ def test_an_abort_or_an_exception_in_each_phase(rig, phased, true_status, how):
     class Exploding(phased.Phased):
         def plan(self):
             yield from super().plan()
-            if started and herald.job.experiment.count > 2:
+            # Only the walk that feeds the worker explodes, and not those that check the plan.
+            if threading.current_thread().name == "plan" and herald.job.experiment.count > 2:
                 reached.wait(60)
                 raise ZeroDivisionError
 
@@ -62,14 +62,12 @@ def test_an_abort_or_an_exception_in_each_phase(rig, phased, true_status, how):
             yield 1 / 0
 
     def listen(event):
-        started.extend([event] * isinstance(event, Started))
         if herald:
             herald(event)
 
-    started = []
     with labctl.Bench(rig.path, listen) as bench:
         for phase in phased.PHASES:
-            reached.clear(), started.clear()
+            reached.clear()
             herald = phased.Herald(phase, reached.set)
             job = herald.start(bench, phased.Phased if how == "abort" else Exploding)
             assert reached.wait(60)

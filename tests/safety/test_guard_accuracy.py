@@ -57,7 +57,7 @@ def test_what_a_tone_leaves_covers_the_next_at_its_worst_phase(benchmarks):
     ringing, predicted = 0.0, []
     for _ in range(4):
         travel = check_travel(lambda: [USUAL, push], BEAM, ringing)
-        ringing = ringing_after(travel.ringing, pause, BEAM, USUAL)
+        ringing = ringing_after(travel.ringing, pause, BEAM, USUAL.targets)
         predicted.append(travel.peak)
     steps = [USUAL, *[push, labctl.Wait(pause)] * 4]
     true = benchmarks("full_equation").true_travel(steps, BEAM.model, np.random.default_rng(0))

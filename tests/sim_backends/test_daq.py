@@ -21,21 +21,21 @@ def started(samples, path=None, realtime=False):
 
 
 def test_noise_is_20_mv_whatever_the_block_size():
-    whole = started(np.zeros(60_000)).daq.read(60_000)
-    daq = started(np.zeros(60_000)).daq
+    whole = started(np.zeros(60_000))["daq"].read(60_000)
+    daq = started(np.zeros(60_000))["daq"]
     np.testing.assert_array_equal(np.hstack([daq.read(n) for n in (7, 40_000, 19_993)]), whole)
     assert whole.std() * daq.scaling()[0][1] == pytest.approx(0.02, rel=0.02)
 
 
 def test_feedthrough_is_1_percent_and_one_sample_late(bench_file):
     path = bench_file(add="[setups.beam.simulation]\nnoise = 0\ngain = 0\n")
-    daq = started([0, 4, 0, 0], path).daq
+    daq = started([0, 4, 0, 0], path)["daq"]
     np.testing.assert_allclose(daq.read(4)[0] * daq.scaling()[0][1], [0, 0, 0.04, 0], atol=2e-4)
 
 
 def test_an_empty_queue_is_a_gap():
     with pytest.raises(GapError):
-        started(np.zeros(100)).daq.read(101)
+        started(np.zeros(100))["daq"].read(101)
 
 
 def test_in_real_time_a_late_writer_underflows(eventually):
