@@ -1,9 +1,8 @@
-"""The public names, which `labctl` itself offers."""
+"""Lists the public names, which `labctl` itself offers.
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-from labctl.core.parameters import Advanced
+Editors and mypy read this file as it stands. At run time, `labctl/__init__.py` only looks up in it
+where each name comes from, so every import here has the form `from .module import name`.
+"""
 
 from .bench import Acquirer, Channel
 from .core import events
@@ -18,6 +17,7 @@ from .core.errors import (
     NoResult,
     Tripped,
 )
+from .core.parameters import Advanced
 from .core.plots import Axis, Bars, Image, Line, Plot, Points, Tiles
 from .core.results import Result, Row, Rows
 from .core.steps import Ask, LoadPart, Measure, Play, Read, Set, Step, Together, Wait
@@ -54,33 +54,12 @@ from .engine import (
     run_plan,
 )
 from .engine.bench import replay, resume, run
+from .fitting.decay import DecayFit, fit_decay
+from .fitting.sweep import SweepFit, fit_sweep
 from .report import export_plot, figure, write_report
 from .storage import Run, list_runs, load
-
-# These names load on first use, so that a script that only runs experiments starts sooner.
-_LAZY_MODULES = {
-    "DecayFit": ".fitting.decay",
-    "Extraction": ".uq",
-    "Extractor": ".uq",
-    "Surrogate": ".surrogates",
-    "SurrogatePrediction": ".surrogates",
-    "SweepFit": ".fitting.sweep",
-    "fit_decay": ".fitting.decay",
-    "fit_sweep": ".fitting.sweep",
-}
-
-if TYPE_CHECKING:
-    from .fitting.decay import DecayFit, fit_decay
-    from .fitting.sweep import SweepFit, fit_sweep
-    from .surrogates import Surrogate, SurrogatePrediction
-    from .uq import Extraction, Extractor
-else:
-
-    def __getattr__(name):
-        if name not in _LAZY_MODULES:
-            raise AttributeError(f"module 'labctl' has no attribute {name!r}")
-        return getattr(import_module(_LAZY_MODULES[name], __package__), name)
-
+from .surrogates import Surrogate, SurrogatePrediction
+from .uq import Extraction, Extractor
 
 __all__ = [
     "Acceleration",

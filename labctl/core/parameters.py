@@ -11,7 +11,14 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    TypeAdapter,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from .errors import InputError
@@ -75,6 +82,13 @@ class Declared(BaseModel):
         defer_build=True,
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _take_runs_as_paths(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        return values | {name: _as_path(values[name]) for name in _paths(cls) if name in values}
+
     @field_validator("*")
     @classmethod
     def _expand_home(cls, value: Any) -> Any:
@@ -94,13 +108,24 @@ class Declared(BaseModel):
         config = ConfigDict(allow_inf_nan=False)
         reader = TypeAdapter[Any](cls.model_fields[name].rebuild_annotation(), config=config)
         try:
-            return [reader.dump_python(reader.validate_python(v), mode="json") for v in values]
+            read = map(reader.validate_python, map(_as_path, values))
+            return [reader.dump_python(value, mode="json") for value in read]
         except ValidationError as error:
             raise ValueError(_reason(error.errors()[0], cls)) from None
 
     @classmethod
     def specs(cls) -> tuple[FieldSpec, ...]:
         return _specs(cls)
+
+
+@cache
+def _paths(model: type[Declared]) -> list[str]:
+    return [spec.name for spec in _specs(model) if spec.kind is Path]
+
+
+def _as_path(value: Any) -> Any:
+    """Pydantic takes only a Path or a text for a path, and would refuse a Run."""
+    return Path(value) if isinstance(value, PathLike) and not isinstance(value, Path) else value
 
 
 def refusal(error: ValidationError, model: type[BaseModel], within: str = "") -> InputError:
@@ -121,9 +146,8 @@ def _reason(error: ErrorDetails, model: type[BaseModel]) -> str:
             close = get_close_matches(str(error["loc"][-1]), model.model_fields, 1)
             hint = f" (did you mean {close[0]}?)" if close and len(error["loc"]) == 1 else ""
             return f"is not a known name{hint}"
-        case "path_type" if hasattr(data := error["input"], "shape"):
-            how = "its to_csv(path, index=False)" if hasattr(data, "to_csv") else "numpy.save"
-            return f"takes a path: save the {type(data).__name__} with {how}, and give that file"
+        case "path_type":
+            return f"takes a path or a Run, and cannot take this {type(error['input']).__name__}"
         case "value_error":
             return str(error["ctx"]["error"])
         case _ if error["msg"].startswith("Input "):

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -19,6 +19,7 @@ from labctl.core.steps import Step
 from labctl.devices.device import DEFAULT_DEVICE
 from labctl.engine.run.recording import Recording
 from labctl.engine.run.tables import TableRows, schemas_of
+from labctl.readers.python_data import PythonData, is_python_data, python_data_at
 from labctl.readers.simulated_mark import has_mark
 from labctl.storage import Run, load_if_run
 
@@ -33,7 +34,8 @@ class Experiment(Declared):
     Parameters
     ----------
     **parameters
-        A value for any of its fields, as a number in SI units or as text with a unit.
+        A value for any of its fields, as a number in SI units or as text with a unit. A field of
+        the type `Path` also takes a `Run`, a DataFrame or an array.
 
     Examples
     --------
@@ -67,12 +69,32 @@ class Experiment(Declared):
 
     _setup: Setup | None = None
     _seed: int = 0
+    _python_data: tuple[PythonData, ...] = ()
 
     def __init__(self, /, **parameters: Any) -> None:
+        given = self.copy_python_data(parameters)
         try:
-            super().__init__(**parameters)
+            super().__init__(**parameters | {name: data.path for name, data in given.items()})
         except ValidationError as error:
             raise refusal(error, type(self)) from None
+        # The temporary files last as long as an experiment that names them.
+        self._python_data = tuple(self.python_data().values())
+
+    @classmethod
+    def copy_python_data(cls, parameters: Mapping[str, Any]) -> dict[str, PythonData]:
+        """Copy each DataFrame or array that is given for a path to a temporary file."""
+        copies = {}
+        for name in (spec.name for spec in cls.specs() if spec.kind is Path):
+            try:
+                if is_python_data(parameters.get(name)):
+                    copies[name] = PythonData(parameters[name])
+            except InputError as error:
+                raise InputError(fields={name: str(error)}) from None
+        return copies
+
+    def python_data(self) -> dict[str, PythonData]:
+        """Return the DataFrames and arrays that this was given, by the name of the parameter."""
+        return {name: data for name, value in self if (data := python_data_at(value))}
 
     def plan(self) -> Iterator[Step]:
         """Yield the steps. It is walked several times, and must not differ."""
@@ -116,6 +138,8 @@ class Experiment(Declared):
         """Say whether its data is simulated, or whether it has only a set-up's model to go by."""
         if not isinstance(file := getattr(self, self.data_parameter, None), Path):
             return self.needs_setup()
+        if given := python_data_at(file):
+            return given.simulated
         with suppress(InputError):
             return run.simulated if (run := load_if_run(file)) else has_mark(file)
         return False
@@ -170,5 +194,5 @@ class Experiment(Declared):
         copy = self.model_construct(
             **{name: getattr(self, name) for name in type(self).model_fields}
         )
-        copy._setup, copy._seed = setup, seed
+        copy._setup, copy._seed, copy._python_data = setup, seed, self._python_data
         return copy

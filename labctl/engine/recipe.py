@@ -16,6 +16,7 @@ from labctl.core.parameters import FieldSpec, nones_as_words, plain, without_idl
 from labctl.engine.run.options import RunOptions
 from labctl.engine.run.request import STORED_OPTIONS
 from labctl.engine.scan.design import ScanOptions, as_text
+from labctl.readers.python_data import require_paths
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX
 
@@ -47,6 +48,11 @@ class Recipe:
         _check_names(run.parameters, f"{run.path} holds a parameter")
         if taken := run.parameters.keys() & {*RunOptions.model_fields, *_COMMAND_OPTIONS}:
             raise InputError(f"{run.path} holds a parameter {min(taken)}, which is a run's option")
+        for name in run.given_in_python:
+            raise InputError(
+                f"no command repeats {run.path.name}: its {name} was given in Python as "
+                f"{run.parameters.get(name)}, which the run does not hold"
+            )
         # A scan keeps None for what it varies.
         scanned = run.parameters.get("scan") if run.experiment.startswith(SCAN_PREFIX) else None
         parameters = {k: v for k, v in run.parameters.items() if not _is_varied(k, v, scanned)}
@@ -83,6 +89,7 @@ class Recipe:
         _check_names(self.settings, "there is a setting")
         # In a replay, what is left out stays as recorded, and does not go back to its default.
         specs = _specs("" if self.replay_of else self.experiment)
+        require_paths(self.settings, specs)
         given: dict[str, Any] = plain(without_idle_nones(self.settings, specs))
         return given | ({"bench": self.bench} if self.bench else {})
 

@@ -11,6 +11,7 @@ from labctl.core.paths import user_path
 
 from . import arrays, lab_formats
 from .cells import Decimal
+from .python_data import python_data_at
 from .simulated_mark import without_mark
 from .table import Table, choose_part
 from .text_formats import read_text
@@ -26,17 +27,20 @@ def read_table(
 ) -> Table:
     """`part` names a sheet, group or array. `decimal` settles what 1,234 means in a text."""
     path = user_path(path)
+    given = python_data_at(path)
     try:
         if not path.is_file():
             raise InputError("it is not a file" if path.exists() else "it does not exist")
-        table = without_mark(_read(path, part, decimal))
+        table = (given and given.read()) or without_mark(_read(path, part, decimal))
         if not table.rows or not any(column.is_numeric for column in table.columns):
             raise InputError("it holds no numbers")
         if part and not table.part:
             choose_part(["only one table"], part, "")
         return table
     except InputError as error:
-        raise (error if error.fields else InputError(f"{path}: {error}")) from None
+        raise (
+            error if error.fields else InputError(f"{path.name if given else path}: {error}")
+        ) from None
     # Each library has errors of its own for a damaged file.
     except Exception as error:
         cause = getattr(error, "strerror", None) or error

@@ -91,6 +91,15 @@ class Run:
     tables: list[str] = field(repr=False)
     streams: dict[str, Stream] = field(repr=False)
 
+    def __fspath__(self) -> str:
+        """A run stands for its file wherever a path is taken."""
+        return str(self.path)
+
+    @property
+    def given_in_python(self) -> list[str]:
+        """The parameters that were given as a DataFrame or an array, and so name no file."""
+        return [name for name, file in self.files.items() if not file["path"]]
+
     def main_stream(self) -> str:
         """The experiment's own table, or else the response."""
         for name in (*self.tables, "envelope", "signal", *self.streams):

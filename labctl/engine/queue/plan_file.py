@@ -17,6 +17,7 @@ from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 from labctl.engine.catalogue import find_experiment, is_file_name
 from labctl.engine.run.options import RunOptions
 from labctl.engine.scan.design import ScanOptions
+from labctl.readers.python_data import require_paths
 from labctl.storage.atomic_files import new_text_file
 
 MOST_RUNS = 1000
@@ -86,6 +87,7 @@ def queued(experiment: str, settings: Mapping[str, Any], carry: bool, folder: Pa
     """Paths are taken from `folder`, so that they mean the same wherever the queue is started."""
     name = _located(experiment, folder)
     specs = (*find_experiment(name).specs(), *RunOptions.specs(), *ScanOptions.specs())
+    require_paths(settings, specs)
     paths, given = {spec.name for spec in specs if spec.kind is Path}, plain(settings)
     given = {key.replace("-", "_"): value for key, value in given.items()}
     if unknown := given.keys() - {spec.name for spec in specs}:

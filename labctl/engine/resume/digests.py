@@ -8,7 +8,7 @@ differs from the script that began it. Comments and layout do not count.
 import hashlib
 import inspect
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -19,6 +19,7 @@ from pydantic import BaseModel
 
 from labctl.core.errors import InputError
 from labctl.engine.experiment import Experiment
+from labctl.readers.python_data import python_data_at
 from labctl.storage import Run
 
 _LABCTL = ("labctl", "labctl_experiments")
@@ -117,23 +118,36 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-def given_files(experiment: Experiment) -> dict[str, dict[str, str]]:
+def given_files(experiment: Experiment, with_paths: bool) -> dict[str, dict[str, str]]:
+    """Return the path and the digest of each input. A DataFrame or an array has an empty path."""
+    in_python = experiment.python_data()
     return {
-        name: {"path": str(value.absolute()), "sha256": _digest(value)}
+        name: {"path": "" if name in in_python else str(value.absolute()), "sha256": _digest(value)}
         for name, value in experiment
-        if isinstance(value, Path) and value.is_file()
+        if name in in_python or (with_paths and isinstance(value, Path) and value.is_file())
     }
 
 
-def parameters_again(run: Run, given_anew: Collection[str] = ()) -> dict[str, Any]:
-    """A file that has moved with the working folder is found too."""
+def parameters_again(run: Run, given_anew: Mapping[str, Any], may_differ: bool) -> dict[str, Any]:
+    """Return a run's parameters with its inputs. A file may have moved with the working folder."""
     parameters = dict(run.parameters)
     for name, then in run.files.items():
+        if name in given_anew:
+            parameters[name] = anew = given_anew[name]
+            if not (may_differ or (python_data_at(anew) and _digest(anew) == then["sha256"])):
+                raise InputError(fields={name: "it is not the data with which the run began"})
+            continue
+        if not then["path"]:
+            reason = (
+                f"it was given in Python as {parameters[name]}, which the run does not hold. "
+                f"Give it again in Python, as {name}=..."
+            )
+            raise InputError(fields={name: reason})
         paths = dict.fromkeys(Path(each).absolute() for each in (then["path"], parameters[name]))
         places = [path for path in paths if path.is_file()]
         if same := next((path for path in places if _digest(path) == then["sha256"]), None):
             parameters[name] = str(same)
-        elif name not in given_anew:
+        else:
             fate = "has changed" if places else "has gone"
             raise InputError(fields={name: f"{then['path']} {fate} since the run began"})
     return parameters

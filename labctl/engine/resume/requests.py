@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping
+from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -52,7 +53,10 @@ def bench_of(path: RunPath) -> BenchFile:
 
 
 def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: BenchFile) -> Request:
-    run, chosen = _recorded(path, "resumed"), ResumeOptions.parse(settings)
+    """`settings` holds the options, and any DataFrame or array with which the run began."""
+    run, rest = _recorded(path, "resumed"), dict(settings)
+    data = {name: rest.pop(name) for name in settings.keys() & run.given_in_python}
+    chosen = ResumeOptions.parse(rest)
     if run.status in ("finished", "running"):
         state = "is still running" if run.status == "running" else "has finished"
         raise InputError(f"{run.path.name} {state}, so it cannot be resumed")
@@ -62,12 +66,15 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
             f"the code of {run.experiment} has changed since {run.path.name} began, so old and "
             "new rows would not match. Undo the change, or start a new run"
         )
-    experiment = found(**parameters_again(run))
+    copies = found.copy_python_data(data)
+    data |= {name: copy.path for name, copy in copies.items()}
+    experiment = found(**parameters_again(run, data, may_differ=False))
+    request = partial(Request, temporary=tuple(copies.values()))
     stored = {name: value for name, value in run.options.items() if name in STORED_OPTIONS}
     options = RunOptions.parse(stored | chosen.model_dump() | {"out": run.path})
     if isinstance(experiment, Scan) and not experiment.drives_bench():
         study = experiment.bound(_setup_of(run), run.seed).going_on_from(run)
-        return Request(study, options, run.setup, run.seed, RecordedRun(run, None))
+        return request(study, options, run.setup, run.seed, RecordedRun(run, None))
     if run.simulated != file.simulated:
         raise InputError("simulated and real data cannot share a run")
     name = file.choose_setup(experiment.device, run.setup)
@@ -77,7 +84,7 @@ def to_resume(path: RunPath, kind: Kind, settings: Mapping[str, Any], file: Benc
     _check_unchanged(parse_setup(run.setup_values), setup)
     experiment = experiment.bound(setup, run.seed)
     check_fields(experiment, experiment.setup)
-    return Request(experiment, options, name, run.seed, RecordedRun(run, setup))
+    return request(experiment, options, name, run.seed, RecordedRun(run, setup))
 
 
 def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request:
@@ -87,11 +94,12 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
     chosen = ReplayOptions.parse({"note": run.note} | given)
     found, setup = experiment_of(run, kind), _setup_of(run)
 
-    files = {name: changes[name] for name in changes.keys() & run.files.keys()}
-    parameters = parameters_again(run, files)
+    copies = found.copy_python_data(changes)
+    changes |= {name: copy.path for name, copy in copies.items()}
+    parameters = parameters_again(run, changes, may_differ=True)
 
     def changed(**values: Any) -> Experiment:
-        return found(**parameters | files | values).bound(setup, run.seed)
+        return found(**parameters | values).bound(setup, run.seed)
 
     experiment, original = changed(**changes), changed()
     for name in changes:
@@ -101,7 +109,10 @@ def to_replay(path: RunPath, kind: Kind, settings: Mapping[str, Any]) -> Request
             reason = "it changes what is played, which takes a new run on the bench"
             raise InputError(fields={name: reason})
     options = RunOptions(sample=run.sample, **chosen.model_dump())
-    return Request(experiment, options, run.setup, run.seed, RecordedRun(run, setup), replays=True)
+    recorded, temporary = RecordedRun(run, setup), tuple(copies.values())
+    return Request(
+        experiment, options, run.setup, run.seed, recorded, replays=True, temporary=temporary
+    )
 
 
 def experiment_of(run: Run, kind: Kind = None) -> type[Experiment]:

@@ -398,6 +398,8 @@ class Job:
                 self.ended = self._close(error)
             except BaseException as raised:
                 self.ended = Ended("failed", self.path, raised)
+        for data in self._request.temporary:
+            data.delete()
         self._emit(self.ended)
         self._enter(RunState.ENDED)
 

@@ -24,6 +24,7 @@ from labctl.engine.resume.digests import code_digest, given_files
 from labctl.engine.resume.recorded_run import RecordedRun
 from labctl.engine.scan.design import ScanOptions
 from labctl.engine.scan.experiment import Scan, own_class, scan_of
+from labctl.readers.python_data import PythonData
 from labctl.storage import Header, Run, load
 from labctl.storage.atomic_files import DEFAULT_FOLDER
 from labctl.storage.reader import Stream
@@ -57,6 +58,8 @@ class Request:
     replays: bool = False
     code: str = ""
     """The digest of a user's own experiment, taken before any of it has run."""
+    temporary: tuple[PythonData, ...] = ()
+    """The copies of DataFrames and arrays that are deleted when the run ends."""
 
     @property
     def plays(self) -> bool:
@@ -106,15 +109,16 @@ class Request:
             }
         # A scan of a study has streams too, though empty, so that it is resumed like any other.
         records = self.plays or (isinstance(experiment, Scan) and not self.replays)
+        descriptions = {name: data.description for name, data in experiment.python_data().items()}
         header = Header(
             experiment=experiment.command_name(),
-            parameters=experiment.model_dump(mode="json"),
+            parameters=experiment.model_dump(mode="json") | descriptions,
             parameter_units={spec.name: spec.unit for spec in experiment.specs()},
             seed=self.seed,
             source=source_of(own_class(type(experiment))),
             code=self.code,
             options=self._options_that_matter(),
-            files=given_files(experiment) if records else {},
+            files=given_files(experiment, with_paths=records),
             sample=options.sample,
             note=options.note,
             simulated=self.is_simulated(file),
@@ -159,9 +163,9 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     parameters = dict(settings)
     given = {name: parameters.pop(name) for name in RunOptions.model_fields if name in parameters}
     if isinstance(runnable, Experiment):
-        parameters = runnable.model_dump() | parameters
-        runnable = type(runnable)
-    kind = find_experiment(runnable) if isinstance(runnable, str) else runnable
+        kind, parameters = type(runnable), runnable.model_dump() | parameters
+    else:
+        kind = find_experiment(runnable) if isinstance(runnable, str) else runnable
     if taken := _RESERVED & set(kind.model_fields):
         raise InputError(f"rename the parameter {taken.pop()}: every run has such an option")
     if hasattr(kind, "analyze") and kind.analyse is Experiment.analyse:
@@ -170,10 +174,12 @@ def prepare(runnable: Runnable, settings: Mapping[str, Any], file: BenchFile) ->
     if scan := {name: value for name, value in scan.items() if value is not None}:
         kind, parameters = scan_of(kind, file.settable_units()), parameters | scan
     code = code_digest(own_class(kind))
+    copies = kind.copy_python_data(parameters)
+    parameters |= {name: copy.path for name, copy in copies.items()}
     experiment, options = kind(**parameters), RunOptions.parse(given)
     seed = secrets.randbelow(10**9) if options.seed is None else options.seed
     setup = file.choose_setup(kind.device, options.setup) if experiment.needs_setup() else ""
     experiment = experiment.bound(informed_setup(file, setup, options) if setup else None, seed)
     if setup:
         check_fields(experiment, experiment.setup)
-    return Request(experiment, options, setup, seed, code=code)
+    return Request(experiment, options, setup, seed, code=code, temporary=tuple(copies.values()))
