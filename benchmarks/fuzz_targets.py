@@ -82,7 +82,7 @@ def _binary_samples():
 
 def tables():
     from labctl.readers import naming_column, place_columns, read_table, without_summaries
-    from labctl.readers.measurements import as_decay, as_sweep
+    from labctl.readers.sweeps_and_decays import as_decay, as_sweep
 
     binary = _binary_samples()
 

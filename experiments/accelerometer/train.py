@@ -29,7 +29,7 @@ from labctl.core import entries
 from labctl.devices.accelerometer.model import TARGET_UNITS, ReleaseTest
 from labctl.devices.accelerometer.setup import AccelerometerSetup
 from labctl.readers import Table, read_table, without_summaries
-from labctl.readers.cells import Decimal
+from labctl.readers.number_parsing import Decimal
 from labctl.storage import load_if_run
 from labctl.storage.named_arrays import ArrayRow, ValueRow, as_rows
 from labctl.uq import Extractor, method_names

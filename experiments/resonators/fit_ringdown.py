@@ -7,7 +7,7 @@ from pydantic import Field
 
 from labctl import Hertz, Recording, Rows
 from labctl.fitting.decay import fit_decay
-from labctl.readers.measurements import as_decay
+from labctl.readers.sweeps_and_decays import as_decay
 
 from .base import FromFile
 from .ringdown import DecayResult, Segment

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from labctl import Advanced, Hertz, Recording, Row
 from labctl.fitting.sweep import fit_sweep
-from labctl.readers.measurements import as_sweep
+from labctl.readers.sweeps_and_decays import as_sweep
 
 from .base import FromFile
 from .sweep import SweepResult

@@ -1,4 +1,4 @@
-"""Names for the array types in use."""
+"""Names the array types that labctl uses."""
 
 from typing import Any
 

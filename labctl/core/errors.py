@@ -52,7 +52,7 @@ class Stopped(LabctlError):
 
 
 def portable(error: BaseException) -> LabctlError:
-    """The error, in a form that another process can receive without importing a driver."""
+    """Return the error in a form that another process can receive without importing a driver."""
     if not isinstance(error, LabctlError):
         return InstrumentError(explain(error))
     kind = next(kind for kind in type(error).__mro__ if kind.__module__ == __name__)
@@ -60,7 +60,7 @@ def portable(error: BaseException) -> LabctlError:
 
 
 def explain(error: BaseException) -> str:
-    """One line for the user, whatever was raised, with the place if it is in their own code."""
+    """Describe any error in one line, with its place if that is in the user's own code."""
     if isinstance(error, LabctlError):
         return str(error)
     installed = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[1]), "<")

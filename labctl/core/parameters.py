@@ -34,7 +34,7 @@ class Advanced:
 
 @dataclass(frozen=True)
 class FieldSpec:
-    """What a view needs to know about one field."""
+    """This is what a form or a command needs to know about one field."""
 
     name: str
     kind: Any
@@ -49,7 +49,7 @@ class FieldSpec:
 
     @property
     def default_text(self) -> str:
-        """The default as a user would type it."""
+        """Return the default as a user would type it."""
         if self.default is None:
             return ""
         if self.kind is float and not isinstance(self.default, str):
@@ -104,7 +104,7 @@ class Declared(BaseModel):
 
     @classmethod
     def read_each(cls, name: str, values: Iterable[Any]) -> list[Any]:
-        """As the field `name` would hold them, in JSON's types. Raises ValueError."""
+        """Read values as the field `name` would, into JSON's types, or raise ValueError."""
         config = ConfigDict(allow_inf_nan=False)
         reader = TypeAdapter[Any](cls.model_fields[name].rebuild_annotation(), config=config)
         try:
@@ -181,7 +181,7 @@ def _specs(model: type[Declared]) -> tuple[FieldSpec, ...]:
 
 
 def _unwrap(annotation: Any) -> Iterator[Any]:
-    """The bare type under `Annotated` and `| None`, then its markers, with NoneType among them."""
+    """Yield the bare type under `Annotated` and `| None`, and then its markers and NoneType."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         yield from _unwrap(arguments[0])

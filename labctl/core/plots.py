@@ -86,7 +86,7 @@ class Plot:
 
 
 def tile_grid(tiles: Tiles, log_x: bool, log_y: bool) -> tuple[Floats, Floats, Floats]:
-    """The cells' edges in x and in y, and their values with a row for each y."""
+    """Return the cells' edges in x and in y, and their values with a row for each y."""
     x, y, values = (np.ravel(each).astype(float) for each in (tiles.x, tiles.y, tiles.values))
     placed = np.isfinite(x + y) & ((x > 0) | (not log_x)) & ((y > 0) | (not log_y))
     (xs, column), (ys, row) = (np.unique(each[placed], return_inverse=True) for each in (x, y))

@@ -71,7 +71,7 @@ def _plain(value: object) -> object:
 
 
 def readable(values: Mapping[str, Any], units: Mapping[str, str]) -> dict[str, str]:
-    """Each result as text, with its unit and its error. Empty ones are left out."""
+    """Write each result as text, with its unit and its error. Empty ones are left out."""
     lines = {}
     for name, value in values.items():
         is_error = name.endswith("_error") and name.removesuffix("_error") in values

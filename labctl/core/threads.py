@@ -1,4 +1,4 @@
-"""For small matrices and networks, on which further threads would only wait for each other."""
+"""Limits libraries to one thread, since on small matrices more would only wait for each other."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 @contextmanager
 def one_thread(with_torch: bool) -> Iterator[None]:
-    """It also makes a seed give the same result on any number of cores."""
+    """Use one thread, so that a seed also gives the same result on any number of cores."""
     # A limit reaches only the libraries that are loaded.
     import_module("scipy.linalg")
     with one_torch_thread() if with_torch else nullcontext(), threadpool_limits(1, "blas"):

@@ -41,7 +41,7 @@ def _depth(value: object) -> int:
 
 @contextmanager
 def blaming(file: str, example: str) -> Iterator[None]:
-    """Whatever goes wrong in reading it becomes one InputError that names the file."""
+    """Turn whatever goes wrong in reading a file into one InputError that names it."""
     try:
         yield
     except OSError as error:

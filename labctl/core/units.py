@@ -71,7 +71,7 @@ def parse_quantity(text: str, unit: str) -> float:
 
 
 def in_si(value: Quantity, unit: str) -> float:
-    """For an argument that a script may give with its unit."""
+    """Convert an argument that a script may give as a number or as text with a unit."""
     try:
         return parse_quantity(value, unit) if isinstance(value, str) else value
     except ValueError as error:
@@ -127,7 +127,7 @@ def format_quantity(value: float, unit: str, digits: int = 7) -> str:
 
 
 def format_estimate(value: float, error: float, unit: str) -> str:
-    """Both in one unit, down to the error's second digit: `189145.61 ± 0.12 Hz`."""
+    """Write a value and its error down to the error's second digit: `189145.61 ± 0.12 Hz`."""
     scale, unit = display_unit(min(max(abs(value), error), 1e3 * error), unit)
     value, error, power = value * scale, error * scale, 0
     if not 1e-3 <= (size := max(abs(value), error)) < 1e7 and not 1e-3 <= error < 1e3:
@@ -139,7 +139,7 @@ def format_estimate(value: float, error: float, unit: str) -> str:
 
 
 def display_unit(size: float, unit: str) -> tuple[float, str]:
-    """The unit in which people read a value of this size, and the factor that converts to it."""
+    """Return a factor, and the unit in which people read a value of this size."""
     scale, unit = _CUSTOMARY.get(unit, (1.0, unit))
     if unit in _TAKES_PREFIX and size and math.isfinite(size):
         power = 3 * math.floor(math.log10(abs(size * scale)) / 3 + 1e-12)
@@ -149,7 +149,7 @@ def display_unit(size: float, unit: str) -> tuple[float, str]:
 
 
 def format_duration(seconds: float) -> str:
-    """As a clock shows it: `1:05`, or `2:01:05`."""
+    """Write a duration as a clock shows it: `1:05`, or `2:01:05`."""
     hours, rest = divmod(math.ceil(seconds), 3600)
     return f"{hours}:{rest // 60:02}:{rest % 60:02}" if hours else f"{rest // 60}:{rest % 60:02}"
 

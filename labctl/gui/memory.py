@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from qtpy.QtCore import QSettings
 
-from labctl.core.folders import state_folder
+from labctl.core.paths import state_folder
 
 _Value = TypeVar("_Value", str, int, bool, list[Any], dict[str, Any])
 

@@ -66,7 +66,7 @@ class Opener:
 def _fit_for(path: Path) -> str | None:
     """None if the headings do not say."""
     from labctl.readers import read_table
-    from labctl.readers.roles import candidates
+    from labctl.readers.column_roles import candidates
 
     try:
         table = read_table(path)

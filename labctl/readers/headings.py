@@ -1,4 +1,4 @@
-"""What a column's heading says: its name, its unit, and whether it identifies anything."""
+"""Splits a column's heading into a name and a unit, and tells what the name means."""
 
 import re
 
@@ -50,7 +50,7 @@ _MEANINGS = {
 
 
 def plain(name: str) -> str:
-    """A heading as the name of a result or a table's column."""
+    """Turn a heading into a name that a result or a stored column can have."""
     return re.sub(r"\W+", "_", name).strip("_").lower()
 
 

@@ -1,4 +1,4 @@
-"""Many images or sounds: an IDX file, or the files in a folder or a zip archive."""
+"""Reads images and sounds from an IDX file, a folder or a zip archive."""
 
 import gzip
 import io
@@ -28,7 +28,7 @@ class Member(NamedTuple):
 
 
 def members(path: Path) -> list[Member]:
-    """The images and sounds in it, by name. Hidden files are left out."""
+    """List the images and sounds in a folder or a zip, by name. Hidden files are left out."""
     found = []
     for member in _members(path):
         hidden = any(part.startswith((".", "__MACOSX")) for part in member.name.parts)
@@ -40,7 +40,7 @@ def members(path: Path) -> list[Member]:
 
 
 def labels_of(names: list[PurePosixPath]) -> list[str]:
-    """Each one's folder or, where all share one, the start of its name, as in 7_anna_0.wav."""
+    """Label each file by its folder or, if all share one, by the start of its name."""
     folders = [name.parent.name for name in names]
     if len(set(folders)) > 1:
         return folders
@@ -49,7 +49,7 @@ def labels_of(names: list[PurePosixPath]) -> list[str]:
 
 
 def read_image(data: bytes, shape: tuple[int, int] | None = None) -> Floats:
-    """Grey, from 0 for black to 1 for white. What is transparent counts as white."""
+    """Read an image as grey, from 0 for black to 1 for white. Transparent pixels are white."""
     from PIL import Image, ImageOps
 
     with Image.open(io.BytesIO(data)) as opened:
@@ -77,7 +77,7 @@ def resized(image: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 def read_sound(data: bytes) -> tuple[Floats, int]:
-    """The mean of its channels, and its rate."""
+    """Return the mean of a WAV file's channels, and its sample rate."""
     from scipy.io import wavfile
 
     rate, samples = wavfile.read(io.BytesIO(data))
@@ -89,7 +89,7 @@ def is_idx(path: Path) -> bool:
 
 
 def read_idx(path: Path) -> NDArray[Any]:
-    """The format of MNIST, plain or in gzip."""
+    """Read an IDX file, which is the format of MNIST. It may be compressed with gzip."""
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         start = file.read(4)
         if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _IDX_TYPES:

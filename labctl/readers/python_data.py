@@ -10,6 +10,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from numbers import Number
 from pathlib import Path
@@ -19,10 +20,9 @@ import numpy as np
 
 from labctl.core.errors import InputError
 from labctl.core.parameters import FieldSpec
-from labctl.core.recorded import SIMULATED_HEADING
 
 from .headings import normal_unit, split_heading
-from .simulated_mark import SIMULATED_NOTE
+from .simulated_mark import SIMULATED_NOTE, without_mark
 from .table import Column, Table, check_size, number_columns
 
 if TYPE_CHECKING:
@@ -118,9 +118,8 @@ def _as_table(frame: "pd.DataFrame", attributes: Mapping[str, Any]) -> Table:
         words = " ".join(map(str, label if isinstance(label, tuple) else [label])).strip()
         heading = f"column {number}" if isinstance(label, Number) or not words else words
         columns += _columns(heading, normal_unit(str(units.get(label) or "")), cells)
-    kept = [each for each in columns if each.name.lower() != SIMULATED_HEADING]
-    is_simulated = bool(attributes.get("simulated")) or len(kept) < len(columns)
-    return Table(kept, "DataFrame", [SIMULATED_NOTE] * is_simulated)
+    table = without_mark(Table(columns, "DataFrame"))
+    return replace(table, notes=[SIMULATED_NOTE]) if attributes.get("simulated") else table
 
 
 def _columns(heading: str, stated_unit: str, cells: "pd.Series[Any]") -> list[Column]:

@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""Defines the table and the columns that every reader returns."""
 
 import math
 import re
@@ -22,13 +22,13 @@ MOST_LEVELS = 100
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Numbers, with NaN for an empty cell, or else text. `unit` is the file's own, or empty."""
+    """A column holds text, or numbers with NaN for an empty cell. Its unit may be empty."""
 
     name: str
     unit: str
     values: NDArray[Any]
     heading: str = ""
-    """As the file writes it, where that holds the unit too."""
+    """This is the heading as the file writes it, if that includes the unit."""
 
     @property
     def is_numeric(self) -> bool:
@@ -36,13 +36,13 @@ class Column:
 
     @property
     def is_counter(self) -> bool:
-        """Whether it is no signal but a time or a number: by its heading, or as a count."""
+        """Tell whether the column holds times or serial numbers, and so is no signal."""
         is_numbered = means(self.name, "identifier") and len(self._whole_numbers) > 0
         return is_numbered or means(self.name, "time") or self._is_count
 
     @property
     def is_identifier(self) -> bool:
-        """Whether its numbers only tell the rows apart. A count with a unit is a setting."""
+        """Tell whether its numbers only identify the rows. A count with a unit is a setting."""
         if (self._is_count and not self.unit) or "timestamp" in self.name.lower():
             return True
         is_named = means(self.name, "identifier") or means(self.name, "part")
@@ -50,13 +50,13 @@ class Column:
 
     @property
     def is_group(self) -> bool:
-        """Whether its numbers are only labels: wafer 3 does not lie between wafers 2 and 4."""
+        """Tell whether its numbers are labels: wafer 3 does not lie between wafers 2 and 4."""
         most = min(MOST_LEVELS, len(self.values) / 2)
         return means(self.name, "group") and 0 < len(np.unique(self._whole_numbers)) <= most
 
     @cached_property
     def filled(self) -> int:
-        """How many of its cells hold a number."""
+        """Count the cells that hold a number."""
         return int(np.count_nonzero(np.isfinite(self.values))) if self.is_numeric else 0
 
     def texts(self) -> NDArray[np.str_]:
@@ -66,13 +66,13 @@ class Column:
 
     @property
     def _whole_numbers(self) -> Floats:
-        """None unless all its numbers are whole."""
+        """Return the column's numbers if all are whole, or else an empty array."""
         known = self.values[np.isfinite(self.values)] if self.is_numeric else np.empty(0)
         return known[:0] if (known % 1).any() else known
 
     @property
     def _is_count(self) -> bool:
-        """In any order."""
+        """Tell whether the column holds consecutive whole numbers, in any order."""
         steps = np.diff(np.sort(self._whole_numbers))
         return len(steps) > 2 and bool((steps == 1).all())
 
@@ -82,17 +82,17 @@ class Table:
     columns: list[Column]
     format: str = ""
     notes: list[str] = field(default_factory=list)
-    """Whatever was assumed or left out."""
+    """The notes say what the reader assumed or left out."""
     part: str = ""
     parts: list[str] = field(default_factory=list)
-    """The names of all the tables in the file, where it has several."""
+    """These are the names of all the tables in a file that has several."""
 
     @cached_property
     def rows(self) -> int:
         return max((len(column.values) for column in self.columns), default=0)
 
     def find(self, place: str) -> Column | None:
-        """By its position from 1, or by its name in any case, with or without its unit."""
+        """Find a column by its position from 1, or by its name with or without the unit."""
         if place.isdecimal():
             # Unlike int, float takes any number of digits.
             position = float(place)
@@ -105,13 +105,13 @@ class Table:
         return next(named, None)
 
     def with_time(self, start: float, step: float) -> Self:
-        """For a file that gives its time axis in its header."""
+        """Add a column of times, for a file that describes its time axis in its header."""
         time = Column("Time", "s", start + step * np.arange(self.rows))
         return replace(self, columns=[time, *self.columns])
 
 
 def converted(values: Floats, unit: str, wanted: str) -> Floats:
-    """Values without a unit stay as they are. Raises ValueError."""
+    """Convert values to another unit, or raise ValueError. Values without a unit stay the same."""
     if unit in ("", "-", "1", wanted):
         return values
     # Degrees Celsius have an offset.
@@ -120,7 +120,7 @@ def converted(values: Floats, unit: str, wanted: str) -> Floats:
 
 
 def number_columns(name: str, unit: str, values: NDArray[Any]) -> list[Column]:
-    """Complex numbers take two."""
+    """Return one column for real values, or two for complex values."""
     if values.dtype.kind == "c" and np.nan_to_num(values.imag).any():
         parts = {"re": values.real, "im": values.imag}
         return [Column(f"{name} {end}", unit, part.astype(float)) for end, part in parts.items()]
@@ -136,7 +136,7 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def choose_part(names: list[str], wanted: str | None, default: str) -> tuple[str, list[str]]:
-    """The part to read, and a note if the user did not choose it."""
+    """Return the name of the table to read, and a note if the user did not choose it."""
     shown = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
     if wanted is None:
         note = f"Of {len(names)} tables, {default} was read. Choose with --part: {shown}."

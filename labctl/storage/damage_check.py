@@ -16,7 +16,7 @@ from typing import Any
 
 from labctl.core.child_process import ChildDied, call_in_child
 from labctl.core.errors import InputError
-from labctl.core.folders import cache_folder
+from labctl.core.paths import cache_folder
 
 from . import open_runs
 from .damage_check_child import DamageCheck

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from labctl.core.errors import InputError
-from labctl.core.folders import cache_folder
-from labctl.core.paths import user_path
+from labctl.core.paths import cache_folder, user_path
 
 from .atomic_files import replace_text_file
 

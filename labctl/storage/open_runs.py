@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from labctl.core.folders import state_folder
+from labctl.core.paths import state_folder
 
 Writer = list[str | float]
 """A process's host, number and start time."""

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 from labctl.readers import Table, read_table
-from labctl.readers.cells import Decimal
 from labctl.readers.headings import means, normal_unit
+from labctl.readers.number_parsing import Decimal
 from labctl.readers.table import converted
 from labctl.surrogates.models import Callbacks
 from labctl.surrogates.variables import EMPTY, Variable, VariableTable, counted, listed

@@ -13,7 +13,7 @@ from labctl.core import entries
 from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError
 from labctl.readers import Column, Table, without_summaries
-from labctl.readers.cells import MISSING
+from labctl.readers.number_parsing import MISSING
 from labctl.readers.table import MOST_LEVELS, converted
 
 EMPTY = "(empty)"

@@ -22,7 +22,7 @@ from labctl.readers import (
     read_table,
     without_summaries,
 )
-from labctl.readers.files import decoded
+from labctl.readers.format_detection import decoded
 from labctl.readers.headings import means, plain
 from labctl.readers.table import converted
 

@@ -15,8 +15,8 @@ from labctl.core.arrays import Flags, Floats, Integers
 from labctl.core.errors import InputError
 from labctl.core.units import format_quantity
 from labctl.readers import Column, Table, naming_column, read_table, without_summaries
-from labctl.readers.cells import Decimal
 from labctl.readers.headings import split_heading
+from labctl.readers.number_parsing import Decimal
 from labctl.readers.simulated_mark import without_mark
 
 from .device_model import DeviceModel

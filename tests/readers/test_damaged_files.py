@@ -7,8 +7,8 @@ import pytest
 from scipy.io import savemat
 
 from labctl import InputError
-from labctl.readers import Column, Table, files, read_table
-from labctl.readers.measurements import as_sweep
+from labctl.readers import Column, Table, format_detection, read_table
+from labctl.readers.sweeps_and_decays import as_sweep
 from labctl.readers.table import MOST_COLUMNS
 
 ROWS = "1.5,2.5\n2.5,3.5\n3.5,1\n"
@@ -106,9 +106,9 @@ def test_a_reader_that_fails_takes_only_its_own_process(damage, reason, monkeypa
     savemat("data.mat", {"f": [1.0, 2.0]})
     reader = Call(f"lambda path: exec({damage!r})")
     with monkeypatch.context() as patch:
-        patch.setattr(files, "BUDGET", (0.2, 500) if "time" in reason else (5, 50))
+        patch.setattr(format_detection, "BUDGET", (0.2, 500) if "time" in reason else (5, 50))
         with pytest.raises(InputError, match=reason):
-            files.read_isolated("os", reader, Path("data.mat"))
+            format_detection.read_isolated("os", reader, Path("data.mat"))
     assert read_table("data.mat").columns[0].values.tolist() == [1, 2]
 
 

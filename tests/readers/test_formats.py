@@ -12,7 +12,7 @@ from scipy.io import savemat, wavfile
 
 from labctl import InputError
 from labctl.readers import read_table
-from labctl.readers.text_formats import read_text
+from labctl.readers.instrument_text import read_text
 
 F, R = np.array([1000.5, 2000.25, 3000.125]), np.array([0.5, -1.5e-3, 2.0])
 

@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 
 from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import BenchInUse
-from labctl.core.folders import state_folder
+from labctl.core.paths import state_folder
 
 from .addresses import instrument_names, names_of
 

@@ -1,4 +1,4 @@
-"""Chooses the reader for a file."""
+"""Finds out which format a file has, and calls the reader for that format."""
 
 import re
 from collections.abc import Callable
@@ -9,12 +9,19 @@ from labctl.core.child_process import Budget, call_in_child
 from labctl.core.errors import InputError
 from labctl.core.paths import user_path
 
-from . import arrays, lab_formats
-from .cells import Decimal
+from .instrument_text import read_text
+from .number_parsing import Decimal
+from .numpy_matlab_hdf5 import read_hdf5, read_matlab, read_numpy
 from .python_data import python_data_at
 from .simulated_mark import without_mark
+from .spreadsheet_tdms_touchstone_wav import (
+    check_unpacked_size,
+    read_spreadsheet,
+    read_tdms,
+    read_touchstone,
+    read_wav,
+)
 from .table import Table, choose_part
-from .text_formats import read_text
 
 LARGEST_FILE = 4_000_000_000
 LARGEST_TEXT = 1_000_000_000
@@ -25,7 +32,30 @@ BUDGET, BUDGET_FOR_A_MEGABYTE = Budget(5, 500), Budget(5, 1000)
 def read_table(
     path: str | PathLike[str], part: str | None = None, decimal: Decimal | None = None
 ) -> Table:
-    """`part` names a sheet, group or array. `decimal` settles what 1,234 means in a text."""
+    """Read a file of any known format as a table of columns with units.
+
+    Parameters
+    ----------
+    path : path or Run
+        The file.
+    part : str, optional
+        The sheet, group or array, in a file that has several. The default is the largest.
+    decimal : "point" or "comma", optional
+        The decimal mark, for a text in which 1,234 could mean two things.
+
+    Returns
+    -------
+    Table
+        Each of its `columns` has a `name`, a `unit` and `values`. Its `notes` say what was assumed.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("two.csv").write_text("f (kHz);r\\n1,5;7\\n2,5;8\\n")
+    >>> column = labctl.readers.read_table("two.csv").columns[0]
+    >>> column.name, column.unit, column.values.tolist()
+    ('f', 'kHz', [1.5, 2.5])
+    """
     path = user_path(path)
     given = python_data_at(path)
     try:
@@ -52,28 +82,28 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
     suffix, size = path.suffix.lower(), path.stat().st_size
     if _is_hdf5(path):
         try:
-            return read_isolated("h5py", arrays.read_hdf5, path, part)
+            return read_isolated("h5py", read_hdf5, path, part)
         except RuntimeError as error:
             if "truncated file" in str(error):
                 raise InputError("it is damaged: its end is missing") from None
             raise
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
-    lab_formats.check_unpacked_size(path)
+    check_unpacked_size(path)
     if start.startswith(b"\x93NUMPY") or suffix == ".npz":
-        return arrays.read_numpy(path, part)
+        return read_numpy(path, part)
     if suffix == ".mat":
-        return read_isolated("scipy.io", arrays.read_matlab, path, part)
+        return read_isolated("scipy.io", read_matlab, path, part)
     if start.startswith(b"TDSm"):
-        return read_isolated("nptdms", lab_formats.read_tdms, path, part)
+        return read_isolated("nptdms", read_tdms, path, part)
     if start.startswith(b"RIFF"):
-        return lab_formats.read_wav(path)
+        return read_wav(path)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return read_isolated("pandas", lab_formats.read_spreadsheet, path, part, decimal)
+        return read_isolated("pandas", read_spreadsheet, path, part, decimal)
     if size > LARGEST_TEXT:
         raise InputError("it is a text larger than 1 GB")
     if re.fullmatch(r"\.(s\d+p|ts)", suffix):
-        return lab_formats.read_touchstone(decoded(path), path.name)
+        return read_touchstone(decoded(path), path.name)
     return read_text(decoded(path), part, decimal)
 
 

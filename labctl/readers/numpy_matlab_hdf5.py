@@ -1,4 +1,4 @@
-"""NumPy, MATLAB and HDF5 files: trees of arrays, some of which form tables."""
+"""Reads NumPy, MATLAB and HDF5 files, which are trees of arrays, as tables."""
 
 import json
 import math
@@ -77,7 +77,7 @@ def _flattened(tree: object, name: str, depth: int) -> Iterator[tuple[str, Any]]
 
 
 def _choose(arrays: Mapping[str, Any], part: str | None, format: str) -> Table:
-    """A matrix is a table, and so are the vectors of one length that lie together."""
+    """Choose a table. Each matrix is one, and so are the equally long vectors of a group."""
     tables: dict[str, dict[str, Any]] = {}
     lengths: dict[str, int] = {}
     vectors = {name: array for name, array in arrays.items() if _shape(array)}
@@ -104,7 +104,7 @@ def _choose(arrays: Mapping[str, Any], part: str | None, format: str) -> Table:
 
 
 def _shape(array: Any) -> tuple[int, ...]:
-    """Empty for what is no vector or matrix."""
+    """Return the shape of a vector or a matrix, and an empty shape for anything else."""
     shape = tuple(length for length in array.shape or () if length != 1)
     readable = array.dtype.names or array.dtype.kind in "fiucbSU"
     return shape if readable and len(shape) <= 2 and math.prod(shape) else ()

@@ -1,22 +1,110 @@
-"""LabVIEW's LVM text: segments of rows, each under a header that says what its rows are."""
+"""Reads the text files of LabVIEW (LVM), LabOne, Nanonis and oscilloscopes."""
 
 import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 
 import numpy as np
 
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 
-from .delimited import read_delimited
+from .delimited_text import read_delimited
 from .headings import normal_unit
-from .table import Table, choose_part
+from .number_parsing import Decimal
+from .table import Column, Table, choose_part
 
+_NUMBER = r"([-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)(?![\d.])"
+_AXIS_UNITS = re.compile(
+    r"(?s)(?:Horizontal Units,|x-Unit;)(\w++).*(?:Vertical Units,|y-Unit;)(\w+)"
+)
+_LABONE_UNITS = {"frequency": "Hz", "grid": "", "x": "V", "y": "V", "r": "V", "phase": "rad"}
+_LABONE_TRACE = re.compile(r"(?m)(?:^%.*\n\s*)+")
 _HEADINGS = re.compile(r"(?m)^(X_Value.*)\n")
 _HEADER_START = re.compile(r"(?m)^(?:Notes|Channels|Test_\w+|UUT_[\w/]+)[\t,]")
+
+
+def read_text(text: str, part: str | None, decimal: Decimal | None) -> Table:
+    if text.startswith("LabVIEW Measurement"):
+        return read_lvm(text, part)
+    if re.match(r"chunk[;,\t]timestamp[;,\t]size[;,\t]fieldname", text):
+        return _labone_module(text)
+    if text.startswith("% Module"):
+        return _labone_plot(text, part)
+    table, above = read_delimited(text, decimal)
+    return _with_centre_frequency(_with_scope_time(table, "\n".join(above)))
+
+
+def _labone_module(text: str) -> Table:
+    """Read a LabOne module's file, which has a row for each field of each sweep."""
+    separator, fields = text[len("chunk")], dict[str, list[float]]()
+    for number, line in enumerate(text.split("\n")[1:], 2):
+        if not line.strip():
+            continue
+        try:
+            _, _, _, name, *cells = line.rstrip(f"{separator} ").split(separator)
+            # An empty cell keeps its place, so that the fields stay in step.
+            values = [float(cell.strip() or "nan") for cell in cells]
+        except ValueError:
+            raise InputError(f"line {number} is not a LabOne field with its numbers") from None
+        fields.setdefault(name, []).extend(values)
+    rows = max(map(len, fields.values()), default=0)
+    columns = [
+        Column(name, _LABONE_UNITS.get(name, ""), np.array(values))
+        for name, values in fields.items()
+        if len(values) == rows
+    ]
+    return Table(columns, "LabOne")
+
+
+def _labone_plot(text: str, part: str | None) -> Table:
+    """Read a LabOne plot, which has a block for each trace. Traces with one axis are joined."""
+    starts = [found.start() for found in _LABONE_TRACE.finditer(text)]
+    blocks = (text[start:end] for start, end in pairwise([*starts, len(text)]))
+    tables: list[Table] = []
+    for block in filter(lambda block: re.search(r"(?m)^\s*[-+\d]", block), blocks):
+        table, _ = read_delimited(block, "point")
+        if tables and np.array_equal(tables[-1].columns[0].values, table.columns[0].values):
+            tables[-1].columns.extend(table.columns[1:])
+        else:
+            tables.append(table)
+    if not (names := [f"trace {n + 1}" for n in range(len(tables))]):
+        raise InputError("it holds no table of numbers")
+    name, notes = choose_part(names, part, names[0])
+    return replace(tables[names.index(name)], format="LabOne", notes=notes, part=name, parts=names)
+
+
+def _with_scope_time(table: Table, header: str) -> Table:
+    """Add an oscilloscope's time axis. Rigol numbers its samples, and others give only the step."""
+    timing = re.search(rf"Start,Increment,*\s*\nSequence,.*?,{_NUMBER},{_NUMBER},*\s*$", header)
+    if timing and table.columns[0].is_numeric:
+        index, *channels = table.columns
+        time = Column("Time", "s", float(timing[1]) + float(timing[2]) * index.values)
+        return replace(table, columns=[time, *channels])
+    if found := _AXIS_UNITS.search(header):
+        units = chain(found.groups(), repeat(found[2]))
+        columns = [replace(column, unit=column.unit or next(units)) for column in table.columns]
+        table = replace(table, columns=columns)
+    if any(column.unit.endswith("s") or "time" in column.name.lower() for column in table.columns):
+        return table
+    step = re.search(rf"(?i)\b(?:tInc|sample interval|dt)\W+?(?:\w+:)?{_NUMBER}", header)
+    start = re.search(rf"\bt0\s*=\s*{_NUMBER}", header)
+    is_ramp = any(c.is_numeric and (np.diff(c.values[:100]) > 0).all() for c in table.columns)
+    if step and not is_ramp:
+        return table.with_time(float(start[1]) if start else 0.0, float(step[1]))
+    return table
+
+
+def _with_centre_frequency(table: Table) -> Table:
+    """Add the frequency to a Nanonis sweep, which gives only a centre and a shift."""
+    by_name = {column.name.lower(): column for column in table.columns}
+    shift, centre = by_name.get("frequency shift"), by_name.get("center frequency")
+    if not (shift and centre and shift.is_numeric and centre.is_numeric):
+        return table
+    frequency = Column("Frequency", centre.unit, shift.values + centre.values)
+    return replace(table, columns=[*table.columns, frequency], format="Nanonis")
 
 
 @dataclass(frozen=True)
@@ -27,12 +115,12 @@ class _Segment:
     rows: str
 
     def first(self, key: str) -> str:
-        """The header's entry for the first channel."""
+        """Return the header's entry for the first channel."""
         return next(filter(None, self.header.get(key, [])), "")
 
     @property
     def stamp(self) -> np.datetime64:
-        """Raises ValueError."""
+        """Return the date and time at which the segment began, or raise ValueError."""
         date, time = self.first("Date").replace("/", "-"), self.first("Time").replace(",", ".")
         return np.datetime64(f"{date}T{time[:18]}", "ns")
 
@@ -47,7 +135,7 @@ class _Segment:
 
 
 def read_lvm(text: str, part: str | None) -> Table:
-    """Segments with the same channels and units are joined, and the others are further parts."""
+    """Read an LVM file. Segments with the same channels and units are joined into one table."""
     separator = "," if re.search(r"(?m)^Separator.Comma", text[:10_000]) else "\t"
     alike: dict[tuple[str, ...], list[_Segment]] = {}
     for each in _segments(text, separator):
@@ -64,7 +152,7 @@ def read_lvm(text: str, part: str | None) -> Table:
 
 
 def _segments(text: str, separator: str) -> list[_Segment]:
-    """Its counts of samples are often wrong, so only the rows themselves are trusted."""
+    """Split an LVM file into segments. Its counts of samples are often wrong, so none is used."""
     pieces = _HEADINGS.split(text)
     # Between two rows of headings lie the rows of one segment, and then the header of the next.
     between = [

@@ -1,4 +1,4 @@
-"""Finds the separator, the first row of data and the headings in the start of a text."""
+"""Finds the separator, the first row of data and the headings at the start of a text."""
 
 import csv
 import re
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from labctl.core.errors import InputError
 
-from .cells import ERROR_CELL, MISSING, NUMBER, is_number
 from .headings import is_unit, normal_unit, split_heading
+from .number_parsing import ERROR_CELL, MISSING, NUMBER, is_number
 
 Heading = tuple[str, str, str]
 SPACES = " "
@@ -22,16 +22,16 @@ _SAMPLE_LINES = 200
 class Layout:
     separator: str
     first: int
-    """The line of the first row of data, from 0."""
+    """This is the line of the first row of data, counted from 0."""
     width: int
     numeric: frozenset[int]
     digits: int
-    """How many digits of the sample it reads as parts of numbers."""
+    """This counts the digits in the sample that this layout reads as parts of numbers."""
     wholly_numeric: bool
 
 
 def split(line: str, separator: str) -> list[str]:
-    """Without the empty cells at its end."""
+    """Split a line into cells, and drop the empty ones at its end."""
     if separator == SPACES:
         cells = [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)]
     else:
@@ -73,7 +73,7 @@ def _one_column_or_two(lines: list[str], comma: Layout, single: Layout) -> Layou
 
 
 def _try(lines: list[str], separator: str) -> Layout | None:
-    """The end of the sample shows what a row of data looks like."""
+    """Find the layout for one separator. The last lines show what a row of data looks like."""
     sample = [line for line in lines if not (_COMMENT.match(line) or _RULE.fullmatch(line))]
     rows = [split(line, separator) for line in sample[-min(_SAMPLE_LINES, len(sample) // 2 + 2) :]]
     marks = [[is_number(cell) for cell in row] for row in rows]
@@ -104,7 +104,7 @@ def _try(lines: list[str], separator: str) -> Layout | None:
 
 
 def _flawed_rows(above: list[str], separator: str, width: int, usual: set[int]) -> int:
-    """How many lines between the headings and the first clean row are data with a bad cell."""
+    """Count the rows of data with a bad cell between the headings and the first clean row."""
     for count, line in enumerate(reversed(above)):
         row = split(line, separator)
         if not any(is_number(row[n]) for n in usual if n < len(row)):
@@ -115,7 +115,7 @@ def _flawed_rows(above: list[str], separator: str, width: int, usual: set[int]) 
 
 
 def headings(above: list[str], layout: Layout) -> list[Heading]:
-    """Names, units and whole headings, from the last line or two above the data."""
+    """Read the names, units and whole headings from the last line or two above the data."""
     lines = [
         _COMMENT.sub("", line) for line in above if not _RULE.fullmatch(_COMMENT.sub("", line))
     ]
@@ -135,7 +135,7 @@ def _heading(text: str, unit: str = "") -> Heading:
 
 
 def _split_headings(line: str, layout: Layout) -> list[str]:
-    """Empty unless there is one for each column. Some programs separate them in another way."""
+    """Return a heading for each column, or none. They may have another separator than the data."""
     if layout.separator != SPACES:
         cells = split(line, layout.separator)
         if len(cells) >= layout.width or len(cells) > 1:

@@ -1,4 +1,4 @@
-"""A table as a sweep or a decay, in SI units."""
+"""Turns a table into a sweep or a decay in SI units."""
 
 import math
 import re
@@ -12,8 +12,18 @@ from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 from labctl.core.units import parse_quantity
 
-from .roles import ask_for_columns, candidates, measured, stated_roles
-from .scales import LINEAR, POWER, amplitudes, decibels_in_name, is_named_power, seems_a_power
+from .column_roles import (
+    LINEAR,
+    POWER,
+    amplitudes,
+    ask_for_columns,
+    candidates,
+    decibels_in_name,
+    is_named_power,
+    measured,
+    seems_a_power,
+    stated_roles,
+)
 from .table import Column, Table
 
 # SCPI instruments write 9.9e37 for an overflow, and 9.91e37 for no reading.
@@ -28,21 +38,21 @@ _SWEEP_EXAMPLE = "frequency=1:kHz,x=2,y=3 or frequency=1,amplitude=2:dB,phase=3:
 @dataclass
 class Measurement:
     axis: Floats
-    """Hertz or seconds."""
+    """The axis is in hertz or in seconds."""
     values: NDArray[Any]
-    """Complex where the file has the phase."""
+    """The values are complex if the file has the phase."""
     unit: str
     drive: Floats | None = None
     is_magnitude: bool = False
     columns: str = ""
-    """What was used, as `--columns` would say it."""
+    """This names the columns that were used, in the form of `--columns`."""
     notes: list[str] = field(default_factory=list)
     doubt: str = ""
-    """What to tell the user if the data does not fit."""
+    """The user is told this if the data does not fit."""
 
 
 def as_sweep(table: Table, columns: str, centre: float | None = None) -> Measurement:
-    """`centre` is the frequency from which the axis is measured."""
+    """Read a table as a sweep. `centre` is the frequency from which the axis is measured."""
     chooser = _Chooser(table, columns, _SWEEP_EXAMPLE)
     axis = chooser.axis("frequency")
     if centre is None and _DETUNING.search(axis.name):
@@ -85,7 +95,7 @@ class _Chooser:
         return self._roles.get(role)
 
     def drive(self) -> None:
-        """A power that only steps between a few levels is the source's."""
+        """Find the drive. A power that only steps between a few levels is the source's."""
         if not self.look_for("drive") and self._free_choice:
             powers = filter(is_named_power, measured(self._table))
             if len(sources := [column for column in powers if _is_setting(column.values)]) == 1:
@@ -164,7 +174,7 @@ class _Chooser:
         )
 
     def as_response_to_drive(self, data: Measurement) -> Measurement:
-        """The fit wants what grows with the drive, and peaks at the resonance."""
+        """Convert the data to a quantity that grows with the drive and peaks at the resonance."""
         column = self._roles.get("x") or self._roles.get("amplitude") or self._roles["signal"]
         if re.search("(?i)ohm|Ω", column.unit) and _IMPEDANCE.search(column.name):
             data.notes.append(
@@ -179,7 +189,7 @@ class _Chooser:
         return data
 
     def _with_scale(self, role: str, column: Column, is_magnitude: bool) -> Column:
-        """With the unit that its name or its values imply, where its own does not say."""
+        """Give a column the unit that its name or its values imply, if it states none."""
         if not column.unit:
             values = column.values
             is_negative = np.nanmedian(values) < 0 if is_magnitude else _falls_below_zero(values)
@@ -223,7 +233,7 @@ def _are_alike(one: Column, other: Column) -> bool:
 
 
 def _is_stepped(values: Floats) -> bool:
-    """Whether it mostly keeps its direction, as an axis does."""
+    """Tell whether the values mostly keep their direction, as an axis does."""
     steps = np.sign(np.diff(values[np.isfinite(values)]))
     return len(steps) > 1 and bool(np.mean(steps[1:] == steps[:-1]) > 0.8)
 
@@ -241,7 +251,7 @@ def _is_setting(values: Floats) -> bool:
 
 
 def _falls_below_zero(values: Floats) -> bool:
-    """As a decay in dB does. An oscillation keeps its mean, and a linear decay ends near zero."""
+    """Tell whether values fall as a decay in dB does. A linear decay ends near zero instead."""
     values = values[np.isfinite(values)]
     means = [part.mean() for part in np.array_split(values, min(20, len(values)))]
     fall = max(means) - means[-1]

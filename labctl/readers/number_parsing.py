@@ -1,4 +1,4 @@
-"""Numbers as people and spreadsheets write them."""
+"""Parses numbers as people and spreadsheets write them, with commas, units and signs."""
 
 import math
 import re
@@ -50,7 +50,7 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_of(cells: Iterable[str]) -> tuple[Decimal | None, str]:
-    """The mark that most of these numbers prove, and one that could be read either way."""
+    """Return the decimal mark that most cells prove, and a cell that could be read either way."""
     votes, doubtful = {".": 0, ",": 0}, ""
     for found in filter(None, map(NUMBER.fullmatch, cells)):
         marks = re.findall("[.,]", number := found["number"])
@@ -66,7 +66,7 @@ def decimal_of(cells: Iterable[str]) -> tuple[Decimal | None, str]:
 
 
 def complex_columns(name: str, unit: str, cells: "pd.Series[str]") -> list[Column]:
-    """None unless the cells start with complex numbers."""
+    """Return two columns if the cells start with complex numbers, and otherwise no column."""
 
     def pairs(form: re.Pattern[str]) -> Floats:
         return np.asarray(cells.astype(str).str.extract(form).astype(float)).T
@@ -84,7 +84,7 @@ def complex_columns(name: str, unit: str, cells: "pd.Series[str]") -> list[Colum
 def to_column(
     name: str, unit: str, cells: "pd.Series[str]", decimal: Decimal, notes: list[str]
 ) -> Column:
-    """For cells that were not all plain numbers. They stay text unless most are numbers."""
+    """Parse cells that are not all plain numbers. They stay text unless most are numbers."""
     import pandas as pd
 
     # A long column of categories has few different cells, and each is read once. Pandas' own text
@@ -119,7 +119,7 @@ def to_column(
 
 
 def text_array(name: str, texts: Sequence[str], rows: int) -> NDArray[np.str_]:
-    """NumPy gives each of the column's rows the room of its longest cell."""
+    """Make an array of texts. Its size is checked, since each row is as long as the longest."""
     longest = max(map(len, texts), default=0)
     if longest > _LONG_CELL and longest * rows > MOST_VALUES:
         raise InputError(f"a cell of {name} has {longest:,} characters: is a quote left open?")

@@ -1,4 +1,4 @@
-"""Delimited text, as instruments and people save it."""
+"""Reads CSV and other delimited text, as instruments and people save it."""
 
 import io
 import re
@@ -11,7 +11,8 @@ import numpy as np
 
 from labctl.core.errors import InputError
 
-from .cells import (
+from .headings import means
+from .number_parsing import (
     ERROR_CELL,
     MISSING,
     Decimal,
@@ -21,9 +22,8 @@ from .cells import (
     text_array,
     to_column,
 )
-from .headings import means
-from .layout import SPACES, Heading, Layout, find_layout, headings, split
 from .table import Column, Table, check_size
+from .text_layout import SPACES, Heading, Layout, find_layout, headings, split
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", SPAC
 
 
 def read_delimited(text: str, decimal: Decimal | None) -> tuple[Table, list[str]]:
-    """The table, and the lines above its data."""
+    """Return the table, and the lines above its data."""
     if any(line.count('"') % 2 for line in text[:_HEAD_CHARACTERS].split("\n", _HEAD_LINES)[:-1]):
         text = _QUOTED.sub(lambda cell: cell[0].replace("\n", " "), text)
     lines = text[:_HEAD_CHARACTERS].split("\n")
@@ -91,7 +91,7 @@ def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
 
 
 def _is_serial(name: str, cells: list[list[str]]) -> bool:
-    """Identifiers such as 0007 or 12E1, which would not survive as numbers."""
+    """Tell whether the cells are identifiers such as 0007 or 12E1, which must stay text."""
     texts = list(map("".join, cells))
     if means(name, "serial"):
         return not all(map(_COUNT.fullmatch, texts))
@@ -101,7 +101,7 @@ def _is_serial(name: str, cells: list[list[str]]) -> bool:
 def _parse(
     body: str, layout: Layout, width: int, decimal: Decimal, serials: list[int]
 ) -> "pd.DataFrame":
-    """With one more column, which shows the rows that are too long."""
+    """Parse the rows into `width` columns and one more, which shows the rows that are too long."""
     import pandas as pd
 
     separator = layout.separator
@@ -186,7 +186,7 @@ def _to_table(
 
 
 def _check_ends(frame: "pd.DataFrame", is_data: np.ndarray, layout: Layout) -> None:
-    """A row with a number too many has its others in the wrong columns."""
+    """Refuse a row with one number too many, because its others may be in the wrong columns."""
     extra = frame.iloc[:, -1].to_numpy()
     for row in np.flatnonzero(frame.iloc[:, -1].notna().to_numpy() & is_data)[:100]:
         if is_number(str(extra[row])):

@@ -1,4 +1,4 @@
-"""Formats that a library of their own reads: spreadsheets, TDMS, Touchstone and WAV."""
+"""Reads spreadsheets, TDMS, Touchstone and WAV files, each through its own library."""
 
 import csv
 import io
@@ -11,9 +11,9 @@ import numpy as np
 
 from labctl.core.errors import InputError
 
-from .cells import Decimal
-from .delimited import read_delimited
+from .delimited_text import read_delimited
 from .headings import normal_unit
+from .number_parsing import Decimal
 from .table import Column, Table, check_size, choose_part
 
 _LARGEST_UNPACKED = 2_000_000_000
@@ -26,7 +26,7 @@ def check_unpacked_size(path: Path) -> None:
 
 
 def read_spreadsheet(path: Path, part: str | None, decimal: Decimal | None) -> Table:
-    """Titles, units and stray cells are those of a text, so it is read as one."""
+    """Read a sheet as a text, because it has the same titles, rows of units and stray cells."""
     from python_calamine import CalamineWorkbook
 
     with CalamineWorkbook.from_path(path) as book:
