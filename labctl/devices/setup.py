@@ -56,7 +56,7 @@ class Limits(Declared):
     total: Volts | None = Field(None, gt=0)
     """The largest sum of bias and drive. By default, that of their limits."""
     travel: Fraction | None = Field(None, gt=0, lt=1)
-    """As a share of the gap. By default, safely short of the device's pull-in."""
+    """The largest travel, as a share of the gap. The default is safely short of pull-in."""
     response: Volts | None = Field(None, gt=0)
     """The response at which a run trips."""
     pressure: tuple[Pascals, Pascals] = (0.01, 110e3)
@@ -80,19 +80,19 @@ class Setup(Declared):
     """The DAQ's outputs, one for each driven electrode."""
     input: Terminal = "ai0"
     extra_inputs: Annotated[tuple[Terminal, ...], OneOrMany] = Field((), max_length=31)
-    """Recorded beside it, in volts at the DAQ's terminals."""
+    """More inputs to record, in volts at the DAQ's terminals."""
     input_range: Volts = Field(10, gt=0)
-    """At the DAQ's terminals."""
+    """The input's range at the DAQ's terminals."""
     loopback: Terminal | None = None
     """A spare input, wired to the first output behind its amplifier."""
     loopback_gain: Gain = 1
-    """From the device's electrode to that input: a divider's ratio."""
+    """The gain from the device's electrode to that input, such as a divider's ratio."""
     drive_gain: Gain = 1
-    """From the DAQ's outputs to the device. Negative for an amplifier that inverts."""
+    """The gain from the DAQ's outputs to the device. It is negative if the amplifier inverts."""
     generator_gain: Gain = 1
     bias_gain: Gain = 1
     readout_gain: Gain = 1
-    """From the device to the input of the DAQ or the lock-in."""
+    """The gain from the device to the input of the DAQ or the lock-in."""
     travel_gain: Volts | None = Field(None, gt=0)
     """The response to a travel of one gap, once that has been calibrated."""
     feedthrough: Fraction = Field(0, ge=0)
@@ -101,14 +101,14 @@ class Setup(Declared):
     """The readout's steady level while the device rests, from which a trip measures."""
     sample_rate: Hertz = Field(2e6, ge=1e3, le=10e6)
     delay: Seconds | None = Field(None, ge=0, le=1e-3)
-    """From the device to the DAQ's input. By default one sample, as a DAQ's own is."""
+    """The delay from the device to the DAQ's input. The default is one sample."""
     pressure: Pascals | None = Field(None, gt=0)
     """The usual working pressure."""
     pressure_tolerance: Fraction = Field(0.005, gt=0, lt=1)
     temperature_tolerance: Number = Field(0.05, gt=0)
-    """In kelvin."""
+    """The tolerance in kelvin."""
     simulation: dict[str, Any] = Field(default_factory=dict)
-    """Read by the simulator alone."""
+    """Only the simulator reads these keys."""
     model: Annotated[SerializeAsAny[Declared], _OF_ITS_DEVICE] = cast(Declared, {})
     """The device's constants."""
     channels: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -130,7 +130,7 @@ class Setup(Declared):
 
     @property
     def input_gain(self) -> float:
-        """What the input's volts are divided by before they are recorded."""
+        """The input's volts are divided by this before they are recorded."""
         return self.readout_gain
 
     @property

@@ -29,7 +29,7 @@ class Oscillator:
 
     @cached_property
     def words(self) -> NDArray[np.uint64]:
-        """What `phasor` takes."""
+        """The offset and the step, as `phasor` takes them."""
         return np.array([self.offset, self.step], np.uint64)
 
     def retuned(self, cycles_per_sample: float, at: int) -> "Oscillator":

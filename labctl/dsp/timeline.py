@@ -32,7 +32,7 @@ class Segment:
 
     @cached_property
     def _words(self) -> NDArray[np.uint64]:
-        """Of the output's oscillator: one for all symbols, or one for each."""
+        """The output's oscillator words: one pair for all symbols, or one for each."""
         oscillator, offsets = self.oscillator, getattr(self.drive, "offsets", None)
         if offsets is None:
             return oscillator.delayed(-0.5).words[np.newaxis]

@@ -1,4 +1,4 @@
-"""A run that announces each phase. As a script: BENCH PHASE [PATIENCE], giving the worker's id."""
+"""It announces each phase. As a script: BENCH PHASE [TIME_LIMIT], giving the worker's id."""
 
 import atexit
 import gc
@@ -56,7 +56,7 @@ if __name__ == "__main__":
     # As the command line does, to leave sooner.
     atexit.register(gc.freeze)
     if sys.argv[3:]:
-        labctl.engine.ipc.worker_client.FRONT_PATIENCE = float(sys.argv[3])
+        labctl.engine.ipc.worker_client.FRONT_TIME_LIMIT = float(sys.argv[3])
     herald = Herald(sys.argv[2], lambda: print(bench.worker_pid, flush=True))
     with labctl.Bench(sys.argv[1], herald) as bench:
         try:

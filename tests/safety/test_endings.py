@@ -129,7 +129,7 @@ def test_a_worker_that_is_told_to_end(rig, phased, true_status):
 
 
 def test_a_hung_worker_is_ended(rig, phased, true_status, real_process, monkeypatch):
-    monkeypatch.setattr("labctl.engine.ipc.worker_client.WORKER_PATIENCE", 1.5)
+    monkeypatch.setattr("labctl.engine.ipc.worker_client.WORKER_TIME_LIMIT", 1.5)
     herald = phased.Herald("streaming", lambda: real_process(bench.worker_pid).suspend())
     with labctl.Bench(rig.path, herald) as bench, pytest.raises(labctl.Interrupted, match="hung"):
         herald.start(bench).wait()

@@ -36,7 +36,7 @@ def test_closing_it(qtbot, window, rig, phased, true_status, phase):
 
 
 def test_one_that_freezes_cannot_be_stopped_so_its_run_is(monkeypatch, request, qtbot, rig, phased):
-    monkeypatch.setattr("labctl.engine.ipc.worker_client.FRONT_PATIENCE", 1.0)
+    monkeypatch.setattr("labctl.engine.ipc.worker_client.FRONT_TIME_LIMIT", 1.0)
     window = request.getfixturevalue("window")
     start(window, herald := phased.Herald("pause", lambda: None))
     qtbot.waitUntil(lambda: herald.phase is None, timeout=60_000)

@@ -124,7 +124,7 @@ class Acquirer:
         return self.instruments
 
     @property
-    def patience(self) -> float | None:
+    def time_limit(self) -> float | None:
         """The seconds for which it can wait for the next step with its drive on."""
         return 2.0
 

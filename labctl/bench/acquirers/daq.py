@@ -33,7 +33,7 @@ class DaqPath(Acquirer):
         self._is_streaming = False
 
     @property
-    def patience(self) -> float | None:
+    def time_limit(self) -> float | None:
         return QUEUE_TIME / 2 if self._is_streaming else None
 
     def can_play(self, step: Excitation) -> bool:

@@ -42,7 +42,7 @@ class _Output(NamedTuple):
 
     stream: str
     prefix: str
-    """What the names of its columns begin with."""
+    """The names of its columns begin with this."""
     row: int
     """The row of its input among the counts."""
     filter: IqFilter

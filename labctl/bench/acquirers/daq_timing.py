@@ -31,7 +31,7 @@ class Filter(NamedTuple):
 
 
 def filter_for(demodulator: Demodulator, carrier: float, rate: float) -> Filter:
-    """Raises InputError for a bandwidth or a logging rate that is out of reach."""
+    """Design a demodulator's filter, or refuse a bandwidth or a rate that is out of reach."""
     spacing: float = decimation_for(demodulator.frequency_for(carrier) / rate)
     name = f"the demodulator {demodulator.name}"
     if bandwidth := demodulator.bandwidth:

@@ -1,4 +1,4 @@
-"""Work on a thread that nobody has to wait for, since a driver's call may never return."""
+"""A call on a thread that nobody has to wait for, since a driver's call may never return."""
 
 import contextvars
 import threading
@@ -16,7 +16,7 @@ class BackgroundCall:
         threading.Thread(target=context.run, args=(self._run,), name=name, daemon=True).start()
 
     def wait(self, give_up: Callable[[], object]) -> bool:
-        """Whether it ended before `give_up` said to."""
+        """Return whether the call ended before `give_up` returned true."""
         while not self.done.wait(0.05):
             if give_up():
                 return False

@@ -22,7 +22,7 @@ _UNLOGGED = {"write", "read", "scaling", "rails", "identity", "settings", "reach
 
 @contextmanager
 def unlogged() -> Iterator[None]:
-    """For polling, whose readings are logged in place of its commands."""
+    """Leave commands out of the journal. Polling logs its readings instead."""
     token = _QUIET.set(True)
     try:
         yield
@@ -31,18 +31,18 @@ def unlogged() -> Iterator[None]:
 
 
 class LoggedInstrument:
-    """Stands in for `instrument`. `patience` is how long a call may last without any traffic."""
+    """Stands in for `instrument`. `time_limit` is how long a call may last without any traffic."""
 
-    def __init__(self, role: str, log: Log, patience: float) -> None:
+    def __init__(self, role: str, log: Log, time_limit: float) -> None:
         self.instrument: Any = None
         self.lock = threading.RLock()
-        self._role, self._log, self._patience = role, log, patience
+        self._role, self._log, self._time_limit = role, log, time_limit
         self._heard: float | None = None
 
     @property
     def hung(self) -> bool:
         heard = self._heard
-        return heard is not None and time.monotonic() - heard > self._patience
+        return heard is not None and time.monotonic() - heard > self._time_limit
 
     def exchanged(self, text: str) -> None:
         """A line is about to go out (<) or has come in (>)."""
@@ -53,7 +53,7 @@ class LoggedInstrument:
 
     @contextmanager
     def timed(self, extra: float = 0) -> Iterator[None]:
-        """`extra` is more patience, up to the first traffic."""
+        """`extra` extends the time limit until the first traffic."""
         nested, self._heard = self._heard is not None, time.monotonic() + extra
         try:
             yield

@@ -75,18 +75,18 @@ def _write_note(name: str, holder: Holder) -> None:
 
 
 def _acquire(lock: FileLock, name: str, asker: Holder) -> None:
-    start, holder, patience = time.monotonic(), None, 0.2
-    while time.monotonic() - start < patience:
+    start, holder, time_limit = time.monotonic(), None, 0.2
+    while time.monotonic() - start < time_limit:
         with suppress(Timeout):
             lock.acquire(timeout=0.2)
             return
         with suppress(OSError, ValueError, TypeError):
             holder = Holder(**json.loads(state_file(name, ".json").read_text(encoding="utf-8")))
             if holder.is_leaving or not holder.is_alive():
-                patience = _WAIT_FOR_RAMP
+                time_limit = _WAIT_FOR_RAMP
             else:
                 # Windows may be late in freeing the locks of this program's own dead worker.
-                patience = _WAIT_FOR_OWN if holder.pid == asker.pid else 0
+                time_limit = _WAIT_FOR_OWN if holder.pid == asker.pid else 0
     if holder and holder.pid == asker.pid:
         raise BenchInUse(
             f"the bench is in use: {name} is held by another Bench in this program. Use that one, "

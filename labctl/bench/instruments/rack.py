@@ -21,8 +21,8 @@ from .locks import DriftMark
 
 HUNG = "its driver hangs"
 # Seconds for which a call may show no sign of life, where the driver has no timeout to go by.
-_PATIENCE: dict[str, float] = {"handler": 120.0, "stage": 120.0}
-_USUAL_PATIENCE = 10.0
+_TIME_LIMIT: dict[str, float] = {"handler": 120.0, "stage": 120.0}
+_USUAL_TIME_LIMIT = 10.0
 _CONNECTING = 60.0
 
 
@@ -39,7 +39,7 @@ class Rack:
         self.instruments: dict[str, roles.Instrument] = {}
         self.missing: dict[str, str] = dict.fromkeys(file.instruments, "")
         self._calls = {
-            role: LoggedInstrument(role, log, self._patience(role)) for role in file.instruments
+            role: LoggedInstrument(role, log, self._time_limit(role)) for role in file.instruments
         }
         self._changing = threading.Lock()
         self._drift_marks: dict[str, DriftMark] = {}
@@ -109,12 +109,12 @@ class Rack:
         """Keeps other threads from the instrument."""
         return self._calls[role].lock
 
-    def _patience(self, role: str) -> float:
+    def _time_limit(self, role: str) -> float:
         binding = self.file.instruments[role]
         if binding.backend == "manual":
             return math.inf
         timeout = getattr(binding.options(role), "timeout", None)
-        return _PATIENCE.get(role, 3 + 2 * timeout if timeout else _USUAL_PATIENCE)
+        return _TIME_LIMIT.get(role, 3 + 2 * timeout if timeout else _USUAL_TIME_LIMIT)
 
     def _build(self, role: str) -> roles.Instrument:
         binding = self.file.instruments[role]

@@ -24,16 +24,16 @@ class Instrument(Protocol):
     def identity(self) -> str: ...
 
     def settings(self) -> dict[str, object]:
-        """A snapshot for the run file."""
+        """Return its settings, for the run file."""
 
     def reach(self) -> dict[str, tuple[float, float]]:
         """Return the range of its drive, amplitude or frequency, or of a channel that it sets."""
 
     def live_output(self) -> str:
-        """What is switched on, in a few words. Empty if nothing is known to be."""
+        """Say in a few words what is switched on. Return "" if nothing is known to be."""
 
     def fault(self) -> str:
-        """What is wrong now, such as a source in compliance. Empty if nothing is."""
+        """Say what is wrong now, such as a source in compliance. Return "" if nothing is."""
 
     def set_ceiling(self, highest: float) -> None:
         """Arm its own cut-out, if it has one. A bias source is off when it gets this."""
@@ -54,7 +54,7 @@ class Daq(Instrument, Protocol):
         """Prepare a stream at exactly this rate, with this input range. No output moves."""
 
     def scaling(self) -> Sequence[Sequence[float]]:
-        """For each input, volts as a polynomial in the raw count, constant term first."""
+        """Return each input's volts as a polynomial in the raw count, constant term first."""
 
     def rails(self) -> tuple[int, int]:
         """The lowest and highest raw count, at which an input clips. Valid after `configure`."""
@@ -88,7 +88,7 @@ class LockIn(Instrument, Protocol):
         """Choose a filter that settles to 0.1% within this time."""
 
     def response(self, frequency: float) -> complex:
-        """The input at the generator's frequency, with phase 0 at the generator's phase."""
+        """Return the input at the generator's frequency, with phase 0 at the generator's phase."""
 
 
 @runtime_checkable
@@ -99,7 +99,7 @@ class PressureGauge(Instrument, Protocol):
 @runtime_checkable
 class PressureController(Instrument, Protocol):
     def pressure(self) -> float:
-        """By its own sensor, which is what it regulates."""
+        """Read its own sensor, which is the one that it regulates."""
 
     def set_pressure(self, pascals: float) -> None: ...
 
@@ -121,7 +121,7 @@ class RotationStage(Instrument, Protocol):
         """Start the move."""
 
     def come_to_rest(self) -> None:
-        """Called near the target. Return once the move is over and its shaking has died."""
+        """Return once the move is over and its shaking has died. The target is near already."""
 
 
 @runtime_checkable

@@ -27,9 +27,9 @@ class AccelerometerSetup(Setup):
     sample_rate: Hertz = Field(125e3, ge=1e3, le=10e6)
     readout_gain: Annotated[float, Unit("V/fF")] = Field(0.1, gt=0)
     readout_noise: Volts = Field(0.01, gt=0)
-    """Root mean square of one sample. The extractor's intervals rest on it."""
+    """The rms noise of one sample. The extractor's intervals rest on it."""
     readout_hum: Volts = Field(0.001, ge=0)
-    """Root mean square of the noise that is slower than a segment, as mains hum is."""
+    """The rms of the noise that is slower than a segment, as mains hum is."""
     tolerances: Tolerances = Tolerances()
     calibration: Calibration | None = None
     """A bench file names its run."""
@@ -63,6 +63,6 @@ class LotOptions(Declared):
     open_share: Fraction = Field(0, ge=0, le=1)
     stuck_share: Fraction = Field(0, ge=0, le=1)
     noise: Volts | None = Field(None, ge=0)
-    """By default, the set-up's `readout_noise`."""
+    """The rms noise of one sample. By default it is the set-up's `readout_noise`."""
     gas_factor: Number | None = Field(None, gt=0)
     """The lot's mean, where it is not the model's: leaky parts have more."""

@@ -55,7 +55,7 @@ class Orbit(NamedTuple):
 def orbit(
     beam: Beam, frequency: float, vac: float, bias: float, q: float, settling: int, cycles: int
 ) -> Orbit:
-    """From rest, with the drive switched on at once."""
+    """Follow the beam from rest, with the drive switched on at once."""
     period = math.tau * beam.natural_frequency / frequency
     # A stiff cubic term makes the beam itself faster.
     speed = math.sqrt(
@@ -87,8 +87,8 @@ def orbit(
 
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")
-def _slope(state: _State, sine: float, constants: _Constants) -> _State:
-    """With a small deviation from the orbit in the last two places."""
+def _derivatives(state: _State, sine: float, constants: _Constants) -> _State:
+    """The last two elements of the state are a small deviation from the orbit."""
     (x, u, dx, du), (loss, beta, gamma, bias, vac) = state, constants
     near, far = 1 / (1 - x), 1 / (1 + x)
     pull, hold = gamma * ((bias + vac * sine) * near) ** 2, gamma * (bias * far) ** 2
@@ -97,12 +97,12 @@ def _slope(state: _State, sine: float, constants: _Constants) -> _State:
 
 
 @njit(cache=True, inline="always", fastmath=True)
-def _moved(state: _State, slope: _State, h: float) -> _State:
+def _moved(state: _State, rates: _State, h: float) -> _State:
     return (
-        state[0] + h * slope[0],
-        state[1] + h * slope[1],
-        state[2] + h * slope[2],
-        state[3] + h * slope[3],
+        state[0] + h * rates[0],
+        state[1] + h * rates[1],
+        state[2] + h * rates[2],
+        state[3] + h * rates[3],
     )
 
 
@@ -124,10 +124,10 @@ def _integrate(
             row = (cycle - len(section)) * steps + n + len(path)
             if row >= 0:
                 path[row, 0], path[row, 1] = state[0], state[1]
-            k1 = _slope(state, sines[2 * n], constants)
-            k2 = _slope(_moved(state, k1, h / 2), sines[2 * n + 1], constants)
-            k3 = _slope(_moved(state, k2, h / 2), sines[2 * n + 1], constants)
-            k4 = _slope(_moved(state, k3, h), sines[2 * n + 2], constants)
+            k1 = _derivatives(state, sines[2 * n], constants)
+            k2 = _derivatives(_moved(state, k1, h / 2), sines[2 * n + 1], constants)
+            k3 = _derivatives(_moved(state, k2, h / 2), sines[2 * n + 1], constants)
+            k4 = _derivatives(_moved(state, k3, h), sines[2 * n + 2], constants)
             state = _moved(state, _moved(_moved(k1, k4, 1.0), _moved(k2, k3, 1.0), 2.0), h / 6)
             peak = max(peak, abs(state[0]))
             if peak > _CONTACT:

@@ -80,7 +80,7 @@ def constants_at(drive: float, point: OperatingPoint) -> _Constants:
 
 
 @njit(cache=True, inline="always", fastmath=True, error_model="numpy")
-def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]:
+def _derivatives(z: complex, a: float, constants: _Constants) -> tuple[complex, float]:
     """Z' less its linear term, and how fast the nonlinear terms turn Z."""
     _, factor, gamma, beta, bias = constants
     power = min(z.real * z.real + z.imag * z.imag, CONTACT)
@@ -99,7 +99,7 @@ def _slope(z: complex, a: float, constants: _Constants) -> tuple[complex, float]
 
 @njit(cache=True, fastmath=True, error_model="numpy")
 def _weights(linear: complex, h: float) -> _Weights:
-    """Of the fourth-order step in "Exponential Time Differencing for Stiff Systems"."""
+    """Return the weights of the step in "Exponential Time Differencing for Stiff Systems"."""
     x, third = linear * h, 0j
     for n in range(15, 2, -1):
         third = (1 + x * third) / n
@@ -124,7 +124,7 @@ def hold(
     highest = crest = at_least = 0.0
     rate = _LINEAR_SHARE * math.sqrt(linear.real**2 + linear.imag**2)
     while left > 0:
-        k1, bending = _slope(z, a, shared)
+        k1, bending = _derivatives(z, a, shared)
         speed = linear * z + k1
         motion = abs(speed.real) + abs(speed.imag)
         if motion <= -_SETTLED * linear.real * (abs(z.real) + abs(z.imag)):
@@ -138,10 +138,10 @@ def hold(
             weights = _weights(linear, h)
         _, _, half, lift, first, middle, last = weights
         early = half * z + lift * k1
-        k2, early_bending = _slope(early, a, shared)
+        k2, early_bending = _derivatives(early, a, shared)
         midway = half * z + lift * k2
-        k3 = _slope(midway, a, shared)[0]
-        k4, late_bending = _slope(half * early + lift * (2.0 * k3 - k1), a, shared)
+        k3 = _derivatives(midway, a, shared)[0]
+        k4, late_bending = _derivatives(half * early + lift * (2.0 * k3 - k1), a, shared)
         # From rest at a high Q, the equation is slow where the step starts and fast where it ends.
         if h * max(early_bending, late_bending) > _STEP / 2:
             at_least = 2 * _STEP / h

@@ -24,20 +24,20 @@ _Size = Annotated[Metres, Field(ge=1e-15, le=1e6)]
 class Beam(Declared):
     length: _Size = 500e-6
     width: _Size = 6.5e-6
-    """In the direction of travel."""
+    """The beam's size in the direction of travel."""
     thickness: _Size = 40e-6
     electrode_length: _Size = 360e-6
     gap: _Size = 3e-6
     youngs_modulus: Pascals = Field(default=169e9, gt=0)
     natural_frequency: Hertz = Field(default=190_860, gt=0, le=10e6)
-    """Without bias, at room temperature."""
+    """The resonance without bias, at room temperature."""
     cubic: Number | None = None
     """beta, in place of the value that the geometry gives."""
     intrinsic_q: Number = Field(default=20_000, gt=0, le=1e7)
     damping_pressure: Pascals = Field(default=162_160, gt=0)
     """1 / Q = 1 / intrinsic_q + pressure / damping_pressure."""
     drift: Annotated[float, Unit("1/K")] = -30e-6
-    """Relative change of the frequency with temperature."""
+    """The relative change of the frequency with temperature."""
 
     @property
     def beta(self) -> float:

@@ -19,9 +19,9 @@ class BeamSetup(Setup):
     """A run of `identify`, from which the model and the nominal values follow."""
     twin_travel: Fraction | None = Field(None, gt=0)
     resonance: Hertz = Field(gt=0)
-    """Nominal, at the usual bias. Experiments take their defaults from it."""
+    """The nominal resonance at the usual bias. Experiments take their defaults from it."""
     q: Number = Field(gt=0)
-    """Nominal, at the usual pressure."""
+    """The nominal Q at the usual pressure."""
     model: Beam = Beam()
 
     @property
@@ -47,9 +47,9 @@ class ReadoutOptions(Declared):
 
     readout: Literal["plain", "harsh"] = "plain"
     gain: Volts = 5.0
-    """For a travel of one gap."""
+    """The response to a travel of one gap."""
     phase: Radians = 0.0
-    """By which the readout leads the travel at the resonance."""
+    """The angle by which the readout leads the travel at the resonance."""
     noise: Volts = Field(0.02, ge=0)
     feedthrough: Fraction = 0.01
     feedthrough_phase: Radians | None = None

@@ -68,14 +68,14 @@ class BeamReadout:
 
 
 class _Filter:
-    """Of first order: two taps, and the share of its last output that it keeps."""
+    """A first-order filter: two taps, and the share of its last output that it keeps."""
 
     def __init__(self, taps: Floats, lag: float = 0.0) -> None:
         self.taps, self._lag, self._state = taps, lag, np.zeros(1)
 
     @classmethod
     def turning(cls, gain: complex, step: float) -> "_Filter":
-        """With this complex gain at `step` radians a sample."""
+        """Return the filter with this complex gain at `step` radians a sample."""
         second = -gain.imag / math.sin(step) if gain.imag else 0.0
         return cls(np.array([gain.real - second * math.cos(step), second]))
 

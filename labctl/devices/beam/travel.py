@@ -25,7 +25,7 @@ _LONG_SILENCE = 8
 
 
 def operating_point(setup: BeamSetup, conditions: Conditions) -> OperatingPoint:
-    """Of the nominal Q and the model's, the higher counts."""
+    """The Q is the higher of the nominal one and the model's."""
     beam, q = setup.model, setup.q
     if "pressure" in conditions:
         # A gauge can read below zero at the end of its range.

@@ -22,11 +22,11 @@ class Heartbeat:
     def __init__(
         self,
         beat: Callable[[], None],
-        patience: Callable[[], float],
+        time_limit: Callable[[], float],
         on_silence: Callable[[], None],
     ) -> None:
         self._silence = 0.0
-        self._patience, self._on_silence = patience, on_silence
+        self._time_limit, self._on_silence = time_limit, on_silence
         self._ended = threading.Event()
         for name, action in {"heartbeat": beat, "watchdog": self._listen}.items():
             threading.Thread(target=self._repeat, args=(action,), name=name, daemon=True).start()
@@ -39,7 +39,7 @@ class Heartbeat:
 
     def _listen(self) -> None:
         self._silence += _INTERVAL
-        if self._silence > self._patience():
+        if self._silence > self._time_limit():
             self.hear()
             self._on_silence()
 

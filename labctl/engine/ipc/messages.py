@@ -21,11 +21,11 @@ from labctl.storage import Header
 
 @dataclass(frozen=True)
 class Open:
-    """Take the bench. `patience` is the silence after which the front counts as hung."""
+    """Take the bench. `time_limit` is the silence after which the front counts as hung."""
 
     file: BenchFile
     holder: Holder
-    patience: float
+    time_limit: float
 
 
 @dataclass(frozen=True)

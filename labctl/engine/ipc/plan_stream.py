@@ -91,7 +91,7 @@ class _Feeder:
         self.error: BaseException | None = None
 
     def feed(self, steps: Iterator[list[Task]], is_last: bool) -> None:
-        """Returns when the plan is sent or cancelled. A plan that raises stops the run."""
+        """Return when the plan is sent or cancelled. A plan that raises stops the run."""
         seconds = rows = 0.0
         try:
             for tasks in steps:

@@ -23,10 +23,10 @@ from .worker_process import WorkerProcess
 
 # Seconds of silence after which a process counts as hung. A front that hangs leaves the worker
 # in charge, with its limits, so it is given longer.
-WORKER_PATIENCE = 5.0
-FRONT_PATIENCE = 10.0
+WORKER_TIME_LIMIT = 5.0
+FRONT_TIME_LIMIT = 10.0
 # With the outputs off, as while it loads its libraries.
-_IDLE_PATIENCE = 120.0
+_IDLE_TIME_LIMIT = 120.0
 _PIPE_ENDS: WeakSet[IO[bytes]] = WeakSet()
 _Reply = TypeVar("_Reply")
 
@@ -84,9 +84,9 @@ class WorkerClient:
         self._setup_with_outputs_on: str | None = None
         self._held: Mapping[str, float] = {}
         self.lost: WorkerLost | None = None
-        self.opened = self.request(Open(file, Holder.this_program(), FRONT_PATIENCE))
+        self.opened = self.request(Open(file, Holder.this_program(), FRONT_TIME_LIMIT))
         self._heartbeat = Heartbeat(
-            lambda: self.send(Beat()) if is_responsive() else None, self._patience, self._end_hung
+            lambda: self.send(Beat()) if is_responsive() else None, self._time_limit, self._end_hung
         )
         threading.Thread(target=self._receive, name="receiver", daemon=True).start()
         self._deliverer = threading.Thread(target=self._deliver_all, name="events", daemon=True)
@@ -123,8 +123,8 @@ class WorkerClient:
         while self._deliverer.is_alive():
             self._deliverer.join(0.05)
 
-    def _patience(self) -> float:
-        return _IDLE_PATIENCE if self._at_stake() is None else WORKER_PATIENCE
+    def _time_limit(self) -> float:
+        return _IDLE_TIME_LIMIT if self._at_stake() is None else WORKER_TIME_LIMIT
 
     def _at_stake(self) -> str | None:
         """Return the set-up whose outputs may be on: empty if unknown, and None if none may be."""

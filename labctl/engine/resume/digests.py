@@ -28,7 +28,7 @@ _FIRST_SEEN: dict[int, tuple[object, list[str]]] = {}
 
 
 def code_digest(kind: type) -> str:
-    """Empty for a built-in experiment, whose runs also resume in later releases."""
+    """A built-in experiment has no digest, because its runs also resume in later releases."""
     if _package(kind.__module__) in _LABCTL:
         return ""
     parts = _Describer(_package(kind.__module__)).describe(kind)

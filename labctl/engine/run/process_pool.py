@@ -81,7 +81,7 @@ class ProcessPool:
 
 
 def _on_one_thread(function: Callable[[_Job], _Outcome], job: _Job) -> _Outcome:
-    """That also makes the outcome the same on any number of cores."""
+    """One thread also makes the outcome the same on any number of cores."""
     from threadpoolctl import threadpool_limits
 
     with threadpool_limits(1):

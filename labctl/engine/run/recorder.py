@@ -77,7 +77,7 @@ class Recorder:
         return log.close(attributes)
 
     def finish_alone(self, error: str, failed: bool = False) -> None:
-        """With the last results that the front sent."""
+        """Close the file without the front, with the last results that it has sent."""
         status: Status = "failed" if failed else "interrupted"
         self.finish(Finish(status, error, self._results_so_far.results, self._results_so_far.units))
 

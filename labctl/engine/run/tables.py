@@ -83,7 +83,7 @@ class Tables:
             )
 
     def messages(self, lines: TableRows) -> Iterator[Declare | Block]:
-        """For the file."""
+        """Yield the messages that add these rows to the file."""
         if (table := lines.table) not in self.schemas:
             raise InputError(f"add the Row of {table} to the experiment's `tables`")
         if not self.schemas[table]:

@@ -79,7 +79,7 @@ class Scanned:
 
 
 def read_values(name: str, given: Any, spec: FieldSpec) -> Scanned:
-    """Raises ValueError. The items of a list are left for their field to read."""
+    """Read a range or a list, or raise ValueError. The field itself reads a list's items."""
     numeric = spec.kind in (float, int)
     if isinstance(given, str) and numeric and ":" in given:
         return _read_range(name, given, spec)
@@ -98,7 +98,7 @@ def read_values(name: str, given: Any, spec: FieldSpec) -> Scanned:
 
 
 def as_text(values: Any) -> str:
-    """As `read_values` reads it."""
+    """Write values as the text that `read_values` reads."""
     if not isinstance(values, list):
         return str(values)
     # The writer quotes a line break only if its own lines end with one.

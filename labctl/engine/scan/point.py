@@ -40,7 +40,7 @@ class ScanPoint:
         return self._stage(whole, self._opening, not self.experiment.has_stages)
 
     def finish(self, whole: Recording) -> None:
-        """Returns once all of the point has been recorded."""
+        """Return once all of the point has been recorded."""
         for _ in whole.stage(self._closing):
             pass
 

@@ -19,7 +19,7 @@ _MOST_PLOTS = 12
 
 class ScanResult(Result):
     points: int
-    """That are done."""
+    """The number of points that are done."""
     failed: int
     """Points without a number among their results."""
     warnings: list[str]

@@ -18,7 +18,7 @@ server = Server(pipe)
 
 
 def terminate(*_: object) -> None:
-    """On another thread, since the one that takes the signal may be holding any lock."""
+    """Shut down on another thread, since the one that takes the signal may be holding any lock."""
     threading.Thread(target=server.shut_down, args=("the worker process was told to end",)).start()
 
 

@@ -9,12 +9,12 @@ from labctl.core.errors import GapError, LabctlError, Stopped
 
 
 class Controls:
-    """Filled by the thread that reads the pipe. Every wait here ends in Stopped after `stop`."""
+    """The thread that reads the pipe fills this. After `stop`, every wait raises Stopped."""
 
     def __init__(self) -> None:
         self.stopped = threading.Event()
         self.over = threading.Event()
-        """Set by a stop, and by the end of the plan."""
+        """A stop sets this, and so does the end of the plan."""
         self.made_safe: set[str] = set()
         """Outputs that the user has since set to their safe values. They do not wait their turn."""
         self.reason: LabctlError | None = None
@@ -47,9 +47,9 @@ class Controls:
             self.over.set()
             self._changed.notify()
 
-    def peek(self, patience: float | None = None) -> Task | None:
-        """The next task, or None at the end of the plan."""
-        if not self._wait(lambda: bool(self._tasks) or self._complete, patience):
+    def peek(self, time_limit: float | None = None) -> Task | None:
+        """Return the next task, or None at the end of the plan."""
+        if not self._wait(lambda: bool(self._tasks) or self._complete, time_limit):
             raise GapError("the steps ran out, because the plan or the analysis fell behind")
         return self._tasks[0] if self._tasks else None
 

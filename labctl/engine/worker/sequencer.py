@@ -24,7 +24,7 @@ from .controls import Controls
 from .publisher import Publisher
 
 # An output that is on may wait this long for the plan's next step.
-_OUTPUT_PATIENCE = 60.0
+_OUTPUT_TIME_LIMIT = 60.0
 
 
 class Sequencer:
@@ -64,7 +64,7 @@ class Sequencer:
             self._checker.check(Set(**held))
         arm_cut_outs(rack, required)
         self._emit(read_channels(rack, rack.operator.warn))
-        while task := self._controls.peek(self._patience()):
+        while task := self._controls.peek(self._time_limit()):
             self._check_disk()
             if self._broke_off_for_pause or (task.opens and self._controls.paused):
                 self._rest(task)
@@ -84,12 +84,12 @@ class Sequencer:
             self._history.append(action)
         return task
 
-    def _patience(self, acquirer: Acquirer | None = None) -> float | None:
+    def _time_limit(self, acquirer: Acquirer | None = None) -> float | None:
         """Return how long to wait for the next step. Simulated time waits for free."""
         if not self._rack.clock.realtime:
             return None
-        while_driving = acquirer and acquirer.patience
-        return while_driving or (_OUTPUT_PATIENCE if self._checker.has_output_on else None)
+        while_driving = acquirer and acquirer.time_limit
+        return while_driving or (_OUTPUT_TIME_LIMIT if self._checker.has_output_on else None)
 
     def _rest(self, following: Task) -> None:
         self._broke_off_for_pause = False
@@ -152,7 +152,7 @@ class Sequencer:
     def _unbroken_tasks(self, first: Excitation, acquirer: Acquirer) -> Iterator[Task]:
         """Yield the tasks that follow each other on one signal path, up to a pause."""
         yield self._take()
-        while task := self._controls.peek(self._patience(acquirer)):
+        while task := self._controls.peek(self._time_limit(acquirer)):
             if not (isinstance(task.action, Excitation) and task.action.path == first.path):
                 return
             if task.opens and self._controls.paused:

@@ -51,16 +51,16 @@ class Server:
         self._requests: SimpleQueue[tuple[_Request | LabctlError | None, Controls]] = SimpleQueue()
         self._controls = Controls()
         self._unserved: list[Controls] = []
-        self._last_words = _FRONT_GONE
+        self._reason_for_leaving = _FRONT_GONE
         self._front_gone = False
         self._locks: InstrumentLocks | None = None
 
     def serve(self) -> bool:
-        """Returns whether the outputs were left in good hands."""
+        """Serve until the front leaves. Return False if a driver's call still hangs."""
         opening: Open | None = next(self._messages, None)
         if opening is None:
             return True
-        self._heartbeat = Heartbeat(self._beat, lambda: opening.patience, self._front_hung)
+        self._heartbeat = Heartbeat(self._beat, lambda: opening.time_limit, self._front_hung)
         threading.Thread(target=self._listen, name="listener", daemon=True).start()
         with ExitStack() as self._held:
             self._held.callback(self._publisher.close)
@@ -73,7 +73,7 @@ class Server:
             return not self._supervisor.hung
 
     def shut_down(self, why: str = _FRONT_GONE) -> None:
-        self._last_words = why
+        self._reason_for_leaving = why
         self._stop_all(Interrupted(why))
         if self._locks:
             self._locks.announce_leaving()
@@ -91,7 +91,7 @@ class Server:
         gc.freeze()
 
     def _listen(self) -> None:
-        """Never waits for anything but the pipe, so that a stop is always heard."""
+        """This waits for nothing but the pipe, so that a stop is always heard."""
         try:
             for message in self._messages:
                 self._heartbeat.hear()
@@ -123,12 +123,12 @@ class Server:
             self._requests.put((message, self._controls))
 
     def _beat(self) -> None:
-        """Falls silent while a driver hangs, so that the front ends this process and takes over."""
+        """No beat is sent while a driver hangs, so that the front takes over."""
         if not (hasattr(self, "_steward") and self._supervisor.is_stuck()):
             self._publisher.beat()
 
     def _stop_all(self, why: LabctlError | None = None) -> None:
-        """What is being done, and what is queued behind it."""
+        """Stop what is being done, and what is queued behind it."""
         for controls in self._unserved.copy():
             controls.stop(why)
 
@@ -167,7 +167,7 @@ class Server:
 
     def _play(self, begin: Begin, controls: Controls) -> None:
         error = self._supervisor.play(begin, controls)
-        self._last_words = str(error or "") or _FRONT_GONE
+        self._reason_for_leaving = str(error or "") or _FRONT_GONE
         if error and isinstance(controls.reason, FrontHung):
             with suppress(LabctlError):
                 self._publisher.finish_alone(str(error), failed=not isinstance(error, Interrupted))
@@ -183,10 +183,12 @@ class Server:
         return reply.error is None
 
     def _leave(self) -> None:
-        self._supervisor.release(Stopped() if self._front_gone else Interrupted(self._last_words))
+        self._supervisor.release(
+            Stopped() if self._front_gone else Interrupted(self._reason_for_leaving)
+        )
         unsafe, was_open = self._supervisor.failures, self._publisher.log is not None
         with suppress(LabctlError):
-            self._publisher.finish_alone(self._last_words, failed=bool(unsafe))
+            self._publisher.finish_alone(self._reason_for_leaving, failed=bool(unsafe))
         if self._front_gone:
             tell_user([*unsafe, *self._supervisor.instructions * was_open], self._holder.is_alive())
 

@@ -28,12 +28,12 @@ from .controls import Controls
 from .publisher import Publisher
 from .sequencer import Sequencer
 
-# For a stopped plan to come back from the call that it is in.
+# A stopped plan gets this long to come back from the call that it is in.
 _LONGEST_CALL = 30.0
 
 
 class Supervisor(Unattended):
-    """It is also the operator whom the instruments address."""
+    """Owns the rack. It also stands in for the operator, whom drivers may address."""
 
     def __init__(
         self, file: BenchFile, publisher: Publisher, stop: Callable[[LabctlError], None]
@@ -42,7 +42,7 @@ class Supervisor(Unattended):
         self._publisher, self._stop = publisher, stop
         self._controls: Controls | None = None
         self._held: dict[str, float] | None = None
-        # So that a script does not play on, unaware that its bias has gone.
+        # This keeps a script from playing on, unaware that its bias has gone.
         self._lost_hold: LabctlError | None = None
         self._in_use: set[str] = set()
         self.instructions: list[str] = []
@@ -86,7 +86,7 @@ class Supervisor(Unattended):
         return path
 
     def play(self, begin: Begin, controls: Controls) -> LabctlError | None:
-        """Returns why the plan did not reach its end, or the outputs their safe state."""
+        """Return the error, if the plan has not reached its end or an output is not safe."""
         first_sample = begin.resume.sample if begin.resume else 0
         sequencer = Sequencer(
             self._rack, controls, self._publisher, self._monitor, begin.options, first_sample
@@ -174,7 +174,7 @@ class Supervisor(Unattended):
         self._rack.close()
 
     def _prepare(self, request: Begin | ManualStep) -> dict[str, dict[str, object]]:
-        """Returns the instruments' settings."""
+        """Connect and check the instruments, and return their settings."""
         rack, before = self._rack, self._rack.connected()
         rack.connect()
         settings = rack.snapshot()
@@ -185,7 +185,7 @@ class Supervisor(Unattended):
         return settings | rack.snapshot(UNPOLLED)
 
     def _perform(self, work: Callable[[], None], controls: Controls) -> BackgroundCall:
-        """Returns when the work ends or is stopped, wherever it then is."""
+        """Run the work on the sequencer's thread. Return when it ends or is told to stop."""
 
         def stoppable() -> None:
             STOP.set(controls.stopped)
