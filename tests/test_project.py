@@ -3,9 +3,11 @@
 import importlib.util
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 from unittest.mock import Mock
 
+import grimp
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +21,16 @@ def test_a_wheel_would_hold_every_package():
         for path in (ROOT / folder).rglob("*.py")
     }
     assert found == set(setuptools["packages"])
+
+
+def test_no_module_is_in_an_import_cycle():
+    """Imports inside functions and for type checking count too."""
+    packages = "labctl", "labctl_drivers", "labctl_experiments", "labctl_sim"
+    graph = grimp.build_graph(*packages, cache_dir=None)
+    imports = {name: graph.find_modules_directly_imported_by(name) for name in graph.modules}
+    assert set(packages) < imports.keys()
+    # This raises a CycleError that names the modules.
+    TopologicalSorter(imports).prepare()
 
 
 @pytest.fixture
