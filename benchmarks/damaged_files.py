@@ -16,8 +16,8 @@ from unittest.mock import patch
 import numpy as np
 
 import labctl
-from labctl.cli.commands import labctl as commands
-from labctl.cli.outcome import Outcome
+from labctl.cli.main import labctl as commands
+from labctl.cli.shared import Outcome
 from labctl.core.recorded import STREAMS
 from labctl.storage import BackgroundWriter, Header, create_run
 from labctl.storage.open_runs import this_writer
@@ -110,21 +110,21 @@ def through_the_runs_page(folder, seconds):
     """Selects each file and each tab of facts. Returns the errors that are not labctl's own."""
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     from labctl.gui.application import make_application
-    from labctl.gui.background import Lane
+    from labctl.gui.background_task import BackgroundTask
 
-    def deliver(lane, value, error, deliver=Lane._deliver):
+    def deliver(task, value, error, deliver=BackgroundTask._deliver):
         if error and not isinstance(error, labctl.LabctlError):
             raw.append(error)
-        deliver(lane, value, error)
+        deliver(task, value, error)
 
     def settle():
         application.processEvents()
-        while any(lane.busy for lane in window.runs.findChildren(Lane)):
+        while any(task.busy for task in window.runs.findChildren(BackgroundTask)):
             time.sleep(0.002)
             application.processEvents()
 
     raw = []
-    Lane._deliver, sys.excepthook = deliver, lambda kind, error, trace: raw.append(error)
+    BackgroundTask._deliver, sys.excepthook = deliver, lambda kind, error, trace: raw.append(error)
     application, window = make_application(None)
     window.show_run(folder)
     settle()

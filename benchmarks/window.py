@@ -80,9 +80,9 @@ def spin(done):
 
 
 def _is_idle(window):
-    from labctl.gui.background import Lane
+    from labctl.gui.background_task import BackgroundTask
 
-    return not any(lane.busy for lane in window.findChildren(Lane))
+    return not any(task.busy for task in window.findChildren(BackgroundTask))
 
 
 def _timed(window, act):
@@ -122,7 +122,7 @@ def _streamed(window, name, settings):
         peaks.append(sum(each.memory_info().rss for each in processes) / 1e6)
 
     launcher.load(name, settings, afresh=True)
-    spin(lambda: launcher.kind and not launcher.outlook.busy)
+    spin(lambda: launcher.kind and not launcher.run_preview.busy)
     (timer := QTimer(interval=100)).timeout.connect(weigh)
     timer.start()
     start = time.perf_counter()
@@ -141,7 +141,7 @@ def _streamed(window, name, settings):
 
 def drawing(window):
     """A noisy trace that grows by 5,000 points a second."""
-    from labctl.gui.plots.thinning import thinned
+    from labctl.gui.plots.downsampling import downsampled
 
     def frame(plot, overview):
         view.draw([plot], [overview])
@@ -153,8 +153,8 @@ def drawing(window):
         x = np.arange(5000 * seconds) / 5000
         plot = labctl.Plot("", [labctl.Line(x, rng.normal(size=len(x)))])
 
-        frames[seconds] = partial(frame, plot, thinned(plot))
-        thinnings[seconds] = partial(thinned, plot)
+        frames[seconds] = partial(frame, plot, downsampled(plot))
+        thinnings[seconds] = partial(downsampled, plot)
     _timed(window, frames[1])
     costs = median_times(frames, 20)
     measured = ", ".join(f"{1e3 * cost:.1f} ms" for cost in costs.values())
@@ -230,7 +230,7 @@ def digits(window, folder, minutes):
     frames = np.histogram(watch.frames, edges)[0]
     measured = f"mean {frames.mean():.0f}, worst second {frames.min()}"
     report("frames a second", measured, "30", frames.min() >= 30)
-    times, *sizes = np.array(watch.memory).T
+    times, *sizes = np.array(watch.saved_state).T
     settled = (times > last_samples[count // 10]) & (times < last_samples[-1])
     for name, size in zip(("window", "worker"), sizes, strict=True):
         first, last = size[settled][[0, -1]] / 1e6
@@ -246,7 +246,7 @@ def _watch(window, count, folder):
     class Watch(QObject):
         def __init__(self):
             super().__init__()
-            self.frames, self.memory, self.shown = [], [], {}
+            self.frames, self.saved_state, self.shown = [], [], {}
             self.path = None
             self.processes = psutil.Process(), psutil.Process(window.session.bench.worker_pid)
 
@@ -263,7 +263,7 @@ def _watch(window, count, folder):
                     self.shown[number] = time.time()
 
         def every_second(self):
-            self.memory.append([time.time(), *(p.memory_info().rss for p in self.processes)])
+            self.saved_state.append([time.time(), *(p.memory_info().rss for p in self.processes)])
             if job.ended and not window.session.busy:
                 self.path = job.path
 

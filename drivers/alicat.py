@@ -32,7 +32,7 @@ class Alicat(SerialBackend):
     class Options(SerialBackend.Options):
         letter: Annotated[str, StringConstraints(to_upper=True, pattern="^[A-Za-z]$")] = "A"
         unit: str
-        """Of the numbers on its display, since its replies name none."""
+        """The unit of the numbers on its display, because its replies name none."""
         full_scale: Pascals = Field(gt=0)
         reference: Literal["absolute"]
         """One that reads against the atmosphere (PSIG, barG) cannot set a vacuum."""
@@ -81,7 +81,7 @@ class Alicat(SerialBackend):
         return {"frame": " ".join(self._frame("")), "unit": self.options.unit}
 
     def pressure(self) -> float:
-        """Infinite above its range, as when a vented chamber is pumped down."""
+        """Read the pressure. It is infinite above the range, as in a vented chamber."""
         frame = self._frame("")
         self._check_unit()
         return math.inf if "POV" in frame else self.link.number(frame[1]) * self._pascals
@@ -160,7 +160,7 @@ class Alicat(SerialBackend):
         return float(last_digit + self.options.full_scale / self._pascals / _FULL_SCALE_COUNT)
 
     def _frame(self, command: str) -> list[str]:
-        """The letter, the pressure, the set point, and any flags."""
+        """Read a frame, which holds the letter, the pressure, the set point and any flags."""
         reply = self.link.ask(self._letter + command)
         if reply == "?":
             raise self.failure(f"it does not know the command {self._letter}{command}")

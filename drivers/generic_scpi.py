@@ -30,7 +30,7 @@ Query = Annotated[str, StringConstraints(pattern=r"^[ -:<-~]{1,100}\?[ -:<-~]{0,
 
 
 def _meaning(answer: str) -> str | float:
-    """So that 0, +0.0E+00 and OFF are the same answer."""
+    """Normalise an answer, so that 0, +0.0E+00 and OFF are the same."""
     word = answer.strip(" \"'").upper()
     try:
         return float({"OFF": "0", "ON": "1"}.get(word, word))
@@ -38,21 +38,21 @@ def _meaning(answer: str) -> str | float:
         return word
 
 
-class _Described(VisaBackend):
+class _GenericScpi(VisaBackend):
     """Each command is a message of its own, since not every model takes chains."""
 
     class Options(VisaBackend.Options):
         model: _Line
         """Text that the answer to *IDN? must hold."""
         setup: tuple[Command, ...] = Field((), max_length=50)
-        """Sent while the output is off, each time before it is switched on."""
+        """These commands are sent each time before the output is switched on."""
         expect: dict[Query, _Line] = Field({}, max_length=50)
         """Queries, each with the answer that it must give after `setup`."""
         output_on: Command = "OUTP ON"
         output_off: Command = "OUTP OFF"
         get_output: Query = "OUTP?"
         get_error: Query | Literal[""] = "SYST:ERR?"
-        """Empty for a model without an error queue."""
+        """The query for errors. It is empty for a model without an error queue."""
 
     _switched_on = False
 
@@ -115,8 +115,8 @@ class _Described(VisaBackend):
             raise self.failure(f"its output stays off after {self.options.output_on}")
 
 
-class ScpiBias(_Described):
-    class Options(_Described.Options):
+class ScpiBias(_GenericScpi):
+    class Options(_GenericScpi.Options):
         range: tuple[Volts, Volts]
         set_voltage: Setter = "VOLT {value}"
         get_voltage: Query = "VOLT?"
@@ -147,15 +147,15 @@ class ScpiBias(_Described):
         self._set("voltage", volts, self.options.resolution)
 
 
-class ScpiGenerator(_Described):
-    class Options(_Described.Options):
+class ScpiGenerator(_GenericScpi):
+    class Options(_GenericScpi.Options):
         set_shape: Command | Literal[""] = "FUNC SIN"
         set_load: Command | Literal[""] = "OUTP:LOAD INF"
         """Left at 50 ohm, a generator gives an electrode twice the amplitude."""
         set_unit: Command | Literal[""] = "VOLT:UNIT VPP"
         amplitude_unit: Literal["Vpp", "Vrms", "Vpeak"] = "Vpp"
         amplitude_range: tuple[Volts, Volts]
-        """In peak volts."""
+        """The smallest and the largest amplitude, in peak volts."""
         highest_frequency: Hertz = Field(gt=0)
         set_frequency: Setter = "FREQ {value}"
         get_frequency: Query = "FREQ?"

@@ -46,7 +46,7 @@ class Keithley2400(ScpiBackend):
     class Options(ScpiBackend.Options):
         compliance: Annotated[float, Unit("A")] = Field(10e-6, ge=1e-9, le=0.1)
         terminals: Literal["front", "rear"] | None = None
-        """Those that the device is wired to. By default the panel's choice is kept."""
+        """The terminals that the device is wired to. By default the panel's choice is kept."""
 
     title = "Keithley 2400"
     model = r"KEITHLEY.*MODEL 2400"

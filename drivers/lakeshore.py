@@ -23,7 +23,7 @@ class LakeShore(SerialBackend):
         output: int = Field(1, ge=1, le=2)
         heater_range: Literal["low", "medium", "high"]
         ramp: Annotated[float, Unit("K/s")] | None = Field(None, ge=0.1 / 60, le=100 / 60)
-        """Of the set point, such as "5 K/min". By default it steps."""
+        """The ramp rate of the set point, such as "5 K/min". By default the set point steps."""
 
     title = "Lake Shore"
     model = r"MODEL\s*33[56]"

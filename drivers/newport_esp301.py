@@ -32,9 +32,9 @@ class Esp301(SerialBackend):
         travel: _Angle = Field(math.radians(95), validate_default=False, gt=0, le=math.tau)
         """How far from level the cables allow, either way."""
         speed: Annotated[float, Unit("rad/s"), _SPELT_OUT] | None = Field(None, gt=0)
-        """By default the controller's."""
+        """The speed of a move. The default is the controller's."""
         dwell: Seconds = Field(0.3, ge=0, le=60)
-        """After each move, for the shaking to die."""
+        """The time to wait after each move, so that the shaking dies down."""
 
     title = "ESP301"
     model = "ESP"
@@ -122,7 +122,10 @@ class Esp301(SerialBackend):
         return True
 
     def _unit(self) -> float:
-        """In radians. It is asked each time, since the panel can change it."""
+        """Return the axis's unit in radians.
+
+        It is asked each time, since the panel can change it.
+        """
         if (code := int(self._ask("SN?"))) not in _RADIANS:
             raise self.failure(f"axis {self._axis} has the unit code {code}: set it to degrees")
         return _RADIANS[code]

@@ -45,7 +45,7 @@ _INPUT_MODES = {
 class NiDaq(Backend):
     class Options(Declared):
         device: str = Field("Dev1", pattern=r"^[\w-]+$")
-        """Its name in NI MAX."""
+        """The card's name in NI MAX."""
         input_mode: Literal["differential", "pseudo-differential", "rse", "nrse"] = "differential"
 
     def __init__(self, station: Station, options: Options) -> None:
@@ -83,7 +83,7 @@ class NiDaq(Backend):
         return {"drive": (self._output_range["min_val"], self._output_range["max_val"])}
 
     def live_output(self) -> str:
-        """Through the card's internal channels, where it has them."""
+        """Measure the outputs through the card's internal channels, if it has them."""
         if self._streaming:
             return "a stream"
         self.close()

@@ -44,7 +44,7 @@ class PfeifferTpg(SerialBackend):
     class Options(SerialBackend.Options):
         channel: int = Field(1, ge=1, le=2)
         calibration_factor: float = Field(1, ge=0.1, le=10)
-        """With the next two, the corrections that its panel is meant to apply to the channel."""
+        """This and the next two options are the corrections that the panel should apply."""
         offset_correction: bool = False
         gas_correction: bool = False
 

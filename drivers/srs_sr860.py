@@ -88,7 +88,7 @@ class SR860(VisaBackend):
             raise self.failure(f"it still gives {live}")
 
     def _wait(self, seconds: float) -> None:
-        """With a question each second, which is where a stop takes effect."""
+        """Wait, and send a query each second, because a stop takes effect at a query."""
         for _ in range(steps := math.ceil(seconds)):
             self.station.clock.sleep(seconds / steps)
             self.link.ask("ERRS?")

@@ -1,18 +1,23 @@
 """The slow simulated instruments. Each is a thin handle on the shared world."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from labctl.bench import Backend
+from labctl.bench.instruments.roles import Instrument
 from labctl.core.recorded import Part
 from labctl.core.units import format_quantity
 from labctl.devices.constants import ROOM_TEMPERATURE
 
-from .sine_path import TIME_CONSTANTS_TO_SETTLE
+from .lock_in_signal import TIME_CONSTANTS_TO_SETTLE
 from .world import World
 
 _GAUGE_NOISE = 3e-4
 _THERMOMETER_NOISE = 2e-3
 _HANDLING_TIME = 0.3
+# An operator confirms a change once it has settled.
+_OPERATOR_TIME = 300.0
 
 
 class Simulated(Backend):
@@ -141,3 +146,26 @@ class SimulatedChannels(Simulated):
 
     def _set(self, name: str, gain: float, value: float) -> None:
         self.world.other_values[name] = value * gain
+
+
+class SimulatedOperator:
+    """Wraps a manual instrument, so that what its operator does also happens in the simulation."""
+
+    def __init__(
+        self, manual: Instrument, simulated: Instrument, advance: Callable[[float], None]
+    ) -> None:
+        self._manual, self._simulated, self._advance = manual, simulated, advance
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._manual, name)
+        if not callable(member):
+            return member
+
+        def both(*arguments: object) -> object:
+            answer = member(*arguments)
+            getattr(self._simulated, name)(*arguments)
+            if name.startswith("set_") and name != "set_ceiling":
+                self._advance(_OPERATOR_TIME)
+            return answer
+
+        return both

@@ -22,7 +22,7 @@ class SampleQueue:
         self._length += samples.shape[1]
 
     def take(self, count: int) -> NDArray[Any]:
-        """A new array of the oldest samples."""
+        """Remove the oldest samples, and return them as a new array."""
         pieces, missing = [], count
         while missing:
             piece = self._blocks.popleft()

@@ -6,7 +6,7 @@ from labctl.bench.instruments.roles import Instrument
 
 from . import instruments
 from .daq import SimulatedDaq
-from .mirror import Mirror
+from .instruments import SimulatedOperator
 from .world import World
 
 _INSTRUMENTS: dict[str, type[instruments.Simulated]] = {
@@ -29,4 +29,4 @@ class Simulator(World):
         return cast(Instrument, _INSTRUMENTS[role](self))
 
     def mirror(self, role: str, manual: Instrument) -> Instrument:
-        return cast(Instrument, Mirror(manual, self.instrument(role), self.advance))
+        return cast(Instrument, SimulatedOperator(manual, self.instrument(role), self.advance))

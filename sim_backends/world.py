@@ -15,7 +15,7 @@ from labctl.core.recorded import Part
 from labctl.devices.constants import ROOM_TEMPERATURE, USUAL_PRESSURE
 from labctl.devices.device import Simulation, device_of
 
-from .sine_path import SinePath
+from .lock_in_signal import SinePath
 
 _PRESSURE_TIME_CONSTANT = 0.6
 _TEMPERATURE_TIME_CONSTANT = 20.0
@@ -170,7 +170,7 @@ class World:
         return np.repeat(np.array(levels)[:, np.newaxis], count, axis=1)
 
     def _respond(self, volts: Floats, rate: float) -> Floats:
-        """From the device's electrodes to the readout amplifier's output, one sample late."""
+        """Return the readout amplifier's output for the electrodes' volts, one sample late."""
         readout = np.empty(volts.shape[1], np.float32)
         self._noise.standard_normal(out=readout, dtype=np.float32)
         readout *= self.device.noise

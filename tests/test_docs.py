@@ -20,7 +20,8 @@ import pytest
 from labctl.bench import backends, read_bench_file
 from labctl.bench.config.bench_file import Binding, template_text
 from labctl.bench.instruments.backend import find_backend
-from labctl.cli import commands, main
+from labctl.cli import main
+from labctl.cli.main import labctl as root_command
 from labctl.engine import experiment_names, find_experiment
 from labctl.studies import examples
 
@@ -172,7 +173,7 @@ def test_a_command_in_a_sentence_runs(shell, command):
 
 @pytest.mark.parametrize("synopsis", [each for each in IN_PROSE if not is_whole(each)])
 def test_a_synopsis_names_a_command_and_its_options(synopsis):
-    command = commands.labctl
+    command = root_command
     for word in re.sub(r"run [A-Z]+", "run sweep", synopsis).split()[1:]:
         if isinstance(command, click.Group) and re.fullmatch("[a-z-]+", word) and word[0] != "-":
             command = command.get_command(None, word)

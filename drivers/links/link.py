@@ -1,4 +1,4 @@
-"""Questions and answers over a port, kept in step whatever the instrument does."""
+"""Keeps questions and answers in step on a port, for the VISA and the serial back ends."""
 
 import math
 import re
@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
+from pydantic import Field
+
+from labctl.bench import Backend, Station
 from labctl.core.errors import InstrumentError
+from labctl.core.parameters import Declared
+from labctl.core.units import Seconds
 
 LONGEST_LINE = 4096
 _PROBING = 0.3
@@ -71,14 +76,17 @@ class Link:
         return not self._markers_needed
 
     def probe(self, query: str, pattern: str) -> str:
-        """While out of step: a reply that fits `pattern` and comes at once, or else nothing."""
+        """While the link is out of step, return a prompt reply that fits `pattern`, or nothing."""
         with self.lock, suppress(OSError, InstrumentError):
             self._write(query + self._ending)
             return self._read(lambda line: bool(re.match(pattern, line)), _PROBING)
         return ""
 
     def send(self, command: str) -> None:
-        """For what gets no reply. It goes out at once, even while the link is out of step."""
+        """Send a command that gets no reply.
+
+        It goes out at once, even if the link is out of step.
+        """
         with self._exchange(command):
             self._write(command + self._ending)
 
@@ -162,3 +170,45 @@ class Link:
                     self.port.close()
                     cause = f"cannot be reached ({error.strerror or error})"
                 raise InstrumentError(f"{self.port.name} {cause}. {self.port.advice}") from None
+
+
+class LinkedBackend(Backend):
+    """Connects when built. `model` is a pattern that the answer to `identity_query` must hold."""
+
+    class Options(Declared):
+        timeout: Seconds = Field(2, ge=0.05, le=10)
+
+    title = "instrument"
+    if_wrong_model = "Check its address and its back end in the bench file."
+    model = ""
+    identity_query = "*IDN?"
+
+    def __init__(self, station: Station, options: Options) -> None:
+        super().__init__(station, options)
+        self.link = self.open_link()
+        try:
+            self.connect()
+        except BaseException:
+            self.close()
+            raise
+
+    def open_link(self) -> Link:
+        raise NotImplementedError
+
+    def connect(self) -> None:
+        """Extend this to read what the driver must know. It changes no output."""
+        self._identity = self.link.identify(self.identity_query, self.model, self.if_wrong_model)
+
+    def identity(self) -> str:
+        return self._identity
+
+    def close(self) -> None:
+        self.link.close()
+
+    def failure(self, text: str) -> InstrumentError:
+        return InstrumentError(f"{self.link.port.name}: {text}")
+
+    def confirm(self, what: str, reply: str, wanted: float, tolerance: float = 0) -> None:
+        """Raise unless a setting reads back as it was sent."""
+        if abs((found := self.link.number(reply)) - wanted) > tolerance:
+            raise self.failure(f"the {what} was set to {wanted:.10g}, but reads back {found:.10g}")

@@ -8,8 +8,7 @@ from pydantic import Field
 
 from labctl.core.errors import InstrumentError
 
-from .link import LONGEST_LINE, Link
-from .linked import LinkedBackend
+from .link import LONGEST_LINE, Link, LinkedBackend
 
 # A port is configured anew each time that its timeout is set, so reads poll.
 _POLL = 0.02
@@ -18,9 +17,9 @@ _POLL = 0.02
 class SerialBackend(LinkedBackend):
     class Options(LinkedBackend.Options):
         port: str = Field(min_length=1)
-        """Such as COM3, /dev/ttyUSB0, or socket://HOST:PORT for an Ethernet port."""
+        """The port, such as COM3, /dev/ttyUSB0, or socket://HOST:PORT for an Ethernet port."""
         baud: int | None = Field(None, gt=0)
-        """By default the factory's."""
+        """The baud rate. The default is the factory's."""
 
     framing: ClassVar[dict[str, Any]] = {"baudrate": 9600}
     """pyserial's settings, where they are not 8N1 without flow control."""
@@ -54,7 +53,7 @@ class _SerialPort:
         self._opened().write(text.encode("ascii"))
 
     def read_line(self, seconds: float) -> str:
-        """Empty while the line has not come whole."""
+        """Return the next line, or nothing while it is incomplete."""
         self._unfinished += self._opened().read_until(self._ending, LONGEST_LINE)
         if not self._unfinished.endswith(self._ending):
             return ""

@@ -14,8 +14,7 @@ from pyvisa.rname import parse_resource_name
 
 from labctl.core.errors import InstrumentError
 
-from .link import LONGEST_LINE, Link
-from .linked import LinkedBackend
+from .link import LONGEST_LINE, Link, LinkedBackend
 
 Ending = Literal["lf", "cr", "crlf", "lfcr"]
 _PARITIES = {"N": Parity.none, "E": Parity.even, "O": Parity.odd}
@@ -33,7 +32,7 @@ class VisaBackend(LinkedBackend):
         visa: str = ""
         """The VISA library. By default a vendor's if one is installed, else "@py"."""
         terminator: Ending | None = None
-        """Ends the instrument's replies."""
+        """The characters that end the instrument's replies."""
         command_terminator: Ending | None = None
         baud: int = Field(9600, gt=0)
         framing: Literal["8N1", "8N2", "7E1", "7O1"] = "8N1"
@@ -69,7 +68,7 @@ class VisaBackend(LinkedBackend):
                 ) from None
 
     serial_terminator: Ending = "lf"
-    """The factory's, both ways, on RS-232. On every other bus it is LF."""
+    """The factory's line ending on RS-232, in both directions. On every other bus it is LF."""
 
     def open_link(self) -> Link:
         port = _VisaPort(self.title, self.options, self.serial_terminator)

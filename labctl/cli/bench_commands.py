@@ -1,4 +1,4 @@
-"""`labctl bench`: writing, checking and emulating a bench, and making it safe."""
+"""`labctl bench` writes, checks and emulates a bench, and makes it safe."""
 
 import re
 import signal
@@ -10,8 +10,7 @@ import click
 
 from labctl.core.errors import InputError, InstrumentError
 
-from .outcome import Outcome
-from .parameters import PATH, json_option
+from .shared import PATH, Outcome, json_option
 
 _given_bench = click.argument("given", type=PATH, metavar="[FILE]", required=False)
 _bench_option = click.option(
@@ -54,7 +53,7 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     from labctl.bench.instruments.rack import Rack
     from labctl.bench.instruments.survey import survey
 
-    from .text import print_event, print_survey
+    from .printing import print_event, print_survey
 
     file = read_bench_file(bench or given)
     with (
@@ -79,7 +78,7 @@ def safe(given: Path | None, bench: Path | None) -> None:
     from labctl.bench.config.bench_file import read_bench_file, read_for_rescue
     from labctl.bench.safety.safe_state import rescue
 
-    from .text import print_event
+    from .printing import print_event
 
     file = read_for_rescue(path) if (path := bench or given) else read_bench_file()
     failures = rescue(file, print_event)

@@ -1,4 +1,4 @@
-"""`labctl demo`: the main job, without a window."""
+"""`labctl demo` runs the main experiments on the simulated bench, without a window."""
 
 from pathlib import Path
 
@@ -8,9 +8,9 @@ from labctl.core.errors import InputError
 from labctl.core.units import format_estimate, format_quantity
 from labctl.storage import Run
 
-from .console import Console
-from .outcome import Outcome
-from .text import print_outcome, print_section
+from .printing import print_outcome, print_section
+from .progress_display import ProgressDisplay
+from .shared import Outcome
 
 _RUNS = {
     "sweep": ("The beam's resonance and hysteresis", {"points": 201}),
@@ -24,11 +24,11 @@ def run_demo(folder: Path, seed: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot use {folder} as a folder: {error.strerror}") from None
-    with Console(None, Outcome()) as console:
+    with ProgressDisplay(None, Outcome()) as display:
         for name, (title, parameters) in _RUNS.items():
             options = "".join(f" --{key} {value}" for key, value in parameters.items())
             click.secho(f"\n{title}: labctl run {name}{options} --seed {seed}", bold=True)
-            run = console.follow(console.bench.start(name, **parameters, out=folder, seed=seed))
+            run = display.follow(display.bench.start(name, **parameters, out=folder, seed=seed))
             print_outcome(run)
             if "parts" in run.streams:
                 _print_first_part(run)

@@ -1,4 +1,4 @@
-"""Runs a command, and turns whatever goes wrong into one message and an exit status."""
+"""The `labctl` command. It turns whatever goes wrong into one message and an exit status."""
 
 import atexit
 import errno
@@ -11,14 +11,59 @@ import sys
 import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from labctl.core.errors import InputError, explain
 
-from .commands import labctl
-from .outcome import Outcome
+from .bench_commands import bench as bench_group
+from .file_commands import export, inspect, report, runs, show
+from .run_commands import queue, replay, resume, run
+from .shared import PATH, Outcome
+
+
+@click.group(invoke_without_command=True, context_settings={"max_content_width": 100})
+@click.option("--bench", type=PATH, metavar="FILE", help="Open the window on this bench file.")
+@click.version_option(package_name="mems-labctl")
+@click.pass_context
+def labctl(context: click.Context, bench: Path | None) -> None:
+    """Bench software for MEMS resonators and accelerometers.
+
+    With no command, this opens the window, on the bench used last, or else the simulated one.
+    """
+    if context.invoked_subcommand is None:
+        from labctl.gui import open_window
+
+        open_window(bench)
+    elif bench is not None:
+        # Ignoring it would run on the simulated bench in place of the one asked for.
+        raise click.UsageError("put --bench after the experiment: labctl run sweep --bench FILE")
+
+
+for _command in (run, queue, resume, replay, runs, show, export, report, inspect, bench_group):
+    labctl.add_command(_command)
+
+
+@labctl.command()
+@click.option("--out", type=PATH, metavar="FOLDER", default="runs", show_default=True)
+@click.option(
+    "--seed", type=click.IntRange(0, 2**63 - 1), default=1, metavar="N", show_default=True
+)
+def demo(out: Path, seed: int) -> None:
+    """Run short versions of the main experiments on the simulated bench."""
+    from .demo import run_demo
+
+    run_demo(out, seed)
+
+
+@labctl.command("list")
+def list_() -> None:
+    """List the experiments, and the back ends of each instrument role."""
+    from .printing import print_catalogue
+
+    print_catalogue()
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -49,7 +94,7 @@ def _unwritable(error: OSError) -> int:
 
 
 def _is_closed_pipe(error: BaseException | None) -> bool:
-    """As after `| head`, whose user wants no message. Windows calls it an invalid argument."""
+    """Recognise a pipe that `| head` has closed. Windows calls it an invalid argument."""
     closed = errno.EINVAL if sys.platform == "win32" else errno.EPIPE
     return (
         isinstance(error, OSError) and error.errno in (errno.EPIPE, closed) and not error.filename
@@ -57,7 +102,7 @@ def _is_closed_pipe(error: BaseException | None) -> bool:
 
 
 def _is_output_closed() -> bool:
-    """An instrument's connection can break in the same way, and that must be told."""
+    """Tell a closed output from an instrument's broken connection, which must be reported."""
     try:
         sys.stdout.flush()
     except OSError:

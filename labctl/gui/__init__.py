@@ -1,9 +1,9 @@
-"""The window. Nothing else imports Qt."""
+"""The Qt window. No other package imports Qt."""
 
 import os
 from pathlib import Path
 
-from .system import check_system
+from .system_requirements import check_system
 
 # qtpy and pyqtgraph must settle on the same binding, whatever else is installed.
 os.environ.setdefault("QT_API", "pyside6")

@@ -8,8 +8,8 @@ from pathlib import Path
 from pyqtgraph.util.garbage_collector import GarbageCollector
 from qtpy.QtWidgets import QApplication
 
-from .system import prevent_app_nap
-from .window import Window
+from .main_window import Window
+from .system_requirements import prevent_app_nap
 
 
 def make_application(bench_file: Path | None) -> tuple[QApplication, Window]:

@@ -1,36 +1,47 @@
-"""Writes plots, tables and reports in the background, with a way to cancel."""
+"""Exports plots, tables and reports in the background, and copies a run as a command or script."""
 
 import re
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
-from qtpy.QtWidgets import QWidget
+from qtpy.QtGui import QDesktopServices, QGuiApplication
+from qtpy.QtWidgets import QMenu, QWidget
 
 from labctl.core.errors import LabctlError, Stopped
 from labctl.core.plots import Plot
+from labctl.engine import Recipe
 from labctl.report import export_plot, write_report
 from labctl.storage import Run, export_csv
 
-from .background import Lane
+from .background_task import BackgroundTask, cancel_check
 from .file_dialogs import choose_new_file, write_chosen
 from .session import Session
-from .widgets import action, label, row, tool
+from .widgets import action, label, row, tool_button
+
+_WRITERS: dict[str, Callable[[Recipe], str]] = (
+    {
+        "a PowerShell command": lambda recipe: recipe.command("powershell"),
+        "a cmd command": lambda recipe: recipe.command("cmd"),
+    }
+    if sys.platform == "win32"
+    else {"a command": Recipe.command}
+) | {"Python": Recipe.python}
 
 
 class Exports(QWidget):
-    """In view only while a file is being written."""
+    """This widget is visible only while a file is being written."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._lane = session, Lane(self, self._failed)
+        self._session, self._task = session, BackgroundTask(self, self._failed)
         self._cancelled = threading.Event()
         self._folder = Path()
         self._doing = label(tone="quiet")
-        self.cancel = tool(action(self, "Cancel", self._cancel))
+        self.cancel = tool_button(action(self, "Cancel", lambda: self._cancelled.set()))
         self.setLayout(row(self._doing, self.cancel))
         self.hide()
 
@@ -41,7 +52,7 @@ class Exports(QWidget):
 
     def table(self, run: Run) -> None:
         def write(path: Path) -> None:
-            export_csv(run, path, check_cancelled=self._cancel_check())
+            export_csv(run, path, check_cancelled=cancel_check(self._cancelled))
 
         self._ask("Export the run's table", run.path.with_suffix(".csv"), write)
 
@@ -59,12 +70,12 @@ class Exports(QWidget):
         then: Callable[[Path], None] = lambda path: None,
     ) -> None:
         def start(path: Path) -> None:
-            if self._lane.busy:
+            if self._task.busy:
                 self._session.failed.emit(LabctlError("Another file is still being written."))
                 return
             self._cancelled, self._folder = threading.Event(), path.parent
-            check_cancelled = self._cancel_check()
-            self._lane.run(
+            check_cancelled = cancel_check(self._cancelled)
+            self._task.run(
                 lambda: write_chosen(path, lambda new: (write(new), check_cancelled())), written
             )
             self._doing.setText(f"Writing {path.name[:40]}…")
@@ -77,21 +88,23 @@ class Exports(QWidget):
 
         choose_new_file(self, title, start, suggestion)
 
-    def _cancel_check(self) -> Callable[[], None]:
-        cancelled = self._cancelled
-
-        def check_cancelled() -> None:
-            if cancelled.is_set():
-                raise Stopped
-
-        return check_cancelled
-
-    def _cancel(self) -> None:
-        self._cancelled.set()
-
     def _failed(self, error: Exception) -> None:
         self.hide()
         if isinstance(error, Stopped):
             self._session.logged.emit("Cancelled. No file was written.", "")
         else:
             self._session.failed.emit(error)
+
+
+def add_copy_actions(menu: QMenu, recipe: Callable[[], Recipe], session: Session) -> None:
+    def copy(language: str) -> None:
+        try:
+            text = _WRITERS[language](recipe())
+        except LabctlError as error:
+            session.failed.emit(error)
+        else:
+            QGuiApplication.clipboard().setText(text)
+            session.logged.emit(f"Copied: {text}", "")
+
+    for language in _WRITERS:
+        menu.addAction(f"Copy as {language}", partial(copy, language))

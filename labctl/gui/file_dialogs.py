@@ -1,4 +1,4 @@
-"""Choosing files without ever standing between the user and "Outputs off"."""
+"""File dialogs that never stand between the user and "Outputs off"."""
 
 import shutil
 from collections.abc import Callable
@@ -30,7 +30,7 @@ def choose_folder(owner: QWidget, title: str, then: Then, start: str = "") -> No
 
 
 def choose_new_file(owner: QWidget, title: str, then: Then, suggestion: Path) -> None:
-    """The dialog asks before it gives the name of a file that exists."""
+    """Ask for a file to write. The dialog asks for consent if that file exists."""
     dialog = _dialog(owner, title, then, str(suggestion.absolute().parent))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setNameFilter(f"{suggestion.suffix[1:].upper()} (*{suggestion.suffix})")
@@ -40,7 +40,7 @@ def choose_new_file(owner: QWidget, title: str, then: Then, suggestion: Path) ->
 
 
 def write_chosen(path: Path, write: Callable[[Path], object]) -> Path:
-    """The user has agreed to replace `path`, but labctl's writers make only new files."""
+    """Replace a file that the user chose. labctl's writers themselves make only new files."""
     folder = draft_name(path.parent)
     try:
         folder.mkdir()

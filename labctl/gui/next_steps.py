@@ -1,4 +1,4 @@
-"""What can be done with a run: carry its findings on, repeat it, export it, report it."""
+"""Offers what to do next with a run: use its result, repeat it, export it or report it."""
 
 from contextlib import suppress
 from typing import Any
@@ -11,20 +11,20 @@ from labctl.core.errors import InputError
 from labctl.engine import Recipe, carry
 from labctl.storage import Run
 
-from .background import Lane
-from .copying import add_copy_actions
-from .entries import entries
+from .background_task import BackgroundTask
+from .experiment_page.experiment_list import list_experiments
+from .exports import add_copy_actions
 from .session import Session
 from .theme import set_tone
-from .widgets import button, column, label, row, tip
+from .widgets import button, column, label, row, tool_tip
 
-Offers = dict[str, dict[str, Any]]
+NextExperiments = dict[str, dict[str, Any]]
 _TALLEST_CHIPS = 180
 
 
 class NextSteps(QWidget):
     carried = Signal(str, object)
-    """An experiment's name, and the settings that it takes from the run."""
+    """It carries an experiment's name, and the settings that it takes from the run."""
     report_asked = Signal(object)
     table_asked = Signal(object)
 
@@ -32,8 +32,8 @@ class NextSteps(QWidget):
         super().__init__()
         self.run: Run | None = None
         self._session = session
-        self._offers: Offers = {}
-        self._lane = Lane(self, session.failed.emit)
+        self._next_experiments: NextExperiments = {}
+        self._task = BackgroundTask(self, session.failed.emit)
         self._heading = label("USE THE RESULT IN", "heading")
         self.targets = _Chips()
         self.copy = button("Copy", about="Copy what repeats this run")
@@ -51,32 +51,34 @@ class NextSteps(QWidget):
     def show_run(self, run: Run | None) -> None:
         self.run = run
         self.setEnabled(run is not None)
-        self._lane.cancel()
-        self._show_offers({})
+        self._task.cancel()
+        self._show_next_experiments({})
         if run:
             is_real = not self._session.bench.file.simulated
-            self._lane.run(lambda: _offers(run, is_real), self._show_offers)
+            self._task.run(lambda: _next_experiments(run, is_real), self._show_next_experiments)
 
     def _recipe(self) -> Recipe:
         assert self.run is not None
         return Recipe.of(self.run)
 
-    def _show_offers(self, offers: Offers) -> None:
-        self._offers = offers
+    def _show_next_experiments(self, offers: NextExperiments) -> None:
+        self._next_experiments = offers
         self.targets.clear()
         for name, settings in offers.items():
             taken = ", ".join(settings).replace("_", " ")
-            QListWidgetItem(name, self.targets).setToolTip(tip(f"Opens its form with: {taken}"))
+            QListWidgetItem(name, self.targets).setToolTip(
+                tool_tip(f"Opens its form with: {taken}")
+            )
         self._heading.setVisible(bool(offers))
         self.targets.setVisible(bool(offers))
         self.targets.fit()
 
     def _carry(self, item: QListWidgetItem) -> None:
-        self.carried.emit(item.text(), self._offers[item.text()])
+        self.carried.emit(item.text(), self._next_experiments[item.text()])
 
 
 class _Chips(QListWidget):
-    """Small buttons that flow like words."""
+    """This list wraps its small buttons like the words of a text."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -98,9 +100,9 @@ class _Chips(QListWidget):
         self.fit()
 
 
-def _offers(run: Run, real_bench: bool) -> Offers:
+def _next_experiments(run: Run, real_bench: bool) -> NextExperiments:
     offers = {}
-    for entry in entries():
+    for entry in list_experiments():
         with suppress(InputError):
             if settings := carry(run, entry.name, real_bench=real_bench):
                 offers[entry.name] = settings

@@ -1,4 +1,4 @@
-"""The foot of every page: what the device is getting now, and the last line of the log."""
+"""The strip at the foot of the window shows the live readings and the last line of the log."""
 
 from datetime import datetime
 
@@ -7,19 +7,17 @@ from qtpy.QtWidgets import QLabel, QWidget
 from labctl.bench import Channel
 from labctl.core.units import format_quantity
 
-from .inbox import Frame
+from .event_buffer import Frame
 from .session import Session
-from .widgets import OneLine, empty, holding, label, row, say
-
-
-def title_of(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+from .widgets import OneLine, as_widget, clear_layout, label, row, show_text, title_of
 
 
 def show_reading(where: QLabel, channel: Channel, value: float) -> None:
-    """An output that is on stands out."""
+    """Show a channel's reading, and highlight it if the output is on."""
     is_on = channel.is_on(value)
-    say(where, format_quantity(value, channel.unit, channel.digits), "live" if is_on else "value")
+    show_text(
+        where, format_quantity(value, channel.unit, channel.digits), "live" if is_on else "value"
+    )
 
 
 class ReadingsStrip(QWidget):
@@ -35,17 +33,17 @@ class ReadingsStrip(QWidget):
         self._rebuild()
 
     def _show_line(self, text: str, tone: str) -> None:
-        say(self.last_line, f"{datetime.now():%H:%M}  {text}", tone or "quiet")
+        show_text(self.last_line, f"{datetime.now():%H:%M}  {text}", tone or "quiet")
 
     def _rebuild(self) -> None:
-        empty(self._row)
+        clear_layout(self._row)
         self._drive: float | None = None
         channels = self._session.channels
         self.readings = {name: label("–", "quiet") for name in ("drive", *channels)}
         self._groups: dict[str, QWidget] = {}
         for name, reading in self.readings.items():
             reading.setMinimumWidth(66)
-            self._groups[name] = group = holding(row(label(title_of(name), "quiet"), reading))
+            self._groups[name] = group = as_widget(row(label(title_of(name), "quiet"), reading))
             self._row.addWidget(group)
             group.setVisible(name == "drive" or channels[name].is_output)
 
@@ -54,7 +52,7 @@ class ReadingsStrip(QWidget):
         if self._drive is not None:
             # The scope's tone rests between two frames, but is as good as on.
             volts = self._drive or self._session.scope_tone * self._session.scope_is_on
-            say(
+            show_text(
                 self.readings["drive"], format_quantity(volts, "V", 3), "live" if volts else "value"
             )
         for name in frame.readings.keys() & self._session.channels.keys():

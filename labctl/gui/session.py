@@ -1,4 +1,4 @@
-"""The open bench and its run, as every page sees them. Nothing here waits for an instrument."""
+"""Holds the open bench and its run for all pages. Nothing here waits for an instrument."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -12,8 +12,8 @@ from labctl.core.errors import InputError, LabctlError, Stopped, explain
 from labctl.core.events import Connected, Ended, Event, ScopeEnded
 from labctl.engine import Bench, Job, QueueRunner, RunQueue, ScopeSettings
 
-from .background import Lane
-from .inbox import Inbox
+from .background_task import BackgroundTask
+from .event_buffer import EventBuffer
 
 CONNECTING = "Connecting…"
 _FRAME_MS = 20
@@ -21,7 +21,7 @@ _Value = TypeVar("_Value")
 
 
 def connects_by_itself(file: BenchFile) -> bool:
-    """Only a bench that reaches nothing outside this program does."""
+    """Only a bench that reaches nothing outside this program connects without being asked."""
     return file.simulated and not file.emulator
 
 
@@ -35,26 +35,29 @@ class Session(QObject):
     scope_started = Signal()
     framed = Signal(object)
     happened = Signal(object)
-    said = Signal(str, str)
-    """A text and a tone, for the status line."""
+    status_changed = Signal(str, str)
+    """It carries a text and its colour's name, for the status line."""
     logged = Signal(str, str)
     announced = Signal(str, str)
-    """For the log alone, since it is on the screen already."""
+    """It carries a line for the log alone, because the text is already on the screen."""
     failed = Signal(object)
 
     def __init__(self, owner: QObject, file: BenchFile) -> None:
         super().__init__(owner)
-        self._inbox = Inbox(lambda: self.bench.job)
-        self.bench = Bench(file, self._inbox.put, connect=False)
+        self._events = EventBuffer(lambda: self.bench.job)
+        self.bench = Bench(file, self._events.put, connect=False)
         self.job: Job | None = None
         self.runner: QueueRunner | None = None
         self.connected = self.connecting = self.pausing = self.scope_is_on = False
         self.scope_tone = 0.0
         self._has_held = False
         """Something was set by hand since the last Outputs off."""
-        self.has_chores: Callable[[], bool] = lambda: False
-        self._called_off = threading.Event()
-        self._starting, self._changing = Lane(self, self._fail), Lane(self, self._fail)
+        self.has_manual_steps: Callable[[], bool] = lambda: False
+        self._cancelled = threading.Event()
+        self._starting, self._changing = (
+            BackgroundTask(self, self._fail),
+            BackgroundTask(self, self._fail),
+        )
         self._awaited: list[tuple[Future[None], Callable[[BaseException | None], None]]] = []
         self._once_ended: Callable[[], object] | None = None
         self._timer = QTimer(self, timerType=Qt.TimerType.PreciseTimer, interval=_FRAME_MS)
@@ -71,11 +74,11 @@ class Session(QObject):
 
     @property
     def live(self) -> bool:
-        """Whether an output may be on."""
+        """Say whether an output may be on."""
         return self._is_running or self._has_held or self.scope_is_on
 
     def announce(self, text: str, tone: str = "") -> None:
-        self.said.emit(text, tone)
+        self.status_changed.emit(text, tone)
         self.announced.emit(text, tone)
 
     def connect_bench(self) -> None:
@@ -86,19 +89,19 @@ class Session(QObject):
 
         bench, self.connecting = self.bench, True
         self._awaited.append((bench.opened, opened))
-        self.said.emit(CONNECTING, "quiet")
+        self.status_changed.emit(CONNECTING, "quiet")
         self.state_changed.emit()
 
     def change_bench(self, file: BenchFile, connect: bool) -> None:
-        """The old one is made safe and closed first."""
+        """Open another bench. The old bench is made safe and closed first."""
 
         def replace(_: None) -> None:
             self._show_frames()
-            self.bench = Bench(file, self._inbox.put, connect=False)
+            self.bench = Bench(file, self._events.put, connect=False)
             self.connected = self.connecting = False
             self.bench_changed.emit()
             self.state_changed.emit()
-            self.connect_bench() if connect else self.said.emit("Not connected", "quiet")
+            self.connect_bench() if connect else self.status_changed.emit("Not connected", "quiet")
 
         def close() -> None:
             self._changing.run(self.bench.close, replace)
@@ -117,12 +120,12 @@ class Session(QObject):
             self.state_changed.emit()
 
         if self._is_free(needs_instruments):
-            self.said.emit("Checking the plan…", "")
+            self.status_changed.emit("Checking the plan…", "")
             self._begin(start, lambda bench, job: job.abort(), started)
 
     def start_queue(self, queue: RunQueue) -> None:
         if self._is_free(needs_instruments=True):
-            self._called_off = threading.Event()
+            self._cancelled = threading.Event()
             self.runner, self._queue = QueueRunner(queue, self.bench), queue
             self.runner.start()
             self.announce("Checking the queue…")
@@ -134,7 +137,7 @@ class Session(QObject):
         def reached(error: BaseException | None) -> None:
             if error and not isinstance(error, Stopped):
                 self._fail(error)
-            elif not error and self._has_held and not self._called_off.is_set():
+            elif not error and self._has_held and not self._cancelled.is_set():
                 self.announce(f"Holding {words}.", "warning")
 
         def asked(future: Future[None]) -> None:
@@ -156,7 +159,7 @@ class Session(QObject):
             except LabctlError as error:
                 self._fail(error)
                 return
-            self._called_off = threading.Event()
+            self._cancelled = threading.Event()
             self.scope_is_on, self.scope_tone = True, ScopeSettings.parse(settings).vac
             self.scope_started.emit()
             self.state_changed.emit()
@@ -165,38 +168,38 @@ class Session(QObject):
         if self.job:
             self.pausing = not self.pausing
             self.job.pause(self.pausing)
-            self.said.emit("Pausing…" if self.pausing else f"Running {self.job_name}", "")
+            self.status_changed.emit("Pausing…" if self.pausing else f"Running {self.job_name}", "")
             self.state_changed.emit()
 
     def stop(self) -> None:
-        self._called_off.set()
+        self._cancelled.set()
         if self.runner:
             self.runner.stop()
         if job := self.bench.job:
             job.abort()
-            self.said.emit("Stopping…", "warning")
+            self.status_changed.emit("Stopping…", "warning")
 
     def outputs_off(self, then: Callable[[], object] = lambda: None) -> None:
         def made_safe(error: BaseException | None) -> None:
             if error:
                 self._fail(error)
             # What has been switched on since must not be announced as off.
-            if called_off is not self._called_off:
+            if cancelled is not self._cancelled:
                 return
             self._has_held = self.scope_is_on = False
             self.state_changed.emit()
-            if self.has_chores():
+            if self.has_manual_steps():
                 self.announce("Some outputs must still be switched off by hand.", "warning")
             elif not error:
                 self.announce("Outputs are off.", "good")
                 then()
 
-        (called_off := self._called_off).set()
+        (cancelled := self._cancelled).set()
         self._awaited.append((self.bench.outputs_off(), made_safe))
-        self.said.emit("Switching the outputs off…", "warning")
+        self.status_changed.emit("Switching the outputs off…", "warning")
 
     def once_safe(self, then: Callable[[], object]) -> None:
-        """After an error an output may still be on, so `then` is not called."""
+        """Call `then` once the outputs are safe. After an error it is not called."""
         if self.job or self.runner:
             self._once_ended = then
             self.stop()
@@ -240,13 +243,13 @@ class Session(QObject):
         undo: Callable[[Bench, _Value], object],
         then: Callable[[_Value], None],
     ) -> None:
-        """Starting takes a while, and "Outputs off" in that while must still win."""
+        """Start something in the background. If "Outputs off" comes meanwhile, undo it."""
         bench = self.bench
-        called_off = self._called_off = threading.Event()
+        cancelled = self._cancelled = threading.Event()
 
         def work() -> _Value:
             begun = switch_on(bench)
-            if called_off.is_set():
+            if cancelled.is_set():
                 undo(bench, begun)
             return begun
 
@@ -255,7 +258,7 @@ class Session(QObject):
 
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, Stopped):
-            self.said.emit("Stopped before it began.", "warning")
+            self.status_changed.emit("Stopped before it began.", "warning")
         else:
             self._report(error)
         self.state_changed.emit()
@@ -263,17 +266,19 @@ class Session(QObject):
     def _report(self, error: BaseException) -> None:
         self.failed.emit(error)
         if not self.job:
-            self.said.emit("Refused." if isinstance(error, InputError) else "Failed.", "danger")
+            self.status_changed.emit(
+                "Refused." if isinstance(error, InputError) else "Failed.", "danger"
+            )
 
     def _show_frames(self) -> None:
         self.bench.pulse()
         # What is over now has sent all its events, so those are shown first.
         done = [each for each in self._awaited if each[0].done()]
         ended_queue = self.runner if self.runner and not self.runner.running else None
-        for frame in self._inbox.take():
+        for frame in self._events.take():
             if frame.new_job:
-                self._adopt(frame.new_job)
-            if frame.scope and not (self.scope_is_on or self._called_off.is_set()):
+                self._attach(frame.new_job)
+            if frame.scope and not (self.scope_is_on or self._cancelled.is_set()):
                 # The end of an earlier scope came after the start of this one.
                 self.scope_is_on = True
                 self.state_changed.emit()
@@ -286,8 +291,8 @@ class Session(QObject):
             self._awaited.remove(each)
             each[1](each[0].exception())
 
-    def _adopt(self, job: Job) -> None:
-        if self.runner and self._called_off.is_set():
+    def _attach(self, job: Job) -> None:
+        if self.runner and self._cancelled.is_set():
             job.abort()
         self.job, self.pausing = job, False
         self.launched.emit(job)
@@ -300,7 +305,7 @@ class Session(QObject):
                 self.connected = True
                 self.state_changed.emit()
             case ScopeEnded(error):
-                if self.scope_is_on and not (self.job or self._called_off.is_set()):
+                if self.scope_is_on and not (self.job or self._cancelled.is_set()):
                     self.announce("The scope has stopped.")
                 self.scope_is_on = False
                 self._fail(error) if error else self.state_changed.emit()
@@ -317,15 +322,15 @@ class Session(QObject):
             # By the morning, other runs will be on the screen.
             in_queue = LabctlError(f"{name} in the queue: {explain(error)}")
             self._report(in_queue if self.runner else error)
-        self._go_on()
+        self._continue_after_end()
 
     def _end_queue(self, refusal: str) -> None:
         self.runner = None
         self.state_changed.emit()
         self._report(InputError(refusal)) if refusal else self.queue_ended.emit(self._queue)
-        self._go_on()
+        self._continue_after_end()
 
-    def _go_on(self) -> None:
+    def _continue_after_end(self) -> None:
         if (then := self._once_ended) and not self.runner:
             self._once_ended = None
             self.once_safe(then)

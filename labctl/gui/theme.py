@@ -46,7 +46,7 @@ _THEMES = {
     },
 }
 COLOURS = dict(_THEMES["dark"])
-"""Those of the theme in use. Widgets that paint by themselves read them on each StyleChange."""
+"""The colours of the current theme. Widgets that paint themselves read them on StyleChange."""
 
 
 def series_colour(number: int) -> str:
@@ -59,7 +59,7 @@ def theme_in_use() -> str:
 
 
 def apply_theme(name: str = "") -> None:
-    """Without a known name, it follows the system."""
+    """Apply the named theme. If the name is unknown, follow the system's theme."""
     application = QApplication.instance()
     assert isinstance(application, QApplication)
     if name not in _THEMES:

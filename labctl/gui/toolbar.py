@@ -1,4 +1,4 @@
-"""The top of the window: the pages, the bench's name, the run's progress, and "Outputs off"."""
+"""The toolbar holds the page tabs, the bench's name, the run's progress and "Outputs off"."""
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QWidget
@@ -6,9 +6,9 @@ from qtpy.QtWidgets import QMenu, QProgressBar, QTabBar, QWidget
 from labctl.core.events import Ended, Event
 from labctl.core.units import format_duration
 
-from .inbox import Frame
+from .event_buffer import Frame
 from .session import Session
-from .widgets import OneLine, button, column, label, menu_button, row, say
+from .widgets import OneLine, button, column, label, menu_button, row, show_text
 
 _LONGEST_NAME = 24
 
@@ -41,7 +41,7 @@ class Toolbar(QWidget):
         )
         line.setAlignment(self.badge, Qt.AlignmentFlag.AlignVCenter)
 
-        session.said.connect(lambda text, tone: say(self.status, text, tone))
+        session.status_changed.connect(lambda text, tone: show_text(self.status, text, tone))
         session.state_changed.connect(self._show_state)
         session.launched.connect(lambda: self.bar.setRange(0, 0))
         session.happened.connect(self._show_end)
@@ -51,9 +51,9 @@ class Toolbar(QWidget):
     def _show_state(self) -> None:
         session, file = self._session, self._session.bench.file
         if file.simulated:
-            say(self.badge, "SIMULATED BENCH", "badge")
+            show_text(self.badge, "SIMULATED BENCH", "badge")
         else:
-            say(self.badge, file.name[:_LONGEST_NAME], "real")
+            show_text(self.badge, file.name[:_LONGEST_NAME], "real")
         self.pause.setText("Continue" if session.job and session.pausing else "Pause")
         self.pause.setEnabled(bool(session.job))
         self.stop.setEnabled(bool(session.job or session.runner))

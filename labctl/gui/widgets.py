@@ -30,7 +30,7 @@ Part = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
 
 
 def label(text: str = "", tone: str = "", wrap: bool = False) -> QLabel:
-    """Always plain text, so that a user's `<b>` stays what was typed."""
+    """Make a label. It shows plain text, so that a user's `<b>` stays as it was typed."""
     made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     if wrap:
         # Otherwise one long word, such as a path, would widen the window.
@@ -39,13 +39,22 @@ def label(text: str = "", tone: str = "", wrap: bool = False) -> QLabel:
     return made
 
 
-def say(shown: QLabel, text: str, tone: str = "") -> None:
+def show_text(shown: QLabel, text: str, tone: str = "") -> None:
     shown.setText(text)
     set_tone(shown, tone)
 
 
-def tip(text: str) -> str:
-    """A tool tip that wraps, and shows `text` as it is. Qt would guess whether it is HTML."""
+def show_if_any(shown: QLabel, text: str) -> None:
+    shown.setText(text)
+    shown.setVisible(bool(text))
+
+
+def title_of(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def tool_tip(text: str) -> str:
+    """Make a tool tip that wraps and shows `text` as it is. Qt would guess whether it is HTML."""
     return text and f"<qt>{html.escape(text)}</qt>".replace("\n", "<br>")
 
 
@@ -53,7 +62,7 @@ def button(
     text: str, clicked: Callable[[], object] | None = None, about: str = "", tone: str = ""
 ) -> QPushButton:
     made = QPushButton(text, autoDefault=False)
-    made.setToolTip(tip(about))
+    made.setToolTip(tool_tip(about))
     set_tone(made, tone)
     if clicked:
         made.clicked.connect(lambda: clicked())
@@ -67,7 +76,7 @@ def action(owner: QWidget, text: str, triggered: Callable[[], object], keys: str
     return made
 
 
-def tool(does: QAction) -> QToolButton:
+def tool_button(does: QAction) -> QToolButton:
     made = QToolButton()
     made.setDefaultAction(does)
     return made
@@ -104,13 +113,13 @@ def _fill(layout: QBoxLayout, parts: tuple[Part, ...], spacing: int) -> None:
             layout.addWidget(item, stretch)
 
 
-def holding(layout: QLayout) -> QWidget:
+def as_widget(layout: QLayout) -> QWidget:
     (made := QWidget()).setLayout(layout)
     return made
 
 
 def split(name: str, direction: Qt.Orientation, *parts: tuple[QWidget, int, int]) -> QSplitter:
-    """Each part comes with its size and its stretch. The sizes are remembered under `name`."""
+    """Make a splitter from widgets, each with a size and a stretch. It is saved under `name`."""
     splitter = QSplitter(direction, childrenCollapsible=False, handleWidth=6)
     splitter.setObjectName(name)
     for n, (widget, _, stretch) in enumerate(parts):
@@ -125,19 +134,19 @@ def scrolling(layout: QLayout) -> QScrollArea:
     area = QScrollArea(widgetResizable=True)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    area.setWidget(holding(layout))
+    area.setWidget(as_widget(layout))
     return area
 
 
-def empty(layout: QLayout) -> None:
+def clear_layout(layout: QLayout) -> None:
     while item := layout.takeAt(0):
         if widget := item.widget():
             widget.hide()
             widget.deleteLater()
 
 
-class Choice(QComboBox):
-    """As narrow as it is given room, and deaf to the wheel, which is for scrolling the form."""
+class DropDown(QComboBox):
+    """This drop-down list can be narrow, and leaves the mouse wheel to scroll the form."""
 
     def __init__(self) -> None:
         super().__init__(minimumContentsLength=4, maxVisibleItems=20)
@@ -149,7 +158,7 @@ class Choice(QComboBox):
 
 
 class OneLine(QLabel):
-    """Plain text that ends in … where there is no room. The whole of it is the tool tip."""
+    """This label ends in … where there is no room, and has the whole text as its tool tip."""
 
     def __init__(self, tone: str = "") -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)
@@ -158,7 +167,7 @@ class OneLine(QLabel):
 
     def setText(self, text: str) -> None:
         super().setText(" ".join(text.splitlines()))
-        self.setToolTip(tip(text))
+        self.setToolTip(tool_tip(text))
 
     def paintEvent(self, event: QPaintEvent) -> None:
         text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
@@ -167,7 +176,7 @@ class OneLine(QLabel):
 
 
 class Panel(QFrame):
-    """A box of parts, one below the other, under a heading if it has one."""
+    """A panel stacks its parts in a box, under an optional heading."""
 
     def __init__(self, heading: str, *parts: Part) -> None:
         super().__init__()
@@ -178,5 +187,4 @@ class Panel(QFrame):
         self.set_heading(heading)
 
     def set_heading(self, heading: str) -> None:
-        self._heading.setText(heading.upper())
-        self._heading.setVisible(bool(heading))
+        show_if_any(self._heading, heading.upper())

@@ -21,7 +21,7 @@ def without_mark(table: Table) -> Table:
 
 
 def has_mark(path: Path) -> bool:
-    """Without reading the table, and however a spreadsheet has saved it since."""
+    """Look for the mark without reading the table, however a spreadsheet has saved it since."""
     heads = []
     # The reader says what is wrong with a file.
     with suppress(Exception):

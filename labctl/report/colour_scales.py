@@ -12,14 +12,14 @@ from labctl.core.plots import Plot, Series, Tiles
 
 @dataclass(frozen=True)
 class ScaledTiles(Tiles):
-    """Only views make these, so no run file holds one."""
+    """These tiles have a fixed colour scale. Only views make them, so no run file holds one."""
 
     levels: tuple[float, float] = (0.0, 1.0)
     """The values at the two ends of the colour scale."""
 
 
 def on_shared_scales(plots: Sequence[Plot]) -> list[Plot]:
-    """Maps show the same quantity if they have the same label."""
+    """Give one colour scale to all maps that have the same label."""
     values = defaultdict(list)
     for series in (series for plot in plots for series in plot.series):
         if isinstance(series, Tiles) and series.label:
@@ -37,7 +37,7 @@ def on_shared_scales(plots: Sequence[Plot]) -> list[Plot]:
 
 
 def levels_of(values: Floats) -> tuple[float, float]:
-    """The ends of a colour scale, which differ even if the values do not."""
+    """Return the ends of a colour scale. They differ even if all the values are equal."""
     known = values[np.isfinite(values)]
     low, high = (float(known.min()), float(known.max())) if known.size else (0.0, 1.0)
     margin = 0 if high > low else abs(low) / 100 or 1

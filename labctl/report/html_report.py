@@ -18,7 +18,13 @@ from labctl.storage import Run, load
 from labctl.storage.atomic_files import new_file
 from labctl.storage.csv_export import heading
 from labctl.storage.layout import SCAN
-from labctl.storage.run_summary import about, parameter_texts, row_count, stream_texts
+from labctl.storage.run_summary import (
+    instrument_texts,
+    parameter_texts,
+    provenance_texts,
+    row_count,
+    stream_texts,
+)
 
 from .colour_scales import on_shared_scales
 from .plot_export import picture
@@ -106,11 +112,10 @@ def _flags(run: Run) -> Iterator[str]:
 
 
 def _provenance(run: Run) -> Iterator[str]:
-    facts = {"file": str(run.path), "bench file": run.bench_path} | about(run)
+    facts = {"file": str(run.path), "bench file": run.bench_path} | provenance_texts(run)
     yield "<h2>Provenance</h2>" + _pairs(facts | {"note": ""})
     if run.instruments:
-        identities = {role: found["identity"] for role, found in run.instruments.items()}
-        yield "<h3>Instruments</h3>" + _pairs(identities)
+        yield "<h3>Instruments</h3>" + _pairs(instrument_texts(run))
     yield "<h3>Recorded</h3>" + (_pairs(stream_texts(run)) or "<p>No streams.</p>")
     yield "<h3>To repeat it</h3>"
     try:

@@ -83,7 +83,7 @@ class _Scale:
 
 
 def _add(axes: Axes, plot: Plot, number: int, across: _Scale, up: _Scale) -> Any:
-    """Returns what stands for it in the legend."""
+    """Draw one series, and return its handle for the legend."""
     series, colour = plot.series[number], f"C{number % 10}"
     dense = _heights(series).size > _MOST_VECTOR_POINTS
     match series:

@@ -98,7 +98,7 @@ def picture(plot: Plot, kind: str, simulated: bool) -> bytes:
 
 
 def _table(plot: Plot, simulated: bool) -> bytes:
-    """The series stand side by side, in SI units."""
+    """Return a CSV file in which the series stand side by side, in SI units."""
     columns: list[tuple[str, Any]] = []
     for number, series in enumerate(plot.series, 1):
         prefix = f"{series.label or number}: " if len(plot.series) > 1 else ""

@@ -23,7 +23,7 @@ def draft_name(folder: Path) -> Path:
 
 @contextmanager
 def draft_in(folder: Path, purpose: Path) -> Iterator[Path]:
-    """An empty file, which is removed unless it has been given a name. Errors name `purpose`."""
+    """Yield an empty file, and remove it unless it has been named. Errors name `purpose`."""
     draft = draft_name(folder)
     try:
         draft.touch(exist_ok=False)
@@ -52,7 +52,7 @@ def publish(draft: Path, names: Iterable[Path]) -> Path:
 
 
 def numbered(path: Path) -> Iterator[Path]:
-    """As in run.h5, run-2.h5, run-3.h5."""
+    """Yield names such as run.h5, run-2.h5 and run-3.h5."""
     return chain([path], (path.with_stem(f"{path.stem}-{n}") for n in count(2)))
 
 
@@ -75,7 +75,7 @@ def writable_folder(out: Path | None) -> Path:
 
 
 def run_names(out: Path | None, experiment: str, sample: str) -> Iterable[Path]:
-    """`out` itself, or dated names in it if it is a folder."""
+    """Return `out` itself, or dated names inside it if it is a folder."""
     if out is not None and not out.is_dir():
         return [out]
     words = re.findall(r"\w+", f"{datetime.now():%Y%m%d-%H%M%S} {experiment} {sample[:40]}")
@@ -84,7 +84,7 @@ def run_names(out: Path | None, experiment: str, sample: str) -> Iterable[Path]:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
-    """No file is overwritten."""
+    """Yield a new file to write. No file is overwritten."""
     if os.path.lexists(path):
         raise _taken(path)
     with draft_in(path.parent, path) as draft:

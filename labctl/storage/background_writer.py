@@ -53,7 +53,7 @@ class BackgroundWriter:
 
     @property
     def path(self) -> Path:
-        """Where the file was last seen. It may have been renamed since the run began."""
+        """Return the file's latest path. It may have been renamed since the run began."""
         return self._file.path
 
     def append(self, stream: str, columns: Columns) -> None:
@@ -65,7 +65,7 @@ class BackgroundWriter:
                 self._changed.notify_all()
 
     def declare(self, stream: str, schema: Schema) -> None:
-        """Before the first rows of a stream that was made without columns."""
+        """Give columns to a stream that was made without them. Call this before its first rows."""
         self._late = self._late | {stream: schema}
 
     def journal(self, bench_time: float, kind: str, **details: object) -> None:
@@ -78,7 +78,7 @@ class BackgroundWriter:
         self.append(log, {"bytes": np.frombuffer(line, np.uint8)})
 
     def has_room(self, timeout: float) -> bool:
-        """Whether the disk keeps up, or catches up in time. Raises if writing has failed."""
+        """Say whether the disk keeps up, or catches up in time. Raise if writing has failed."""
         with self._changed:
             room = self._changed.wait_for(
                 lambda: self._failure or self._pending_bytes < _MOST_PENDING_BYTES, timeout
@@ -138,7 +138,7 @@ class BackgroundWriter:
 
 
 def _joined(blocks: list[Columns]) -> Iterator[Columns]:
-    """In pieces that stay in the processor's cache."""
+    """Join blocks into pieces that fit in the processor's cache."""
     step = 1 + _PIECE_BYTES // (1 + sum(column.nbytes for column in blocks[0].values()))
     return (concatenate(blocks[start : start + step]) for start in range(0, len(blocks), step))
 
@@ -151,7 +151,7 @@ class _LiveFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        """Where it was last seen."""
+        """The path at which the file was last seen."""
         self._held = path.open("rb")
         open_runs.add(self.path)
 
@@ -166,7 +166,7 @@ class _LiveFile:
         return False
 
     def settle(self) -> None:
-        """Once the file is closed: if it has lost its name, write it out under one."""
+        """If the closed file has lost its name, write it out under a new one."""
         if self.follow():
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)

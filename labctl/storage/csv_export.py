@@ -25,10 +25,7 @@ def export_csv(
     stream: str | None = None,
     check_cancelled: Callable[[], None] = lambda: None,
 ) -> str:
-    """By default the experiment's own table, else the response. Returns the stream's name.
-
-    `check_cancelled` may raise, to cancel.
-    """
+    """Write a stream, by default the main one, and return its name."""
     if (out := user_path(out)).suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(f"a stream is CSV, so {out.name} should end in .csv. Or choose a --plot.")
     stream = stream or run.main_stream()

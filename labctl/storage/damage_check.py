@@ -52,7 +52,7 @@ def check_for_damage(path: Path) -> None:
 
 
 def run_attributes(path: Path, names: Sequence[str]) -> dict[str, str]:
-    """Reads only these attributes, as text. A file that is not a run gives none."""
+    """Read only these attributes, as text. A file that is not a run gives none."""
     found: dict[str, str] = _check_with_retries(path, names)["attributes"]
     return found
 
@@ -97,7 +97,7 @@ def _stamp(path: Path) -> str:
 
 
 def _superblock(path: Path) -> tuple[bool, bool, int]:
-    """Whether it starts as HDF5 does, whether it is left open, and the size that it should have."""
+    """Return whether the file is HDF5, whether it is left open, and its stated size."""
     with path.open("rb") as file:
         head = file.read(_SUPERBLOCK.size).ljust(_SUPERBLOCK.size, b"\0")
     signature, version, address_bytes, flags, size = _SUPERBLOCK.unpack(head)

@@ -97,7 +97,7 @@ class DamageCheck:
                 raise ValueError("its end is missing")
 
     def _chunks(self, dataset: Any, rows: int) -> list[Any]:
-        """Those that hold the first `rows`. What follows them may never have been written."""
+        """Return the chunks of the first `rows`. Later chunks may never have been written."""
         found: list[Any] = []
         step = dataset.chunks[0]
 

@@ -29,7 +29,7 @@ class Listed(NamedTuple):
     sample: str
     note: str
     started: str
-    """ISO 8601, in the time zone of the bench."""
+    """The start time in ISO 8601, in the time zone of the bench."""
     status: str
     simulated: bool
     bytes: int
@@ -108,7 +108,7 @@ def matching(
     since: date | str | None = None,
     until: date | str | None = None,
 ) -> list[Listed]:
-    """Those that have every word of `search` somewhere, in any case. Both days count."""
+    """Keep the runs that have every word of `search`, in any case. Both days are included."""
     words, first, last = search.casefold().split(), _day(since or date.min), _day(until or date.max)
 
     def fits(run: Listed) -> bool:
@@ -132,7 +132,7 @@ def _is_current(row: list[Any], stamp: list[Any], now: int) -> bool:
 
 
 def _stamps(root: Path) -> Iterator[tuple[str, list[Any]]]:
-    """Each HDF5 file's path, with its time and size."""
+    """Yield each HDF5 file's path, with its time and size."""
     folders, seen = [(str(root), 0)], 0
     while folders:
         folder, depth = folders.pop()

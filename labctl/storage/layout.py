@@ -20,7 +20,7 @@ CHANGING = ("writer", "status", "error", "results", "result_units")
 
 @dataclass(frozen=True)
 class Header:
-    """What is known about a run when it starts."""
+    """The header holds what is known about a run when it starts."""
 
     experiment: str
     parameters: dict[str, Any]

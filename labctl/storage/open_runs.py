@@ -13,7 +13,7 @@ import psutil
 from labctl.core.paths import state_folder
 
 Writer = list[str | float]
-"""A process's host, number and start time."""
+"""A writer is known by its host, its process number and its start time."""
 
 
 def this_writer() -> Writer:
@@ -21,7 +21,7 @@ def this_writer() -> Writer:
 
 
 def is_dead(writer: Writer) -> bool:
-    """False when unsure, as for a file that another computer is writing."""
+    """Say whether a writer has died. The answer is False if it is on another computer."""
     host, pid, created = writer
     if host != socket.gethostname():
         return False
@@ -37,7 +37,7 @@ def is_dead(writer: Writer) -> bool:
 
 
 def add(path: Path) -> None:
-    """Without its entry a file is still repaired when it is loaded, so this never fails."""
+    """List a file as open. This never fails, because loading repairs an unlisted file too."""
     with suppress(OSError):
         _entry(path).parent.mkdir(parents=True, exist_ok=True)
         _entry(path).write_text(json.dumps([str(path.absolute()), this_writer()]), encoding="utf-8")
@@ -49,7 +49,7 @@ def remove(path: Path) -> None:
 
 
 def is_listed(path: Path) -> bool:
-    """Whether a writer on this computer began the file and did not finish it. A copy is not."""
+    """Say whether a writer on this computer began this file and did not finish it."""
     return _entry(path).exists()
 
 

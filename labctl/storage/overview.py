@@ -36,7 +36,7 @@ def summarised(stream: str) -> tuple[str, ...]:
 
 
 def level_names(stream: str) -> Iterable[tuple[str, int]]:
-    """Each dataset's name, and how many of the stream's rows one of its own stands for."""
+    """Yield each dataset's name, and how many of the stream's rows one of its rows stands for."""
     for column in summarised(stream):
         for level in range(1, LEVELS + 1):
             yield level_name(stream, column, level), OVERVIEW_FACTOR**level
@@ -47,7 +47,7 @@ def level_name(stream: str, column: str, level: int) -> str:
 
 
 def column_values(read: Callable[[str], NDArray[Any]], column: str) -> NDArray[Any]:
-    """The amplitude is in no stream, but follows from x and y."""
+    """Read a column. The amplitude is not stored, and is computed from x and y."""
     return np.hypot(read("x"), read("y")) if column == AMPLITUDE else read(column)
 
 
@@ -86,7 +86,7 @@ def view(
 def _binned_extremes(
     file: Any, stream: str, column: str, first: int, end: int, bins: int
 ) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Rows and values: all of them, or else the least and then the greatest of each bin."""
+    """Return all rows and values, or else the minimum and then the maximum of each bin."""
 
     def read(level: int, start: int, stop: int) -> NDArray[Any]:
         if level:
@@ -122,7 +122,7 @@ def _binned_extremes(
 
 
 def _pieces(first: int, end: int, level: int) -> Iterator[tuple[int, int, int]]:
-    """Levels, and ranges of their rows, that cover these rows of the stream exactly."""
+    """Yield the levels, and the ranges of their rows, that cover these rows exactly."""
     size = OVERVIEW_FACTOR**level
     start, stop = -(-first // size), end // size
     if level and start >= stop:

@@ -16,7 +16,7 @@ _ARRAYS = {"x", "y", "low", "high", "heights", "values"}
 
 
 def encode_plots(plots: Sequence[Plot]) -> bytes:
-    """NaN and infinity become null."""
+    """Encode plots as one line. NaN and infinity become null."""
     everything = (item for plot in plots for series in plot.series for item in vars(series).items())
     if (
         size := sum(np.size(value) for name, value in everything if name in _ARRAYS)

@@ -22,7 +22,7 @@ from .damage_check import DamagedFile, check_for_damage, is_left_open
 from .layout import FORMAT_VERSION, JOURNAL, SCAN
 
 UNREADABLE = (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError)
-"""What h5py and json raise for damaged contents."""
+"""h5py and json raise these errors for damaged contents."""
 # What labctl reads from each kind of entry in the journal.
 _NEEDED = {
     "ended": ("status", "error"),
@@ -70,7 +70,7 @@ class Stream:
 
 @contextmanager
 def open_for_reading(path: Path) -> Iterator[Any]:
-    """Opens finished, running and abandoned files alike, and never holds up a writer.
+    """Open a finished, running or abandoned file, without holding up its writer.
 
     Whatever goes wrong in reading it becomes an InputError that names the file.
     """
@@ -90,7 +90,7 @@ def open_for_reading(path: Path) -> Iterator[Any]:
 
 
 def journal_entries(file: Any, *kinds: str, last_first: bool = False) -> Iterator[dict[str, Any]]:
-    """All of them, or only these kinds."""
+    """Yield all the journal's entries, or only those of these kinds."""
     marks = [f'"kind": "{kind}"'.encode() for kind in kinds] or [b""]
     numbered = list(enumerate(committed_lines(file, JOURNAL), 1))
     for number, line in reversed(numbered) if last_first else numbered:
@@ -112,7 +112,7 @@ def committed_lines(file: Any, log: str) -> list[bytes]:
 
 
 def datasets_of(file: Any, stream: str) -> dict[str, Any]:
-    """In order. A scan's table gets its columns with its first row, and is unsafe before."""
+    """Return a stream's columns in order. A scan's table is unsafe to read before its first row."""
     if stream == SCAN and not file[f"committed/{stream}"][0]:
         return {}
     group = file[f"data/{stream}"]
@@ -120,7 +120,7 @@ def datasets_of(file: Any, stream: str) -> dict[str, Any]:
 
 
 def ending_in_journal(file: Any) -> dict[str, str]:
-    """The attributes that change, as they should be now that the writer has gone."""
+    """Return the attributes that change, as they should be now that the writer has gone."""
 
     def last(*kinds: str) -> dict[str, Any]:
         return next(journal_entries(file, *kinds, last_first=True), {})

@@ -24,7 +24,7 @@ def whole_units(run: Run) -> int:
 
 
 def without_broken_unit(run: Run) -> Run:
-    """The run as if it had ended with its last whole unit."""
+    """Return the run as if it had ended with its last whole unit."""
     whole, streams = whole_units(run), dict(run.streams)
     for name in _by_unit(run):
         chunks = run.chunks(name, _CHUNK_ROWS, ["unit"])
@@ -34,7 +34,7 @@ def without_broken_unit(run: Run) -> Run:
 
 
 def recorded_units(run: Run) -> Iterator[RecordedUnit]:
-    """The whole ones, with no more in memory than a unit and a chunk."""
+    """Yield the whole units, with no more in memory than one unit and one chunk."""
     parts = {
         entry["unit"]: Part(entry["identifier"], entry["reference"])
         for entry in run.journal("part")

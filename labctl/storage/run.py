@@ -101,7 +101,7 @@ class Run:
         return [name for name, file in self.files.items() if not file["path"]]
 
     def main_stream(self) -> str:
-        """The experiment's own table, or else the response."""
+        """Name the experiment's own table, or else the stream of the response."""
         for name in (*self.tables, "envelope", "signal", *self.streams):
             if name in self.streams and self.streams[name].rows:
                 return name

@@ -8,7 +8,7 @@ from .layout import SCAN_PREFIX
 from .run import Run
 
 
-def about(run: Run) -> dict[str, str]:
+def provenance_texts(run: Run) -> dict[str, str]:
     facts = {
         "status": run.status,
         "error": run.error,
@@ -34,6 +34,10 @@ def parameter_texts(run: Run) -> dict[str, str]:
     # A scanned parameter has no value of its own, which would read as its default.
     hidden = ("", None) if run.experiment.startswith(SCAN_PREFIX) else ("",)
     return {k: _text(v, units.get(k, "")) for k, v in settings.items() if v not in hidden}
+
+
+def instrument_texts(run: Run) -> dict[str, str]:
+    return {role: found["identity"] for role, found in run.instruments.items()}
 
 
 def row_count(rows: int) -> str:

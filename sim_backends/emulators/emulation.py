@@ -22,16 +22,15 @@ from labctl.core.recorded import Part
 from ..remote.connection import HOST, Message, receive, send
 from ..simulator import Simulator
 from .alicat import Alicat
-from .card import MODELS, Card
-from .daqmx import Daqmx
-from .described import Described
-from .emulator import Emulator
+from .emulator import LINK_FAULTS, Emulator, LoopbackServer, Served
+from .generic_scpi import GenericScpi
 from .keithley_2400 import Keithley2400
 from .keysight_33500 import Keysight33500
 from .lakeshore import LakeShore336
 from .newport_esp301 import Esp301
+from .ni_card import MODELS, Card
+from .ni_daqmx import Daqmx
 from .pfeiffer_tpg import PfeifferTpg
-from .server import LINK_FAULTS, LoopbackServer, Served
 from .srs_sr860 import SR865A
 
 _EMULATORS: dict[str, type[Emulator]] = {
@@ -133,7 +132,7 @@ class Emulation:
             options = binding.options(role).model_dump()
             kind = _EMULATORS[key]
             if binding.backend == "scpi" and options["model"] not in getattr(kind, "identity", ""):
-                kind = Described
+                kind = GenericScpi
             emulator = kind(self.world, options, partial(self._record, role))
             self.served[role] = Served(emulator, self.present, lateness=1.3 * options["timeout"])
             port, table = self.served[role].server.port, document["instruments"][role]

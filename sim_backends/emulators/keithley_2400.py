@@ -81,7 +81,7 @@ class Keithley2400(ScpiEmulator):
         self.data_format, self.guard, self.triggered_level = "ASC", "CABL", 0.0
 
     def open_sense_leads(self) -> None:
-        """It is in 4-wire sense. No sense leads are ever wired here."""
+        """Switch to 4-wire sense, for which no sense leads are ever wired here."""
         self.answer(":SYST:RSEN 1")
 
     def misconfigured(self) -> None:

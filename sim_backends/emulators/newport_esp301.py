@@ -26,7 +26,7 @@ _AXIS_TEXTS = {
 
 
 class _Refused(Exception):
-    """Takes the error's code."""
+    """This error takes the controller's error code."""
 
 
 class Esp301(Emulator):

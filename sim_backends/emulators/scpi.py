@@ -12,7 +12,7 @@ Handler = Callable[[str, int], str | None]
 
 
 class ScpiError(Exception):
-    """Takes the code and the text."""
+    """This error takes the SCPI code and its text."""
 
 
 def short(keyword: str) -> str:
@@ -39,7 +39,7 @@ def choice(text: str, *keywords: str) -> str:
 
 
 def _header(pattern: str) -> re.Pattern[str]:
-    """From the manuals' notation, such as [:SOURce#]:VOLTage[:LEVel]."""
+    """Make a pattern from the manuals' notation, such as [:SOURce#]:VOLTage[:LEVel]."""
     spelt = re.sub(r"[A-Za-z]+", lambda word: f"(?:{short(word[0])}|{word[0]})", pattern)
     for mark, meaning in {"[": "(?:", "]": ")?", "#": r"(\d?)", "*": r"\*"}.items():
         spelt = spelt.replace(mark, meaning)
@@ -76,7 +76,7 @@ class ScpiEmulator(Emulator):
     def stores(
         self, pattern: str, holder: Callable[[int], object], name: str, read: Callable[[str], Any]
     ) -> None:
-        """A plain setting, kept as an attribute."""
+        """Declare a plain setting, which is kept as an attribute."""
         self.on(
             pattern,
             lambda text, channel: setattr(holder(channel), name, read(text)),

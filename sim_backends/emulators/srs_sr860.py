@@ -62,7 +62,7 @@ class SR865A(Emulator):
         self.answer("SCNENBL 1")
 
     def greet(self) -> None:
-        """As on its telnet port."""
+        """Greet each connection, as the instrument does on its telnet port."""
         self._greets = True
 
     def overload(self) -> None:

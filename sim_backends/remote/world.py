@@ -9,7 +9,7 @@ from labctl.bench import BenchFile, Setup
 from labctl.bench.instruments.roles import Instrument
 from labctl.core.recorded import Part
 
-from ..mirror import Mirror
+from ..instruments import SimulatedOperator
 from .connection import Connection
 from .nidaqmx_shim import Shim
 
@@ -42,7 +42,7 @@ class RemoteWorld:
 
     def mirror(self, role: str, manual: Instrument) -> Instrument:
         advance = partial(self._call, "advance")
-        return cast(Instrument, Mirror(manual, self.instrument(role), advance))
+        return cast(Instrument, SimulatedOperator(manual, self.instrument(role), advance))
 
     def close(self) -> None:
         self._shim.remove()

@@ -17,7 +17,7 @@ from numpy.polynomial.polynomial import polyval
 from labctl import InputError, InstrumentError
 from labctl.core.errors import GapError
 from labctl_drivers.ni_daq import NiDaq
-from labctl_sim.emulators.card import MODELS
+from labctl_sim.emulators.ni_card import MODELS
 
 
 def streaming(emulation, volts=1.0):

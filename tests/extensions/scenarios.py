@@ -9,8 +9,8 @@ import pytest
 
 import labctl
 from labctl.core.events import Progress, Readings
-from labctl.gui.bench.by_hand import Knob
-from labctl.gui.entries import entries
+from labctl.gui.bench_page.manual_controls import Knob
+from labctl.gui.experiment_page.experiment_list import list_experiments
 from tests.gui.conftest import User, dispose, shown
 
 BENCH = """
@@ -136,7 +136,7 @@ def test_the_new_acquirer_sweeps_within_the_limits_and_resumes(bench_file):
 
 def test_each_has_its_place_in_the_window(qtbot, lever):
     user = User(qtbot, window := shown(lever.file.path))
-    assert ("Cantilever", "tap") in [(entry.group, entry.name) for entry in entries()]
+    assert ("Cantilever", "tap") in [(entry.group, entry.name) for entry in list_experiments()]
     user.go_to("Bench")
     (knob,) = window.findChildren(Knob)
     assert knob.entry.placeholderText() == "-2 T to 2 T"

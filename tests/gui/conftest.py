@@ -15,8 +15,8 @@ from qtpy.QtWidgets import (
 )
 
 import labctl
-from labctl.gui.background import Lane
-from labctl.gui.window import Window
+from labctl.gui.background_task import BackgroundTask
+from labctl.gui.main_window import Window
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -97,7 +97,7 @@ class User(Hands):
 
     def _is_working(self):
         QApplication.processEvents()
-        return any(lane.busy for lane in self.window.findChildren(Lane))
+        return any(task.busy for task in self.window.findChildren(BackgroundTask))
 
     def press(self, keys):
         self.window.activateWindow()
@@ -201,7 +201,7 @@ def hands(qtbot):
 @pytest.fixture
 def open_window(qtbot, tmp_path, monkeypatch):
     """Windows of the test's own, which share their memory with no other test."""
-    monkeypatch.setattr("labctl.gui.memory.state_folder", lambda: tmp_path / "state")
+    monkeypatch.setattr("labctl.gui.saved_state.state_folder", lambda: tmp_path / "state")
     windows = []
 
     def opened(bench_file=None):
@@ -217,7 +217,7 @@ def open_window(qtbot, tmp_path, monkeypatch):
 def shared_window(qapp, private_cache, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("window")
-        patch.setattr("labctl.gui.memory.state_folder", lambda: folder)
+        patch.setattr("labctl.gui.saved_state.state_folder", lambda: folder)
         window = shown()
     yield window
     dispose(window)

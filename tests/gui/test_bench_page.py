@@ -20,11 +20,11 @@ def rewrite(user, old, new):
 
 def test_a_value_beyond_the_limits_is_marked_and_cannot_be_sent(user):
     user.go_to("Bench")
-    knob = user.window.bench.by_hand.knobs["bias"]
+    knob = user.window.bench.manual_controls.knobs["bias"]
     assert knob.entry.placeholderText() == "-60 V to 60 V"
     user.type(knob.entry, "61")
     QTest.keyClick(knob.entry, Qt.Key.Key_Return)
-    assert "bias limit of 60 V" in knob.complaint.text()
+    assert "bias limit of 60 V" in knob.error_label.text()
     assert not user.session.live
 
 
@@ -34,14 +34,14 @@ def test_a_bench_is_edited_checked_saved_and_used(open_window):
     user.go_to("Bench")
     user.click(page.chooser.edit)
     rewrite(user, 'bias = "60 V"', 'bias = "40 Hz"')
-    assert "limits.bias" in editor.verdict.text()
+    assert "limits.bias" in editor.check_result.text()
     assert not user.window.close()
     rewrite(user, "40 Hz", "40 V")
     user.click(editor.save)
     user.name_file("mine")
     user.until(lambda: user.session.bench.file.path and user.session.connected)
     assert 'bias = "40 V"' in Path("mine.toml").read_text("utf-8")
-    assert page.by_hand.knobs["bias"].entry.placeholderText() == "-40 V to 40 V"
+    assert page.manual_controls.knobs["bias"].entry.placeholderText() == "-40 V to 40 V"
 
     user.click(page.chooser.edit)
     user.settle()
@@ -64,7 +64,7 @@ def test_a_restart_remembers_everything_and_switches_nothing_on(open_window, emu
     user.press("Ctrl+T")
     user.window.findChild(QSplitter, "experiment").setSizes([400, 600, 340])
     user.go_to("Bench")
-    knob = user.window.bench.by_hand.knobs["bias"]
+    knob = user.window.bench.manual_controls.knobs["bias"]
     user.type(knob.entry, "2 V")
     user.click(knob.set)
     user.until(lambda: user.status() == "Holding bias 2 V.")

@@ -41,8 +41,8 @@ def test_set_by_hand_and_watch_the_scope(user):
     user.until(lambda: user.reading("pressure") != "–")
     assert {lamp.text() for lamp in page.instruments.lamps.values()} == {"●"}
     for quantity, text in {"pressure": "1 mbar", "temperature": "30 degC", "bias": "30 V"}.items():
-        user.type(page.by_hand.knobs[quantity].entry, text)
-        user.click(page.by_hand.knobs[quantity].set)
+        user.type(page.manual_controls.knobs[quantity].entry, text)
+        user.click(page.manual_controls.knobs[quantity].set)
         user.until(lambda said=f"Holding {quantity} {text}.": user.status() == said)
     assert (user.reading("bias"), user.reading("temperature")[:3]) == ("30 V", "303")
 
@@ -62,7 +62,7 @@ def test_set_by_hand_and_watch_the_scope(user):
 
 
 def test_find_the_resonance_carry_it_on_and_copy_the_run(user):
-    page, outlook = user.window.experiment, user.launcher.outlook
+    page, outlook = user.window.experiment, user.launcher.run_preview
     found = user.run("identify", vdc="25 V", sample="A1")
     user.click_item(page.next_steps.targets, "sweep")
     user.settle()
@@ -94,7 +94,7 @@ def test_scan_stop_resume_and_replay(user):
     user.fill("sweep", realtime=True, points=21, vac="50 mV", direction="up")
     click_tab(user, launcher.tabs, 1)
     add_axis(user, "bias", "even steps", low="2 V", high="70 V", count=2)
-    assert "bias limit of 60 V" in launcher.scan.complaint.text()
+    assert "bias limit of 60 V" in launcher.scan.error_label.text()
     user.type(launcher.scan.axes[0].high, "4 V")
     add_axis(user, "vac", "a list", items="400 mV, 500 mV")
     assert not launcher.form.editors["vdc"].isEnabled()
@@ -120,7 +120,7 @@ def test_scan_stop_resume_and_replay(user):
     user.type(dialog.form.editors["points"], 31)
     user.click(dialog.confirm)
     user.settle()
-    assert "what is played" in dialog.form.complaints["points"].text()
+    assert "what is played" in dialog.form.error_labels["points"].text()
     user.type(dialog.form.editors["points"], 21)
     assert user.finish(user.start(dialog.confirm)).results == scan.results
 
@@ -197,7 +197,7 @@ def test_browse_overlay_zoom_and_export(user, monkeypatch):
     click_row(user, browser.table, 0)
     click_row(user, browser.table, 1, Qt.KeyboardModifier.ControlModifier)
     assert [line.label for line in view.charts[0].plot.series] == ["vac 80 mV", "vac 50 mV"]
-    assert page.facts["Results"].texts["f0"].count("Hz") == 2
+    assert page.details["Results"].texts["f0"].count("Hz") == 2
 
     for suffix in ("png", "svg", "csv"):
         user.pick(view.exports, suffix.upper())
@@ -248,7 +248,7 @@ def test_drop_a_colleagues_file_to_fit_it(user):
     Path("theirs.csv").write_text("\n".join(["Frequenz (kHz);Amplitude (V)", *rows]))
     user.fill("sweep", sample="mine")
     user.go_to("Bench")
-    user.session.said.emit("", "")
+    user.session.status_changed.emit("", "")
     user.drop(user.window, Path("theirs.csv"))
     user.until(lambda: user.status().startswith("Finished"))
     user.settle()

@@ -7,7 +7,7 @@ import pytest
 from qtpy.QtCore import QPoint
 
 from labctl.engine import experiment_names, find_experiment
-from labctl.gui.forms.form import Form
+from labctl.gui.forms import Form
 
 pytestmark = pytest.mark.usefixtures("pool_of_one")
 

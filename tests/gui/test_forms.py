@@ -10,8 +10,8 @@ from qtpy.QtWidgets import QLabel, QPlainTextEdit, QToolButton
 
 import labctl
 from labctl.engine import experiment_names
-from labctl.gui.forms.form import Form
-from labctl.gui.value_list import ValueList
+from labctl.gui.forms import Form
+from labctl.gui.tables import ValueList
 
 
 class Fields(labctl.Experiment):
@@ -44,7 +44,7 @@ def test_a_fold_hides_neither_a_change_nor_a_mistake(form):
     assert form.fold.text().endswith("Advanced, 1 changed")
     assert form.mark({"folds": "is <b>bad", "other": "too"}) == {"other": "too"}
     assert form.editors["folds"].isVisible()
-    assert form.complaints["folds"].textFormat() == Qt.TextFormat.PlainText
+    assert form.error_labels["folds"].textFormat() == Qt.TextFormat.PlainText
 
 
 @pytest.mark.parametrize(
@@ -54,25 +54,25 @@ def test_a_fold_hides_neither_a_change_nor_a_mistake(form):
 def test_a_bad_value_is_marked_at_once_and_nothing_starts(user, typed, reason):
     user.fill("sweep", vac=typed)
     form = user.launcher.form
-    assert reason in form.complaints["vac"].text()
+    assert reason in form.error_labels["vac"].text()
     assert user.start() is None
     assert reason in user.error()
     assert form.editors["vac"].text() == typed
     user.enter(vac="1 V")
-    assert form.complaints["vac"].isHidden()
+    assert form.error_labels["vac"].isHidden()
 
 
 def test_a_typo_in_one_field_does_not_hide_a_limit_in_another(user):
     user.fill("sweep", points="many", vdc="99 V")
-    complaints = user.launcher.form.complaints
-    assert [name for name in complaints if complaints[name].isVisible()] == ["points", "vdc"]
+    error_labels = user.launcher.form.error_labels
+    assert [name for name in error_labels if error_labels[name].isVisible()] == ["points", "vdc"]
 
 
 def test_a_plan_that_would_pull_in_is_refused_before_start(user):
     user.fill("sweep", vac="4 V", start="189 kHz", stop="193 kHz", points=81)
-    user.until(lambda: not user.launcher.outlook.busy)
-    assert "largest safe drive" in user.launcher.form.complaints["vac"].text()
-    assert not user.launcher.outlook.figures["peak voltage"].isVisible()
+    user.until(lambda: not user.launcher.run_preview.busy)
+    assert "largest safe drive" in user.launcher.form.error_labels["vac"].text()
+    assert not user.launcher.run_preview.figures["peak voltage"].isVisible()
 
 
 def test_a_file_is_chosen_or_dropped_into_its_field(user):

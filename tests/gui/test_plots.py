@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QApplication
 
 import labctl
 from labctl import Axis, Bars, Image, Line, Plot, Points, Tiles
-from labctl.gui.plots.maps import category_colour
+from labctl.gui.plots.downsampling import MOST_POINTS, downsampled
 from labctl.gui.plots.plot_view import PlotView
-from labctl.gui.plots.thinning import MOST_POINTS, thinned
+from labctl.gui.plots.series_artists import category_colour
 from labctl.gui.theme import COLOURS, apply_theme
 
 X = np.arange(1.0, 101)
@@ -70,12 +70,12 @@ def test_empty_nan_and_extreme_data_draw(view, log):
 def test_ticks_are_readable_for_nanometres_and_for_a_narrow_resonance(view):
     line = Line([189_145.1, 189_145.6], [1e-9, 3e-9])
     chart = draw(view, Plot("", [line], Axis("f", "Hz"), Axis("Travel", "m")))
-    assert (chart.rulers["left"].labelText, chart.rulers["bottom"].labelText) == (
+    assert (chart.axis_items["left"].labelText, chart.axis_items["bottom"].labelText) == (
         "Travel (nm)",
         "f (kHz)",
     )
-    assert ticks(chart.rulers["left"]) == ["1", "1.5", "2", "2.5", "3"]
-    assert ticks(chart.rulers["bottom"])[:2] == ["189.1451", "189.1452"]
+    assert ticks(chart.axis_items["left"]) == ["1", "1.5", "2", "2.5", "3"]
+    assert ticks(chart.axis_items["bottom"])[:2] == ["189.1451", "189.1452"]
 
 
 def test_a_map_colours_each_cell_and_leaves_out_nan(view):
@@ -93,7 +93,7 @@ def test_a_map_colours_each_cell_and_leaves_out_nan(view):
 def test_maps_of_one_quantity_share_their_colours(view, hands):
     maps = {"cold": ([0, 1], "Q"), "warm": ([1, 2], "Q"), "other": ([0, 1], "f0")}
     view.draw_later(lambda: [Plot(k, [Tiles([0, 1], [0, 0], *v)]) for k, v in maps.items()])
-    hands.until(lambda: not view.lane.busy)
+    hands.until(lambda: not view.task.busy)
     cold, warm, other = view.charts
     assert colour_at(cold, 1, 0) == colour_at(warm, 0, 0) != colour_at(warm, 1, 0)
     assert colour_at(other, 1, 0) == colour_at(warm, 1, 0)
@@ -116,7 +116,7 @@ def test_log_axes_keep_true_values(view, hands):
     chart = draw(view, SQUARES)
     hands.click(view.buttons["x"])
     hands.click(view.buttons["y"])
-    assert ticks(chart.rulers["bottom"]) == ["1", "2", "5", "10", "20", "50", "100"]
+    assert ticks(chart.axis_items["bottom"]) == ["1", "2", "5", "10", "20", "50", "100"]
     QTest.mouseMove(chart.canvas.viewport(), pixel(chart, 1, 2))
     assert view.reading.text() == "10 Hz, 100 V"
     assert chart.as_seen().y.log
@@ -145,24 +145,24 @@ def test_a_long_trace_is_thinned_without_losing_a_spike_and_zooms_to_its_samples
     x, y = np.arange(1e6), np.zeros(10**6)
     y[[123_456, 700_001]], y[700_002] = (-3, 7), np.nan
     chart = draw(view, Plot("", [Line(x, y)]))
-    spots = chart.marks[0].spots
-    assert len(spots.x) <= MOST_POINTS
-    assert (np.nanmin(spots.y), np.nanmax(spots.y)) == (-3, 7)
+    points = chart.artists[0].points
+    assert len(points.x) <= MOST_POINTS
+    assert (np.nanmin(points.y), np.nanmax(points.y)) == (-3, 7)
     hands.scroll(chart.canvas, 25)
-    assert set(np.diff(chart.marks[0].spots.x)) == {1}
+    assert set(np.diff(chart.artists[0].points.x)) == {1}
 
 
 def test_a_cloud_is_thinned_without_losing_an_outlier():
     x, y = np.random.default_rng(0).normal(size=(2, 10**6))
     y[5] = 40
-    (kept,) = thinned(Plot("", [Points(x, y)])).series
+    (kept,) = downsampled(Plot("", [Points(x, y)])).series
     assert len(kept.x) < MOST_POINTS
     assert kept.y.max() == 40
 
 
 def test_plots_that_fail_say_so(view, hands):
     view.draw_later(lambda: [Plot("", [Line([1, 2], [1, 2, 3])])])
-    hands.until(lambda: not view.lane.busy)
+    hands.until(lambda: not view.task.busy)
     assert not view.charts
     assert "cannot be drawn" in view.message.text()
 

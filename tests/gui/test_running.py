@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import labctl
-from labctl.gui import system
+from labctl.gui import system_requirements as system
 
 OWN_EXPERIMENT = """
 import pathlib, labctl
@@ -59,7 +59,7 @@ def test_esc_switches_off_from_any_page_and_from_inside_a_field(user, assert_end
     assert_ends_safe(user.finish(job))
     user.until(lambda: user.status() == "Outputs are off.")
     user.press("Ctrl+1")
-    user.session.said.emit("", "")
+    user.session.status_changed.emit("", "")
     user.press("Esc")
     user.until(lambda: user.status() == "Outputs are off.")
 
@@ -153,7 +153,7 @@ def test_manual_instruments_prompt_and_keep_the_window_open(open_window, bench_f
     user.click(window.toolbar.outputs_off)
     user.until(lambda: "by hand" in user.status())
     assert not window.close()
-    user.click(window.chores.confirm)
+    user.click(window.manual_steps.confirm)
     assert window.close()
 
 

@@ -60,7 +60,7 @@ def test_a_plan_and_a_saved_queue_run_code_only_once_allowed(open_window):
 def test_none_survives_the_form(open_window):
     Path("x.py").write_text(MARKING)
     user = open_window()
-    user.window.memory.put("files", [name := str(Path("x.py").absolute())])
+    user.window.saved_state.put("files", [name := str(Path("x.py").absolute())])
     user.launcher.load(name, {"vdc": None}, afresh=True)
     user.settle()
     assert "vdc=None" in user.launcher.recipe().python()

@@ -3,12 +3,12 @@
 import pytest
 
 import labctl
-from labctl.gui.window import Window
+from labctl.gui.main_window import Window
 
 
 @pytest.fixture
 def window(qtbot, rig, tmp_path, monkeypatch):
-    monkeypatch.setattr("labctl.gui.memory.state_folder", lambda: tmp_path)
+    monkeypatch.setattr("labctl.gui.saved_state.state_folder", lambda: tmp_path)
     qtbot.addWidget(window := Window(rig.path))
     window.show()
     yield window

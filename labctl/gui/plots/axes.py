@@ -19,7 +19,7 @@ _SLANT = math.radians(35)
 _LONGEST_NAME = 110
 
 
-class Ruler(pg.AxisItem):  # type: ignore[misc]
+class UnitAxis(pg.AxisItem):  # type: ignore[misc]
     def __init__(self, side: str) -> None:
         self._axis, self._factor, self._caption = Axis(), 1.0, ""
         self._names: Sequence[str] = ()
@@ -118,7 +118,7 @@ class Ruler(pg.AxisItem):  # type: ignore[misc]
         return [_number(10**p if self._axis.log else p * self._factor) for p in places]
 
     def _even_ticks(self, low: float, high: float, pixels: float) -> tuple[float, list[float]]:
-        """Steps of 1, 2 or 5, as close as their labels allow."""
+        """Choose ticks in steps of 1, 2 or 5, as close together as their labels allow."""
         if not (low < high and math.isfinite(high - low)):
             return 1, []
         decade = 10.0 ** math.floor(math.log10((high - low) / 20))

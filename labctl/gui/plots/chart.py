@@ -13,11 +13,15 @@ from labctl.core.plots import Axis, Bars, Image, Line, Plot, Points, Series, Til
 
 from ..theme import COLOURS
 from ..widgets import column
-from .axes import Ruler
+from .axes import UnitAxis
 from .cursors import Cursors, describe, nearest
-from .maps import ColourBar, ImageMark, TilesMark
-from .marks import BarsMark, LineMark, Mark, PointsMark, colour_of
-from .thinning import placed, thinned
+from .downsampling import axis_positions, downsampled
+from .series_artists import (
+    ColourBar,
+    ImageArtist,
+    TilesArtist,
+    artist_for,
+)
 
 Span = tuple[float, float]
 # Qt cannot scale a view much beyond this.
@@ -29,7 +33,7 @@ class Chart(QFrame):
     double_clicked = Signal()
     right_clicked = Signal()
     read_out = Signal(str)
-    """What the cursors say, or else what the mouse points at."""
+    """It carries the cursors' reading, or else that of the point under the mouse."""
     zoomed = Signal()
 
     def __init__(self, plot: Plot) -> None:
@@ -45,9 +49,9 @@ class Chart(QFrame):
         self.cursors: Cursors | None = None
         self.heading = QLabel(textFormat=Qt.TextFormat.RichText, wordWrap=True)
         self.heading.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.rulers = {"bottom": Ruler("bottom"), "left": Ruler("left")}
+        self.axis_items = {"bottom": UnitAxis("bottom"), "left": UnitAxis("left")}
         self.canvas = pg.PlotWidget(
-            background=COLOURS["panel"], enableMenu=False, axisItems=self.rulers
+            background=COLOURS["panel"], enableMenu=False, axisItems=self.axis_items
         )
         self.canvas.setAcceptDrops(False)
         self.setLayout(layout := column(self.heading, (self.canvas, 1), spacing=0))
@@ -56,25 +60,25 @@ class Chart(QFrame):
         self._item.hideButtons()
         self._item.layout.setContentsMargins(1, 6, 12, 1)
         self.box.disableAutoRange()
-        self.marks = [_mark(series, n) for n, series in enumerate(plot.series)]
-        for n, mark in enumerate(self.marks):
-            for item in mark.items:
+        self.artists = [artist_for(series, n) for n, series in enumerate(plot.series)]
+        for n, artist in enumerate(self.artists):
+            for item in artist.items:
                 self.box.addItem(item, ignoreBounds=True)
                 item.setZValue(_depth(plot.series[n]))
-        self._bar = self._suit(plot)
+        self._bar = self._adapt(plot)
         self.box.sigRangeChangedManually.connect(self._zoom)
         self.canvas.scene().sigMouseMoved.connect(self._hover)
         self.canvas.scene().sigMouseClicked.connect(self._click)
         self.canvas.viewport().installEventFilter(self)
 
     def draw(self, plot: Plot, overview: Plot | None = None) -> None:
-        """`overview` is the plot `thinned`, for a caller who could do that in the background."""
-        self.plot, self._overview = plot, overview or thinned(plot)
+        """`overview` is the downsampled plot, if the caller has made it in the background."""
+        self.plot, self._overview = plot, overview or downsampled(plot)
         self.heading.setVisible(bool(plot.title or plot.series[1:]))
         self._paint()
 
     def as_seen(self) -> Plot:
-        """The whole data, on the axes that the user has chosen."""
+        """Return the whole plot, on the axes that the user has chosen."""
         axes = []
         ranges = self.box.viewRange()
         for axis, log, span in zip(
@@ -107,10 +111,10 @@ class Chart(QFrame):
     def show_cursors(self, shown: bool) -> None:
         if self.cursors:
             self.cursors.remove()
-        self.cursors = Cursors(self.box, self.marks, self.tell_cursors) if shown else None
-        self.tell_cursors()
+        self.cursors = Cursors(self.box, self.artists, self.report_cursors) if shown else None
+        self.report_cursors()
 
-    def tell_cursors(self) -> None:
+    def report_cursors(self) -> None:
         self.read_out.emit(self.cursors.reading(self.as_seen()) if self.cursors else "")
 
     def discard(self) -> None:
@@ -122,7 +126,7 @@ class Chart(QFrame):
             self.pressed.emit()
         return False
 
-    def _suit(self, plot: Plot) -> ColourBar | None:
+    def _adapt(self, plot: Plot) -> ColourBar | None:
         kinds = {kind for kind in (Bars, Image, Tiles) for s in plot.series if isinstance(s, kind)}
         is_map = bool(kinds & {Image, Tiles})
         self._item.showGrid(x=not is_map and Bars not in kinds, y=not is_map, alpha=0.3)
@@ -133,26 +137,26 @@ class Chart(QFrame):
         # A wafer is round.
         is_place = plot.x.unit == plot.y.unit and (plot.x.unit == "m" or plot.x.label in ("", "x"))
         self.box.setAspectLocked(Image in kinds or (Tiles in kinds and is_place))
-        for series, mark in zip(plot.series, self.marks, strict=True):
-            if isinstance(mark, ImageMark | TilesMark) and _has_scale(series):
-                return ColourBar(self._item, mark.colours)
+        for series, artist in zip(plot.series, self.artists, strict=True):
+            if isinstance(artist, ImageArtist | TilesArtist) and _has_scale(series):
+                return ColourBar(self._item, artist.colours)
         return None
 
     def _paint(self) -> None:
         seen = self.as_seen()
         is_usual = (seen.x, seen.y) == (self.plot.x, self.plot.y)
-        shown = self._overview if is_usual else thinned(seen)
-        for mark, series in zip(self.marks, shown.series, strict=True):
-            mark.draw(series, shown)
+        shown = self._overview if is_usual else downsampled(seen)
+        for artist, series in zip(self.artists, shown.series, strict=True):
+            artist.draw(series, shown)
             if isinstance(series, Bars):
-                self.rulers["bottom"].name_places(series.names)
-            if self._bar and isinstance(mark, ImageMark | TilesMark):
-                self._bar.show(Axis(series.label), *mark.levels)
-        self.rulers["bottom"].describe(seen.x)
-        self.rulers["left"].describe(seen.y)
+                self.axis_items["bottom"].name_places(series.names)
+            if self._bar and isinstance(artist, ImageArtist | TilesArtist):
+                self._bar.show(Axis(series.label), *artist.levels)
+        self.axis_items["bottom"].describe(seen.x)
+        self.axis_items["left"].describe(seen.y)
         if not self.is_zoomed:
-            across = _span(seen.x, [mark.reach.x for mark in self.marks])
-            up = _span(seen.y, [mark.reach.y for mark in self.marks])
+            across = _span(seen.x, [artist.extent.x for artist in self.artists])
+            up = _span(seen.y, [artist.extent.y for artist in self.artists])
             self._frame(across, up)
         if self.cursors:
             self.cursors.refresh()
@@ -174,7 +178,7 @@ class Chart(QFrame):
 
     def _hover(self, where: QPointF) -> None:
         point = self.box.mapSceneToView(where)
-        if not self.cursors and (pick := nearest(self.marks, self.box, point.x(), point.y())):
+        if not self.cursors and (pick := nearest(self.artists, self.box, point.x(), point.y())):
             name = self.plot.series[pick.series].label
             self.read_out.emit(f"{name}  {describe(pick, self.as_seen())}".strip())
 
@@ -188,21 +192,8 @@ class Chart(QFrame):
             self.cursors.place(point.x(), point.y())
 
 
-def _mark(series: Series, number: int) -> Mark:
-    match series:
-        case Line():
-            return LineMark(colour_of(series, number))
-        case Points():
-            return PointsMark(colour_of(series, number))
-        case Bars():
-            return BarsMark(colour_of(series, number))
-        case Image():
-            return ImageMark()
-    return TilesMark()
-
-
 def _depth(series: Series) -> int:
-    """A fit lies before its data, and a map behind all else."""
+    """A fit is drawn in front of its data, and a map behind everything else."""
     if isinstance(series, Line):
         return 3 if series.guide else 2
     return 1 if isinstance(series, Points) else 0
@@ -212,8 +203,8 @@ def _has_scale(series: Series) -> bool:
     return not series.names if isinstance(series, Tiles) else bool(series.label)
 
 
-def _span(axis: Axis, reaches: list[Floats]) -> Span:
-    places = placed(axis.span, axis) if axis.span else np.concatenate([[np.nan], *reaches])
+def _span(axis: Axis, extents: list[Floats]) -> Span:
+    places = axis_positions(axis.span, axis) if axis.span else np.concatenate([[np.nan], *extents])
     places = np.clip(places[np.isfinite(places)], -_FARTHEST, _FARTHEST)
     low, high = (float(places.min()), float(places.max())) if places.size else (0.0, 1.0)
     if high - low > max(1e-12 * abs(high), 1 / _FARTHEST):

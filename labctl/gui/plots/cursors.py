@@ -12,11 +12,11 @@ from labctl.core.plots import Axis, Bars, Plot, Tiles
 from labctl.core.units import format_quantity
 
 from ..theme import COLOURS
-from .marks import Mark
+from .series_artists import Artist
 
 
-class Pick(NamedTuple):
-    """A data point, as placed on the axes."""
+class PickedPoint(NamedTuple):
+    """The position of a data point on the axes."""
 
     x: float
     y: float
@@ -24,26 +24,28 @@ class Pick(NamedTuple):
     series: int
 
 
-def nearest(marks: Sequence[Mark], box: Any, x: float, y: float, pull: float = 1.0) -> Pick | None:
-    """On the screen. With a small `pull`, the height decides only between equally near points.
+def nearest(
+    artists: Sequence[Artist], box: Any, x: float, y: float, pull: float = 1.0
+) -> PickedPoint | None:
+    """Find the nearest point on the screen. With a small `pull`, the height only breaks ties.
 
-    A fit is passed over, so that it is never read off as a measurement.
+    A fit is ignored, so that it is never read off as a measurement.
     """
     width, height = box.viewPixelSize()
     best, found = math.inf, None
-    has_data = any(len(mark.spots.x) for mark in marks if not mark.is_guide)
-    for number, mark in enumerate(marks):
-        if mark.is_guide and has_data:
+    has_data = any(len(artist.points.x) for artist in artists if not artist.is_guide)
+    for number, artist in enumerate(artists):
+        if artist.is_guide and has_data:
             continue
-        xs, ys, values = mark.spots
+        xs, ys, values = artist.points
         distances = np.hypot((xs - x) / width, pull * (ys - y) / height)
         if np.isfinite(distances).any() and distances[n := np.nanargmin(distances)] < best:
             best = distances[n]
-            found = Pick(xs[n], ys[n], None if values is None else values[n], number)
+            found = PickedPoint(xs[n], ys[n], None if values is None else values[n], number)
     return found
 
 
-def describe(pick: Pick, plot: Plot) -> str:
+def describe(pick: PickedPoint, plot: Plot) -> str:
     series = plot.series[pick.series]
     across = _text(_value(pick.x, plot.x), plot.x)
     if isinstance(series, Bars):
@@ -67,9 +69,9 @@ def _text(value: float, axis: Axis, digits: int = 8) -> str:
 
 
 class Cursors:
-    def __init__(self, box: Any, marks: Sequence[Mark], moved: Callable[[], None]) -> None:
-        self._box, self._marks, self._moved = box, marks, moved
-        self.picks: list[Pick | None] = [None, None]
+    def __init__(self, box: Any, artists: Sequence[Artist], moved: Callable[[], None]) -> None:
+        self._box, self._artists, self._moved = box, artists, moved
+        self.picks: list[PickedPoint | None] = [None, None]
         self.lines, self._dots = [], []
         (left, right), (_, top) = box.viewRange()
         pen = pg.mkPen(COLOURS["warning"], style=Qt.PenStyle.DashLine)
@@ -90,12 +92,12 @@ class Cursors:
                 box.addItem(item, ignoreBounds=True)
             self.lines.append(line)
             self._dots.append(dot)
-            self._put(n, nearest(marks, box, line.value(), top, 1e-3))
+            self._put(n, nearest(artists, box, line.value(), top, 1e-3))
         self._next = 0
 
     def place(self, x: float, y: float) -> None:
         """Each click takes the other cursor to the nearest point."""
-        self._put(self._next, nearest(self._marks, self._box, x, y))
+        self._put(self._next, nearest(self._artists, self._box, x, y))
         self._next = 1 - self._next
         self._moved()
 
@@ -118,10 +120,10 @@ class Cursors:
     def _follow(self, n: int) -> None:
         """A line that is dragged keeps to its branch of the data."""
         height = pick.y if (pick := self.picks[n]) else 0.0
-        self._put(n, nearest(self._marks, self._box, self.lines[n].value(), height, 0.05))
+        self._put(n, nearest(self._artists, self._box, self.lines[n].value(), height, 0.05))
         self._moved()
 
-    def _put(self, n: int, pick: Pick | None) -> None:
+    def _put(self, n: int, pick: PickedPoint | None) -> None:
         self.picks[n] = pick
         self._dots[n].setVisible(pick is not None)
         if pick:

@@ -1,5 +1,6 @@
-"""A grid of charts, with the tools that act on the one last clicked."""
+"""A grid of charts with their legends, and the tools that act on the one clicked last."""
 
+import html
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,32 +12,36 @@ from qtpy.QtGui import QAction, QCursor
 from qtpy.QtWidgets import QGridLayout, QMenu, QSizePolicy, QWidget
 
 from labctl.core.errors import explain
-from labctl.core.plots import Plot
+from labctl.core.plots import Line, Plot, Tiles
 from labctl.report import on_shared_scales
 
-from ..background import Lane
+from ..background_task import BackgroundTask
 from ..theme import set_tone, theme_in_use
-from ..widgets import OneLine, action, column, holding, label, menu_button, row, tool
+from ..widgets import OneLine, action, as_widget, column, label, menu_button, row, tool_button
 from .chart import Chart
-from .legend import Keys, heading, legend
-from .thinning import thinned
+from .downsampling import downsampled
+from .series_artists import category_colour, colour_of
 
 _HINT = "Drag to pan, scroll to zoom, double-click to enlarge."
+Keys = list[tuple[str, str, str]]
+"""Each key has a text in colour, that colour, and the plain text that follows."""
+_MOST_KEYS = 12
+_LONGEST_KEY = 60
 
 
 class PlotView(QWidget):
     export_asked = Signal(object, str, bool)
-    """The plot as it is seen, the file's suffix, and whether the data is simulated."""
+    """It carries the plot as it is seen, the file's suffix, and whether the data is simulated."""
     zoomed = Signal()
 
     def __init__(self, with_tools: bool = True) -> None:
-        """Without the row of tools, they are still in the menu of the right button."""
+        """Without the row of tools, the right mouse button still offers them."""
         super().__init__()
         self.charts: list[Chart] = []
         self.current: Chart | None = None
         self.simulated = False
         self.when_empty = "There are no plots."
-        self.lane = Lane(self, self._cannot_draw, live=True)
+        self.task = BackgroundTask(self, self._cannot_draw, live=True)
         self._shapes: list[object] = []
         self._theme = theme_in_use()
         self._grid = QGridLayout()
@@ -61,32 +66,32 @@ class PlotView(QWidget):
         for suffix in (".png", ".svg", ".csv"):
             self.exports.addAction(f"{suffix[1:].upper()}…", partial(self._export, suffix))
         self.export = menu_button("Export", self.exports)
-        self.buttons = {name: tool(each) for name, each in self.tools.items()}
-        top = holding(row((self._heading, 1), *self.buttons.values(), self.export, spacing=1))
-        self._charts = holding(self._grid)
+        self.buttons = {name: tool_button(each) for name, each in self.tools.items()}
+        top = as_widget(row((self._heading, 1), *self.buttons.values(), self.export, spacing=1))
+        self._charts = as_widget(self._grid)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        foot = holding(row((self.reading, 1), self._badge))
+        foot = as_widget(row((self.reading, 1), self._badge))
         self._badge.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.setLayout(column(top, (self.message, 1), (self._charts, 1), foot, spacing=2))
         self._with_tools, self._foot = with_tools, foot
         top.setVisible(with_tools)
         self.set_origin("", False)
-        self.say("")
+        self.show_message("")
 
     def set_origin(self, heading: str, simulated: bool) -> None:
         self._heading.setText(heading.upper())
         self._badge.setVisible(simulated and self._with_tools)
         self.simulated = simulated
 
-    def say(self, text: str) -> None:
+    def show_message(self, text: str) -> None:
         """Show a sentence in place of plots."""
-        self.lane.cancel()
+        self.task.cancel()
         self.draw([])
         self.message.setText(text)
 
     def start_afresh(self) -> None:
         """The next plots are of other data, to which the zoom does not apply."""
-        self.lane.cancel()
+        self.task.cancel()
         for chart in self.charts:
             chart.forget_zoom()
 
@@ -95,9 +100,9 @@ class PlotView(QWidget):
 
         def prepare() -> tuple[Sequence[Plot], list[Plot]]:
             plots = on_shared_scales(make())
-            return plots, [thinned(plot) for plot in plots]
+            return plots, [downsampled(plot) for plot in plots]
 
-        self.lane.run(prepare, lambda prepared: self.draw(*prepared))
+        self.task.run(prepare, lambda prepared: self.draw(*prepared))
 
     def draw(self, plots: Sequence[Plot], overviews: Sequence[Plot] = ()) -> None:
         """A chart stays, with its zoom and its cursors, for as long as its plot keeps its shape."""
@@ -116,7 +121,7 @@ class PlotView(QWidget):
         super().changeEvent(event)
 
     def _show_menu(self) -> None:
-        """On a click, and not on the press that begins a drag with the right button."""
+        """Show the menu after a click, and not on the press that begins a drag."""
         (menu := QMenu(self)).addActions([*self.tools.values(), self.exports.menuAction()])
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(QCursor.pos())
@@ -201,7 +206,7 @@ class PlotView(QWidget):
             self.tools[which].setChecked(bool(chart and chart.logs[which]))
             self.tools[which].setEnabled(bool(chart and chart.can_be_log(which)))
         if chart:
-            chart.tell_cursors()
+            chart.report_cursors()
         else:
             self.reading.setText("")
             self._foot.setVisible(self._with_tools)
@@ -235,9 +240,34 @@ class PlotView(QWidget):
             self.export_asked.emit(self.current.as_seen(), suffix, self.simulated)
 
     def _cannot_draw(self, error: Exception) -> None:
-        self.say(f"These plots cannot be drawn. {explain(error)}")
+        self.show_message(f"These plots cannot be drawn. {explain(error)}")
 
 
 def _shape(plot: Plot) -> object:
     kinds = [(type(s), getattr(s, "guide", False), bool(s.label)) for s in plot.series]
     return replace(plot.x, span=None), replace(plot.y, span=None), kinds
+
+
+def legend(plot: Plot) -> Keys:
+    keys = []
+    for n, series in enumerate(plot.series):
+        if isinstance(series, Tiles):
+            keys += [("■", category_colour(k), name) for k, name in enumerate(series.names)]
+        elif series.label and len(plot.series) > 1:
+            if isinstance(series, Line) and series.guide:
+                keys.append(("- -", colour_of(series, n), series.label))
+            else:
+                keys.append((series.label, colour_of(series, n), ""))
+    if len(keys) > _MOST_KEYS:
+        keys[_MOST_KEYS:] = [("", "", f"and {len(keys) - _MOST_KEYS} more")]
+    return keys
+
+
+def heading(title: str, keys: Keys) -> str:
+    """Return the title and the legend as HTML. They stand above the chart, and cover no data."""
+    parts = (
+        f'<nobr><span style="color:{colour}">{html.escape(symbol[:_LONGEST_KEY])}</span> '
+        f"{html.escape(text[:_LONGEST_KEY])}</nobr>"
+        for symbol, colour, text in keys
+    )
+    return "&nbsp;&nbsp; ".join([f"<b>{html.escape(title)}</b>", *parts])

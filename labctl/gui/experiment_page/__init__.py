@@ -1,0 +1,1 @@
+"""On the Experiment page, the user chooses, fills in, runs and watches an experiment."""
