@@ -66,7 +66,10 @@ class Session(QObject):
 
     @property
     def channels(self) -> dict[str, Channel]:
-        return self.bench.channels
+        """Return the channels in the order in which they are shown, which starts with the bias."""
+        channels = self.bench.channels.values()
+        shown = sorted(channels, key=lambda each: (not each.is_monitored, -each.order))
+        return {each.name: each for each in shown}
 
     @property
     def busy(self) -> bool:

@@ -45,6 +45,7 @@ def test_set_by_hand_and_watch_the_scope(user):
         user.click(page.manual_controls.knobs[quantity].set)
         user.until(lambda said=f"Holding {quantity} {text}.": user.status() == said)
     assert (user.reading("bias"), user.reading("temperature")[:3]) == ("30 V", "303")
+    assert list(page.manual_controls.knobs) == ["bias", "pressure", "temperature", "angle"]
 
     user.type(page.scope_controls.form.editors["vac"], "100 mV")
     user.click(page.scope_controls.start)
