@@ -8,11 +8,41 @@ from typing import cast
 
 
 class LabctlError(Exception):
-    """Something went wrong that one sentence explains."""
+    """This is the base of all of labctl's errors. Its message names the cause.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     labctl.load("missing.h5")
+    ... except labctl.LabctlError as error:
+    ...     print(type(error).__name__)
+    InputError
+    """
 
 
 class InputError(LabctlError):
-    """A parameter, plan or file was refused before any output moved."""
+    """A parameter, plan or file was refused before any output moved.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+    fields : dict, optional
+        The reason for each bad setting, by its name. The attribute `fields` keeps them.
+
+    Examples
+    --------
+    >>> try:
+    ...     bench.validate("sweep", points="many")
+    ... except labctl.InputError as error:
+    ...     print(list(error.fields))
+    ['points']
+    """
 
     def __init__(self, message: str = "", fields: Mapping[str, str] | None = None) -> None:
         self.fields = dict(fields or {})
@@ -20,11 +50,40 @@ class InputError(LabctlError):
 
 
 class LimitError(InputError):
-    """A value lies outside the set-up's limits."""
+    """This `InputError` is for a value outside the set-up's limits.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+    fields : dict, optional
+        The reason for each bad setting, by its name. The attribute `fields` keeps them.
+
+    Examples
+    --------
+    >>> try:
+    ...     bench.validate("sweep", vac="900 V")
+    ... except labctl.LimitError as error:
+    ...     print(list(error.fields))
+    ['vac']
+    """
 
 
 class InstrumentError(LabctlError):
-    """An instrument failed, or did not reach what was asked of it."""
+    """An instrument failed, did not reach what was asked of it, or lost samples.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     readings = bench.read()
+    ... except labctl.InstrumentError as error:
+    ...     print("Check the cables:", error)
+    """
 
 
 class GapError(InstrumentError):
@@ -32,19 +91,72 @@ class GapError(InstrumentError):
 
 
 class Tripped(InstrumentError):
-    """Something left its limits during a run, which was stopped."""
+    """This `InstrumentError` says that something left its limits, and the outputs were made safe.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     bench.wait("10 ms")
+    ... except labctl.Tripped as error:
+    ...     print("The bias is off:", error)
+    """
 
 
 class BenchInUse(LabctlError):
-    """Another program holds the instruments."""
+    """Another program holds the instruments.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     bench.opened.result()
+    ... except labctl.BenchInUse as error:
+    ...     print("Close the other program:", error)
+    """
 
 
 class Interrupted(LabctlError):
-    """One of labctl's two processes ended or hung."""
+    """The worker process died or hung, or it found that this program had hung.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     readings = bench.read()
+    ... except labctl.Interrupted as error:
+    ...     print("Open the bench again:", error)
+    """
 
 
 class NoResult(LabctlError):
-    """The device did not show what an analysis looks for. A scan goes on to its next point."""
+    """The device did not show what an analysis looks for. A scan goes on to its next point.
+
+    Parameters
+    ----------
+    message : str
+        The sentence that the user sees.
+
+    Examples
+    --------
+    >>> try:
+    ...     labctl.fit_sweep(np.arange(100, 200), np.random.default_rng(0).normal(1, 0.01, 100))
+    ... except labctl.NoResult:
+    ...     print("There is no resonance.")
+    There is no resonance.
+    """
 
 
 class Stopped(LabctlError):

@@ -29,7 +29,14 @@ NONE = "None"
 
 
 class Advanced:
-    """Marks a field that few users change, as in `Annotated[int, Advanced]`. Forms fold it away."""
+    """This marks a field that few users change. Forms fold such fields away.
+
+    Examples
+    --------
+    >>> from typing import Annotated
+    >>> class Count(labctl.Experiment):
+    ...     repeats: Annotated[int, labctl.Advanced] = 3
+    """
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,23 @@ _MOST_CELLS = 16_000_000
 
 @dataclass(frozen=True)
 class Axis:
-    """A label, the SI unit of the values, and optionally a fixed range."""
+    """This describes one axis of a plot.
+
+    Parameters
+    ----------
+    label : str
+        The name of the quantity.
+    unit : str
+        The SI unit of the values. The view chooses a prefix.
+    span : (float, float), optional
+        A fixed range.
+    log : bool
+        Use a logarithmic scale.
+
+    Examples
+    --------
+    >>> axis = labctl.Axis("Pressure", "Pa", log=True)
+    """
 
     label: str = ""
     unit: str = ""
@@ -24,7 +40,21 @@ class Axis:
 
 @dataclass(frozen=True)
 class Line:
-    """A curve, broken at NaN. A `guide` is a model or a reference, drawn more quietly."""
+    """A line is a curve in a plot. It is broken at each NaN.
+
+    Parameters
+    ----------
+    x, y : array
+        The coordinates, in the SI units of the axes.
+    label : str
+        Its name in the legend.
+    guide : bool
+        Draw it more quietly, because it is a model or a reference.
+
+    Examples
+    --------
+    >>> model = labctl.Line([0, 1], [0, 2], "Model", guide=True)
+    """
 
     x: ArrayLike
     y: ArrayLike
@@ -34,7 +64,21 @@ class Line:
 
 @dataclass(frozen=True)
 class Points:
-    """Markers, with error bars from `low` to `high` where given."""
+    """Points are markers in a plot, with or without error bars.
+
+    Parameters
+    ----------
+    x, y : array
+        The coordinates, in the SI units of the axes.
+    label : str
+        Its name in the legend.
+    low, high : array, optional
+        The ends of the error bars.
+
+    Examples
+    --------
+    >>> measured = labctl.Points([1, 2], [5, 7], "Measured", low=[4, 6], high=[6, 8])
+    """
 
     x: ArrayLike
     y: ArrayLike
@@ -45,7 +89,21 @@ class Points:
 
 @dataclass(frozen=True)
 class Bars:
-    """A bar for each name."""
+    """This series draws a bar for each name.
+
+    Parameters
+    ----------
+    names : list of str
+        The names under the bars.
+    heights : array
+        A value for each name.
+    label : str
+        Its name in the legend.
+
+    Examples
+    --------
+    >>> counts = labctl.Bars(["pass", "fail"], [97, 3])
+    """
 
     names: Sequence[str]
     heights: ArrayLike
@@ -54,7 +112,19 @@ class Bars:
 
 @dataclass(frozen=True)
 class Image:
-    """A matrix, with its first row at the top."""
+    """An image shows a matrix, with its first row at the top.
+
+    Parameters
+    ----------
+    values : 2-D array
+        The matrix.
+    label : str
+        The name of the quantity.
+
+    Examples
+    --------
+    >>> image = labctl.Image(np.eye(3), "Confusion")
+    """
 
     values: ArrayLike
     label: str = ""
@@ -62,9 +132,22 @@ class Image:
 
 @dataclass(frozen=True)
 class Tiles:
-    """A map: a coloured cell centred at each `x`, `y`, and none where the value is NaN.
+    """Tiles make a map, with a coloured cell for each value that is not NaN.
 
-    With `names`, the values are categories, counted from 0.
+    Parameters
+    ----------
+    x, y : array
+        The centre of each cell.
+    values : array
+        The value of each cell.
+    label : str
+        The name of the quantity.
+    names : list of str
+        With names, the values are categories that count from 0.
+
+    Examples
+    --------
+    >>> wafer = labctl.Tiles([1, 2, 1], [1, 1, 2], [0, 0, 1], names=["pass", "fail"])
     """
 
     x: ArrayLike
@@ -79,6 +162,23 @@ Series = Line | Points | Bars | Image | Tiles
 
 @dataclass(frozen=True)
 class Plot:
+    """A plot is a description that the window, the report and `figure` can each draw.
+
+    Parameters
+    ----------
+    title : str
+        The title.
+    series : list
+        Any of `Line`, `Points`, `Bars`, `Image` and `Tiles`.
+    x, y : Axis
+        The axes.
+
+    Examples
+    --------
+    >>> line = labctl.Line([0, 1e-3], [1.0, 0.5])
+    >>> plot = labctl.Plot("Decay", [line], labctl.Axis("Time", "s"), labctl.Axis("Size", "V"))
+    """
+
     title: str
     series: Sequence[Series]
     x: Axis = Axis()

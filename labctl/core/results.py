@@ -19,26 +19,39 @@ _LONGEST_LIST = 40
 
 
 class Result(Declared):
-    """The outcome so far. The last one that an analysis yields is the run's result.
+    """A result is the outcome so far. The last one that an analysis yields is the run's result.
 
     Numbers, text, lists and dicts are reported, and `NAME_error` is the standard error of `NAME`.
     Other fields, such as arrays, are there for `plots`, which is called only when a view draws.
+
+    Parameters
+    ----------
+    **fields
+        A value for each field that the subclass declares.
+
+    Examples
+    --------
+    >>> class Resonance(labctl.Result):
+    ...     f0: labctl.Hertz
+    >>> Resonance(f0="32 kHz").values(), Resonance.units()
+    ({'f0': 32000.0}, {'f0': 'Hz'})
     """
 
     model_config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=True)
 
     def plots(self) -> Sequence[Plot]:
+        """Return the plots of this result. A subclass overrides this."""
         return ()
 
     def values(self) -> dict[str, Any]:
-        """The reported fields as JSON's own types, with None in place of NaN."""
+        """Return the reported fields as JSON's own types, with None in the place of NaN."""
         reported = {name: getattr(self, name) for name in self.units()}
         values: dict[str, Any] = from_json(to_json(reported, inf_nan_mode="null", fallback=_plain))
         return values
 
     @classmethod
     def units(cls) -> dict[str, str]:
-        """The unit of each reported field."""
+        """Return the unit of each reported field."""
         return {
             spec.name: spec.unit
             for spec in cls.specs()
@@ -47,14 +60,40 @@ class Result(Declared):
 
 
 class Row(Declared):
-    """One line of a table of numbers and short texts, logged as `/data/<table>`."""
+    """A row holds numbers and short texts. The run logs it in the table that `table` names.
+
+    Parameters
+    ----------
+    **fields
+        A value for each field that the subclass declares.
+
+    Examples
+    --------
+    >>> class Point(labctl.Row):
+    ...     table = "points"
+    ...     frequency: labctl.Hertz
+    >>> Point(frequency="1 kHz").frequency
+    1000.0
+    >>> rows = Point.many(frequency=[1e3, 2e3])
+    """
 
     model_config = ConfigDict(allow_inf_nan=True)
     table: ClassVar[str]
 
     @classmethod
     def many(cls, **columns: ArrayLike) -> "Rows":
-        """Many lines at once, from an array or a single value for each field."""
+        """Make many rows at once.
+
+        Parameters
+        ----------
+        **columns
+            An array or a single value for each field.
+
+        Returns
+        -------
+        Rows
+            An analysis yields this like a single row.
+        """
         if columns.keys() != cls.model_fields.keys():
             raise InputError(f"the columns of {cls.__name__} are {', '.join(cls.model_fields)}")
         arrays = np.broadcast_arrays(*(np.atleast_1d(np.asarray(v)) for v in columns.values()))
@@ -62,6 +101,24 @@ class Row(Declared):
 
 
 class Rows(NamedTuple):
+    """This holds many rows of one table. `Row.many` makes it.
+
+    Attributes
+    ----------
+    kind : type
+        The subclass of `Row`.
+    columns : dict
+        An array for each field.
+
+    Examples
+    --------
+    >>> class Point(labctl.Row):
+    ...     table = "points"
+    ...     frequency: labctl.Hertz
+    >>> Point.many(frequency=[1e3, 2e3]).columns["frequency"].tolist()
+    [1000.0, 2000.0]
+    """
+
     kind: type[Row]
     columns: Columns
 

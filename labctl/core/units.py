@@ -165,7 +165,23 @@ def with_its_unit(value: object) -> object:
 
 @dataclass(frozen=True)
 class Unit:
-    """Marks a declared field as a quantity. `limit` names the set-up's limit that bounds it."""
+    """A unit marks a declared field as a quantity, which then also takes text such as "5 mA".
+
+    Parameters
+    ----------
+    symbol : str
+        The SI unit in which the field holds its value.
+    limit : str, optional
+        The name of the set-up's limit that bounds the field.
+
+    Examples
+    --------
+    >>> from typing import Annotated
+    >>> class Heat(labctl.Experiment):
+    ...     current: Annotated[float, labctl.Unit("A")] = 0.0
+    >>> Heat(current="5 mA").current
+    0.005
+    """
 
     symbol: str
     limit: str | None = None

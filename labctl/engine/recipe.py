@@ -35,7 +35,24 @@ _SPECIAL_IN_CMD = re.compile(r'[()%!^"<>&|]')
 
 @dataclass(frozen=True)
 class Recipe:
-    """An experiment's name or file, its parameters and run options, and the bench file's path."""
+    """All that is needed to repeat a run, as a command line or as a script.
+
+    Parameters
+    ----------
+    experiment : str
+        The name of an experiment, or the path of its Python file.
+    settings : dict
+        The parameters and the run options.
+    bench : str
+        The path of the bench file. It is empty for the simulated bench.
+    replay_of : str
+        The path of the recorded run, if the recipe is for a replay.
+
+    Examples
+    --------
+    >>> labctl.Recipe("sweep", {"points": 61}).settings
+    {'points': 61}
+    """
 
     experiment: str
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -44,7 +61,30 @@ class Recipe:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        """With its seed, and without its file's name, its defaults or leave to pull in."""
+        """Make the recipe of a run, from its seed and the settings that differ from the defaults.
+
+        It leaves out `out` and `allow_pull_in`.
+
+        Parameters
+        ----------
+        run : Run
+            The run to repeat.
+
+        Returns
+        -------
+        Recipe
+            The recipe.
+
+        Raises
+        ------
+        InputError
+            The run was given a DataFrame or an array, which no command can name.
+
+        Examples
+        --------
+        >>> labctl.Recipe.of(run).settings["seed"] == run.seed
+        True
+        """
         _check_names(run.parameters, f"{run.path} holds a parameter")
         if taken := run.parameters.keys() & {*RunOptions.model_fields, *_COMMAND_OPTIONS}:
             raise InputError(f"{run.path} holds a parameter {min(taken)}, which is a run's option")
@@ -69,6 +109,24 @@ class Recipe:
         return cls(name, settings | {"seed": run.seed}, run.bench_path)
 
     def command(self, shell: Shell = USUAL_SHELL) -> str:
+        """Write the recipe as a command line.
+
+        Parameters
+        ----------
+        shell : "posix", "powershell" or "cmd"
+            The shell whose quoting is used. The default is PowerShell on Windows, and otherwise
+            posix.
+
+        Returns
+        -------
+        str
+            The command.
+
+        Examples
+        --------
+        >>> print(labctl.Recipe("sweep", {"vac": "50 mV"}).command("posix"))
+        labctl run sweep --vac '50 mV'
+        """
         words = ["replay", self.replay_of] if self.replay_of else ["run", self.experiment]
         for name, value in nones_as_words(self._given()).items():
             flag = f"--{name.replace('_', '-')}"
@@ -78,6 +136,18 @@ class Recipe:
         return quote_for_shell(["labctl", *words], shell)
 
     def python(self) -> str:
+        """Write the recipe as a Python script.
+
+        Returns
+        -------
+        str
+            The text of the script.
+
+        Examples
+        --------
+        >>> print(labctl.Recipe("sweep", {"points": 61}).python().splitlines()[2])
+        run = labctl.run('sweep', points=61)
+        """
         call, first = ("replay", self.replay_of) if self.replay_of else ("run", self.experiment)
         parts = [repr(first), *(f"{name}={value!r}" for name, value in self._given().items())]
         line = f"run = labctl.{call}({', '.join(parts)})"
@@ -95,7 +165,7 @@ class Recipe:
 
 
 def _specs(name: str) -> tuple[FieldSpec, ...]:
-    """A Python file's own are unknown, since finding them would run it."""
+    """Return the fields of a run. Those of a Python file are left out, since it would have to run."""
     own = find_experiment(name).specs() if name in experiment_names() else ()
     return (*own, *RunOptions.specs(), *ScanOptions.specs())
 
@@ -105,7 +175,7 @@ def _is_varied(name: str, value: Any, scanned: Any) -> bool:
 
 
 def _check_names(names: Iterable[str], where: str) -> None:
-    """A name is the one thing in a command or a script that quotes cannot keep as text."""
+    """Refuse a name that is no plain word, because quotes cannot protect a name."""
     for name in names:
         if not name.isidentifier() or iskeyword(name) or name != normalize("NFKC", name):
             raise InputError(f"{where} whose name is not a plain word, so it cannot be repeated")

@@ -27,11 +27,35 @@ _CUT_OFF = {"status": "interrupted", "error": "the program ended during this run
 
 
 class RunQueue:
-    """Any thread may use it. With a `store`, each change is saved there, and found again.
+    """A list of runs that wait their turn. Any thread may change it, even while it runs.
 
-    `on_change` is called after each change, from the thread that made it.
-    A stored run that lifts the guard or names a scheduler must be confirmed before it plays.
-    With `asks_for_code`, so must a stored run whose experiment is a Python file.
+    A stored run that lifts the pull-in guard or names a scheduler must be confirmed before it
+    plays.
+
+    Parameters
+    ----------
+    store : Path, optional
+        The file to which each change is saved, and from which the runs are read after a restart.
+    on_change : callable
+        It is called after each change, from the thread that made it.
+    asks_for_code : bool
+        A stored run whose experiment is a Python file must be confirmed too.
+
+    Examples
+    --------
+    >>> queue = labctl.RunQueue()
+    >>> first, second = queue.add("sweep", {"points": 21}), queue.add("ringdown")
+    >>> queue.move(second.id, 0)
+    >>> queue.save_plan("plan.toml")
+    >>> queue.remove(first.id)
+    >>> queue.retry(second.id)
+    >>> queue.clear_finished()
+    >>> _ = queue.add_plan("plan.toml")
+    >>> [each.experiment for each in queue.runs]
+    ['ringdown', 'ringdown', 'sweep']
+    >>> queue.confirm(queue.runs)
+    >>> queue.unconfirmed(second)
+    []
     """
 
     def __init__(
@@ -50,10 +74,12 @@ class RunQueue:
 
     @property
     def runs(self) -> tuple[QueuedRun, ...]:
+        """Each run has an `id`, `experiment`, `settings`, `carry`, `status`, `path` and `error`."""
         return self._plan.runs
 
     @property
     def stop_on_failure(self) -> bool:
+        """This says whether a failed run ends the queue. You can set it."""
         return self._plan.stop_on_failure
 
     @stop_on_failure.setter
@@ -63,35 +89,98 @@ class RunQueue:
     def add(
         self, experiment: str, settings: Mapping[str, Any] | None = None, carry: bool = False
     ) -> QueuedRun:
+        """Add a run at the end.
+
+        Parameters
+        ----------
+        experiment : str
+            The name of an experiment, or the path of its Python file.
+        settings : dict, optional
+            The parameters and the run options. Data must be a path or a `Run`.
+        carry : bool
+            Also take the settings that the nearest earlier run without `carry` offers.
+
+        Returns
+        -------
+        QueuedRun
+            The new entry.
+        """
         run = queued(experiment, settings or {}, carry, Path.cwd())
         self.confirm([run])
         self._change(lambda runs: [*runs, run])
         return run
 
     def add_plan(self, path: str | PathLike[str], confirm: bool = False) -> Plan:
-        """The plan's runs go to the end, and its choice on failure becomes the queue's."""
+        """Add the runs of a plan file at the end, and take over its `stop_on_failure`.
+
+        Parameters
+        ----------
+        path : path
+            The plan file.
+        confirm : bool
+            Agree to runs that lift the pull-in guard or name a scheduler.
+
+        Returns
+        -------
+        Plan
+            The plan, with its `runs` and its `bench`.
+        """
         self.extend(plan := read_plan(path, lambda risk: confirm or not self._asks_about(risk)))
         return plan
 
     def extend(self, plan: Plan) -> None:
-        """Adds the runs of a plan whose risks the user has confirmed."""
+        """Add the runs of a plan whose risks the user has confirmed."""
         self.confirm(plan.runs)
         self._change(lambda runs: [*runs, *plan.runs], stop_on_failure=plan.stop_on_failure)
 
     def unconfirmed(self, run: QueuedRun) -> list[str]:
+        """List what a stored run would do that the user has not agreed to yet.
+
+        Parameters
+        ----------
+        run : QueuedRun
+            One of `runs`.
+
+        Returns
+        -------
+        list of str
+            A phrase for each risk.
+        """
         risks = filter(self._asks_about, risks_of(run.experiment, run.settings))
         return [risk for risk in risks if (run.id, risk) not in self._confirmed]
 
     def confirm(self, runs: Iterable[QueuedRun]) -> None:
-        """A confirmation is never saved, since the store would then vouch for itself."""
+        """Agree to the risks of some runs. This is never saved, so a file cannot confirm itself.
+
+        Parameters
+        ----------
+        runs : iterable of QueuedRun
+            Some of `runs`.
+        """
         self._confirmed |= {(run.id, risk) for run in runs for risk in self.unconfirmed(run)}
 
     def save_plan(self, path: str | PathLike[str], bench: str = "") -> None:
-        """All runs, whatever their state. No file is overwritten."""
+        """Write all runs to a new plan file, whatever their status.
+
+        Parameters
+        ----------
+        path : path
+            The file, which is never overwritten.
+        bench : str
+            The bench file that the plan is to name.
+        """
         write_plan(self._plan.model_copy(update={"bench": bench}), user_path(path))
 
     def move(self, id: str, place: int) -> None:
-        """So that it is then `runs[place]`."""
+        """Move a run to another place.
+
+        Parameters
+        ----------
+        id : str
+            The `id` of a run that is not playing.
+        place : int
+            Its new index in `runs`.
+        """
 
         def moved(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
             others = [run for run in runs if run.id != id]
@@ -101,6 +190,14 @@ class RunQueue:
         self._change(moved)
 
     def remove(self, id: str) -> None:
+        """Remove a run from the queue. Its file stays.
+
+        Parameters
+        ----------
+        id : str
+            The `id` of a run that is not playing.
+        """
+
         def without(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
             gone = self._at_rest(id)
             return [run for run in runs if run is not gone]
@@ -108,7 +205,7 @@ class RunQueue:
         self._change(without)
 
     def clear_finished(self) -> None:
-        """Those stay from which another has yet to carry."""
+        """Remove the finished runs, except those from which another has yet to carry."""
 
         def rest(runs: tuple[QueuedRun, ...]) -> list[QueuedRun]:
             needed = [self.source_of(r) for r in runs if r.carry and r.status != "finished"]
@@ -117,12 +214,20 @@ class RunQueue:
         self._change(rest)
 
     def source_of(self, run: QueuedRun) -> QueuedRun | None:
-        """The nearest before it that does not carry."""
+        """Return the nearest run before this one that does not carry."""
         before = [e for e in takewhile(lambda e: e.id != run.id, self.runs) if not e.carry]
         return before[-1] if before else None
 
     def retry(self, id: str, resume: bool = False) -> None:
-        """Let it wait again: to start afresh, or to go on in its file."""
+        """Let a run wait again.
+
+        Parameters
+        ----------
+        id : str
+            The `id` of a run that is not playing.
+        resume : bool
+            Continue in its file. Otherwise it starts afresh, and without `allow_pull_in`.
+        """
         with self._lock:
             run = self._at_rest(id)
             # Driving to pull-in is asked for anew each time.
@@ -131,7 +236,7 @@ class RunQueue:
             self.update(id, status="waiting", error="", **afresh)
 
     def take_next(self) -> QueuedRun | None:
-        """The first that waits, marked as running."""
+        """Mark the first waiting run as running, and return it."""
         with self._lock:
             if run := next((run for run in self.runs if run.status == "waiting"), None):
                 self.update(run.id, status="running", error="")

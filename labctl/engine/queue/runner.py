@@ -20,7 +20,33 @@ from .run_queue import RunQueue
 
 
 class QueueRunner:
-    """One pass through the queue. Stopping its run, or Outputs off, ends the pass."""
+    """One pass through a queue. Stopping its run, or Outputs off, ends the pass.
+
+    Parameters
+    ----------
+    queue : RunQueue
+        The runs.
+    bench : Bench
+        The bench that runs them.
+
+    Attributes
+    ----------
+    running : bool
+        Whether the pass that `start` began is still going.
+    error : str
+        Why that pass could not begin or go on, other than that a run failed.
+
+    Examples
+    --------
+    >>> queue = labctl.RunQueue()
+    >>> entry = queue.add("sweep", {"points": 21, "vac": 0.1})
+    >>> runner = labctl.QueueRunner(queue, bench)
+    >>> runner.check()[entry.id].peak_drive
+    0.1
+    >>> runner.run()
+    >>> queue.runs[0].status
+    'finished'
+    """
 
     def __init__(self, queue: RunQueue, bench: Bench) -> None:
         self._queue, self._bench = queue, bench
@@ -30,9 +56,18 @@ class QueueRunner:
         """Why `start` could not begin or go on, other than that a run failed."""
 
     def check(self) -> dict[str, Preview | None]:
-        """Preview each waiting run, or refuse them all.
+        """Preview each waiting run.
 
-        It gives None for a run that needs an earlier one, or that the user has yet to confirm.
+        Returns
+        -------
+        dict
+            A `Preview` for the `id` of each run, or None if the run needs an earlier one or is not
+            confirmed.
+
+        Raises
+        ------
+        InputError
+            One of the runs is invalid.
         """
         previews: dict[str, Preview | None] = {}
         to_come: set[str] = set()
@@ -47,7 +82,13 @@ class QueueRunner:
         return previews
 
     def run(self, follow: Callable[[Job], object] = Job.wait) -> None:
-        """Check all, then run each. `follow` returns when its job is over."""
+        """Check all the runs, and then run each.
+
+        Parameters
+        ----------
+        follow : callable
+            It gets each `Job`, and returns when that job is over.
+        """
         if self._bench.job:
             raise LabctlError("the bench is busy with another run")
         self._require_confirmed(run for run in self._queue.runs if run.status == "waiting")
@@ -57,12 +98,24 @@ class QueueRunner:
             self._stopping |= failed and self._queue.stop_on_failure
 
     def start(self) -> None:
-        """The same on a thread, for a window. It answers prompts through `bench.job`."""
+        """Do the same as `run` on a thread, and return at once. Answer prompts through `bench.job`.
+
+        Examples
+        --------
+        >>> runner = labctl.QueueRunner(labctl.RunQueue(), bench)
+        >>> runner.start()
+        >>> runner.stop()
+        """
         self.running = True
         threading.Thread(target=self._run_unattended, name="queue", daemon=True).start()
 
     def stop(self) -> None:
-        """After the run in progress."""
+        """End the pass after the run in progress.
+
+        Examples
+        --------
+        >>> labctl.QueueRunner(labctl.RunQueue(), bench).stop()
+        """
         self._stopping = True
 
     def _run_unattended(self) -> None:
@@ -108,7 +161,7 @@ class QueueRunner:
         )
 
     def _play(self, run: QueuedRun, follow: Callable[[Job], object]) -> bool:
-        """Returns whether it failed."""
+        """Run one entry, and return whether it failed."""
         try:
             job = self._start(run)
         except Exception as error:
@@ -160,7 +213,30 @@ def _key(path: str) -> str:
 def run_plan(
     path: str | PathLike[str], bench: Source = None, confirm: bool = False
 ) -> tuple[QueuedRun, ...]:
-    """Run a plan file, by default on the bench that it names. Returns how each run fared."""
+    """Check all the runs of a plan file, and then run each.
+
+    Parameters
+    ----------
+    path : path
+        The plan file.
+    bench : path, optional
+        The bench file. The default is the one that the plan names.
+    confirm : bool
+        Agree to runs that lift the pull-in guard or name a scheduler.
+
+    Returns
+    -------
+    tuple of QueuedRun
+        Each has its `status`, `path` and `error`.
+
+    Examples
+    --------
+    >>> queue = labctl.RunQueue()
+    >>> _ = queue.add("fit-sweep", {"file": run})
+    >>> queue.save_plan("night.toml")
+    >>> [each.status for each in labctl.run_plan("night.toml")]
+    ['finished']
+    """
     plan = (queue := RunQueue()).add_plan(path, confirm)
     with Bench(bench or plan.bench or None, connect=False) as opened:
         QueueRunner(queue, opened).run()
