@@ -8,16 +8,24 @@ python start.py ARGUMENTS   run `labctl ARGUMENTS`
 
 import hashlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 STAMP = VENV / "labctl-installed"
-SOURCES = ["labctl", "drivers", "experiments", "sim_backends"]
+# Each folder of source code is installed under this name.
+SOURCES = {
+    "labctl": "labctl",
+    "drivers": "labctl_drivers",
+    "experiments": "labctl_experiments",
+    "sim_backends": "labctl_sim",
+}
 
 QT_CHECK = """
 import sys
@@ -39,7 +47,7 @@ def call(*command, folder=None):
 
 
 def install(extras):
-    """Does nothing while the checkout's place and its dependencies are unchanged."""
+    """Install labctl, unless the checkout's place and its dependencies are unchanged."""
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(recipe + os.fsencode(ROOT)).hexdigest()
     installed = STAMP.read_text().split() if STAMP.exists() and PYTHON.exists() else []
@@ -53,6 +61,28 @@ def install(extras):
     target = f".[{','.join(extras)}]" if extras else "."
     call(PYTHON, "-m", "pip", "install", "-c", "constraints.txt", "-e", target, folder=ROOT)
     STAMP.write_text(" ".join([digest, *extras]))
+
+
+def update_stubs():
+    """Let editors and mypy find labctl from any folder, through stub packages (PEP 561).
+
+    They cannot follow the import hook with which pip maps the folders to their package names.
+    To put the checkout on the path instead would hide a user's own folder named `drivers`.
+    """
+    places = {"base": VENV, "platbase": VENV}
+    packages = Path(sysconfig.get_path("purelib", "venv", places))
+    for folder, name in SOURCES.items():
+        stubs = packages / f"{name}-stubs"
+        wanted = {
+            stubs / path.relative_to(ROOT / folder).with_suffix(".pyi"): path
+            for path in (ROOT / folder).rglob("*.py")
+        }
+        for stale in set(stubs.rglob("*.pyi")) - wanted.keys():
+            stale.unlink(missing_ok=True)
+        for stub, source in wanted.items():
+            if not stub.exists() or stub.stat().st_mtime != source.stat().st_mtime:
+                stub.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, stub)
 
 
 def test(pytest_arguments):
@@ -82,6 +112,7 @@ def main(arguments):
     signal.signal(signal.SIGINT, lambda *_: None)
     task = arguments[0] if arguments else ""
     install({"test": ["dev"], "benchmark": ["dev", "peers"]}.get(task, []))
+    update_stubs()
     if task == "test":
         test(arguments[1:])
     elif task == "benchmark":

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Annotated, get_args, get_origin
 
+from pydantic import BaseModel
+
 import labctl
 
 HEADING = """# Python API
@@ -22,7 +24,7 @@ PREPARATION = """\
 >>> import labctl
 >>> import numpy as np
 >>> bench = labctl.Bench()
->>> run = bench.run("sweep", points=41)"""
+>>> run = bench.run("sweep", points=9, dwell=0.01, out="sweep.h5")"""
 # A name belongs to the first chapter that has the start of its module's name.
 CHAPTERS = {
     "Running experiments": ("engine.bench", "engine.run.job", "engine.plan", "engine.recipe"),
@@ -67,7 +69,9 @@ def parameters(thing):
     if isinstance(thing, property):
         return []
     try:
-        found = inspect.signature(thing).parameters.values()
+        # Pydantic sets a model's own signature only once the model has been used.
+        is_model = isinstance(thing, type) and issubclass(thing, BaseModel)
+        found = inspect.signature(thing.__init__ if is_model else thing).parameters.values()
     except ValueError:
         return []
     return [each for each in found if each.name != "self"]

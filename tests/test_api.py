@@ -4,6 +4,7 @@ import doctest
 import inspect
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,8 @@ METHODS = {
     for name, member in inspect.getmembers(OBJECTS[owner], inspect.isroutine)
     if not name.startswith("_") and re.search(rf"[`.]{name}\(", MANUAL)
 }
+# The manual's `start` is that of a Bench or a QueueRunner.
+del METHODS["Job.start"]
 EVERYTHING = OBJECTS | {
     f"{owner}.{name}": member
     for owner, thing in OBJECTS.items()
@@ -49,7 +52,8 @@ def test_a_docstring_has_parameters_a_return_value_and_an_example(name):
     assert sections[""]
     wanted = {each.name for each in maker.parameters(thing)}
     if isinstance(thing, type):
-        assert not wanted or sections.keys() & {"Parameters", "Attributes"}
+        # Only labctl makes a Recording, and it has no attributes.
+        assert not wanted or name == "Recording" or sections.keys() & {"Parameters", "Attributes"}
     else:
         heads = re.findall(r"(?m)^\S[^:\n]*", sections.get("Parameters", ""))
         assert set(re.findall(r"\w+", " ".join(heads))) == wanted
@@ -62,12 +66,15 @@ def test_a_docstring_has_parameters_a_return_value_and_an_example(name):
 
 
 @pytest.fixture(scope="module")
-def run(shared_bench, tmp_path_factory):
-    return shared_bench[0].run("sweep", points=41, seed=1, out=tmp_path_factory.mktemp("runs"))
+def sweep(shared_bench, tmp_path_factory):
+    """This is the run that the page makes before its examples."""
+    folder = tmp_path_factory.mktemp("runs")
+    return shared_bench[0].run("sweep", points=9, dwell=0.01, seed=1, out=folder).path
 
 
 @pytest.mark.parametrize("name", [n for n in EVERYTHING if ">>>" in (EVERYTHING[n].__doc__ or "")])
-def test_an_example_runs(name, bench, run, pool_of_one):
+def test_an_example_runs(name, bench, sweep, pool_of_one):
+    run = labctl.load(shutil.copy(sweep, "sweep.h5"))
     names = {"__name__": "example", "labctl": labctl, "np": np, "bench": bench, "run": run}
     thing = EVERYTHING[name]
     example = doctest.DocTestParser().get_doctest(thing.__doc__, names, name, None, 0)

@@ -58,7 +58,7 @@ class Carrier(_Symbols):
 
     Examples
     --------
-    >>> Carrier("189 kHz", [0.1, 0.3, 0.2], 1e-3).peak
+    >>> labctl.Carrier("189 kHz", [0.1, 0.3, 0.2], 1e-3).peak
     0.3
     """
 
@@ -99,7 +99,7 @@ class Levels(_Symbols):
 
     Examples
     --------
-    >>> Levels([[1.6, 0], [0, 0]], 1e-3).duration
+    >>> labctl.Levels([[1.6, 0], [0, 0]], 1e-3).duration
     0.002
     """
 
@@ -136,7 +136,7 @@ class Demodulator:
 
     Examples
     --------
-    >>> Demodulator("second", harmonic=2, bandwidth=500).frequency_for(189e3)
+    >>> labctl.Demodulator("second", harmonic=2, bandwidth=500).frequency_for(189e3)
     378000.0
     """
 
@@ -183,7 +183,7 @@ def tone(frequency: Quantity, amplitude: Quantity, duration: Quantity) -> Carrie
 
     Examples
     --------
-    >>> tone("189 kHz", "100 mV", "20 ms").frequency
+    >>> labctl.tone("189 kHz", "100 mV", "20 ms").frequency
     189000.0
     """
     return Carrier(in_si(frequency, "Hz"), [in_si(amplitude, "V")], in_si(duration, "s"))
@@ -205,7 +205,7 @@ def burst(frequency: Quantity, amplitude: Quantity, on: Quantity, off: Quantity)
 
     Examples
     --------
-    >>> burst(189e3, 0.1, on="20 ms", off="30 ms").duration
+    >>> labctl.burst(189e3, 0.1, on="20 ms", off="30 ms").duration
     0.05
     """
     durations = [in_si(on, "s"), in_si(off, "s")]

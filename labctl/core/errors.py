@@ -151,11 +151,10 @@ class NoResult(LabctlError):
 
     Examples
     --------
-    >>> try:
-    ...     labctl.fit_sweep(np.arange(100, 200), np.random.default_rng(0).normal(1, 0.01, 100))
-    ... except labctl.NoResult:
-    ...     print("There is no resonance.")
-    There is no resonance.
+    >>> def analyse(self, recording):
+    ...     for unit in recording:
+    ...         if abs(unit.envelope.values).max() < 1e-3:
+    ...             raise labctl.NoResult("the device does not respond")
     """
 
 

@@ -111,6 +111,8 @@ class ScopeFrame:
 
 @dataclass(frozen=True)
 class ScopeEnded:
+    """The scope has stopped. `error` says why, if it was not stopped on purpose."""
+
     error: BaseException | None = None
 
 

@@ -68,7 +68,7 @@ class Set(Action):
 
     Examples
     --------
-    >>> Set(bias=30, pressure="1 mbar")
+    >>> labctl.Set(bias=30, pressure="1 mbar")
     Set(bias=30, pressure='1 mbar')
     """
 
@@ -113,7 +113,7 @@ class Read(Action):
 
     Examples
     --------
-    >>> Read("temperature", "pressure").channels
+    >>> labctl.Read("temperature", "pressure").channels
     ('temperature', 'pressure')
     """
 
@@ -139,7 +139,7 @@ class Wait(Action):
 
     Examples
     --------
-    >>> Wait("2 min")
+    >>> labctl.Wait("2 min")
     Wait(seconds=120.0)
     """
 
@@ -167,7 +167,7 @@ class Ask(Action):
 
     Examples
     --------
-    >>> Ask("Close the lid.")
+    >>> labctl.Ask("Close the lid.")
     Ask(message='Close the lid.')
     """
 
@@ -189,7 +189,7 @@ class LoadPart(Action):
 
     Examples
     --------
-    >>> LoadPart(0)
+    >>> labctl.LoadPart(0)
     LoadPart(index=0)
     """
 
@@ -250,7 +250,7 @@ class Play(Excitation):
 
     Examples
     --------
-    >>> Play(tone("189 kHz", "0.1 V", "20 ms")).drive_time
+    >>> labctl.Play(labctl.tone("189 kHz", "0.1 V", "20 ms")).drive_time
     0.02
     """
 
@@ -300,7 +300,7 @@ class Measure(Excitation):
 
     Examples
     --------
-    >>> Measure(189e3, 0.1, 0.05).peak
+    >>> labctl.Measure(189e3, 0.1, 0.05).peak
     0.1
     """
 
@@ -345,7 +345,8 @@ class Together:
 
     Examples
     --------
-    >>> len(Together(LoadPart(0), Play(tone(189e3, 0.1, 0.02)), Read("temperature")).actions)
+    >>> play = labctl.Play(labctl.tone(189e3, 0.1, 0.02))
+    >>> len(labctl.Together(labctl.LoadPart(0), play, labctl.Read("temperature")).actions)
     3
     """
 

@@ -67,6 +67,12 @@ class Device(Generic[_Setup]):
     ----------
     setup : Setup
         The set-up in which the device is wired. Its `model` holds the constants.
+
+    Examples
+    --------
+    >>> from labctl.devices.device import find_device
+    >>> issubclass(find_device("beam"), labctl.Device)
+    True
     """
 
     class Constants(Declared):

@@ -34,13 +34,17 @@ class EquationDevice(Device[Setup]):
     Numba compiles the two functions, so they may use arithmetic, `math` and NumPy. The first
     element of the state is the travel as a share of the gap. At 1 the device sticks.
 
+    Parameters
+    ----------
+    setup : Setup
+        The set-up in which the device is wired. Its `model` holds the constants.
+
     Examples
     --------
     >>> import math
-    >>> from labctl import Hertz
-    >>> class Cantilever(EquationDevice):
-    ...     class Constants(EquationDevice.Constants):
-    ...         f0: Hertz = 20e3
+    >>> class Cantilever(labctl.EquationDevice):
+    ...     class Constants(labctl.EquationDevice.Constants):
+    ...         f0: labctl.Hertz = 20e3
     ...         q: float = 100
     ...
     ...     @staticmethod

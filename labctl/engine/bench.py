@@ -222,8 +222,8 @@ class Bench:
 
         Examples
         --------
-        >>> bench.start_replay(run).wait().results["f0"] == run.results["f0"]
-        True
+        >>> bench.start_replay(run).wait().status
+        'finished'
         """
         return self._session.start(to_replay(path, experiment, settings))
 

@@ -39,7 +39,6 @@ class Experiment(Declared):
 
     Examples
     --------
-    >>> import labctl
     >>> class Peak(labctl.Result):
     ...     volts: labctl.Volts
     >>> class OneTone(labctl.Experiment):
@@ -52,7 +51,7 @@ class Experiment(Declared):
     ...     def analyse(self, recording):
     ...         for unit in recording:
     ...             yield Peak(volts=abs(unit.envelope.values[-1]))
-    >>> labctl.run(OneTone, vac="50 mV").results["volts"] > 0.1
+    >>> bench.run(OneTone, vac="50 mV").results["volts"] > 0.1
     True
     """
 

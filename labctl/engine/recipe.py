@@ -165,7 +165,7 @@ class Recipe:
 
 
 def _specs(name: str) -> tuple[FieldSpec, ...]:
-    """Return the fields of a run. Those of a Python file are left out, since it would have to run."""
+    """Return the fields of a run, but not those of a Python file, which would have to be run."""
     own = find_experiment(name).specs() if name in experiment_names() else ()
     return (*own, *RunOptions.specs(), *ScanOptions.specs())
 

@@ -85,7 +85,7 @@ def _filled(array: np.ndarray) -> np.ndarray:
     if array.dtype.hasobject:
         raise InputError("the array holds Python objects: give numbers, or a DataFrame")
     if isinstance(array, np.ma.MaskedArray):
-        return np.asarray(array.astype(np.result_type(array, float)).filled(np.nan))
+        return np.where(np.ma.getmaskarray(array), np.nan, array.data)
     return array
 
 

@@ -50,6 +50,12 @@ class SurrogatePrediction:
         The names of the responses.
     level
         The chance that the interval holds what a test would read.
+
+    Examples
+    --------
+    >>> found = labctl.Surrogate("linear").fit(range(10), range(0, 30, 3)).predict([4.5, 20])
+    >>> found.estimate.round(1), found.extrapolated
+    (array([13.5, 60. ]), array([False,  True]))
     """
 
     estimate: Floats

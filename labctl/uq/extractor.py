@@ -53,6 +53,15 @@ class Extraction:
         Whether each part is "trusted", "refitted" or "rejected", and why it is not trusted.
     targets : dict
         The name and the unit of each target.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> size = rng.uniform(1, 2, 200)
+    >>> transients = np.outer(size, np.arange(12) ** 2) + rng.normal(0, 0.01, (200, 12))
+    >>> found = labctl.Extractor().fit(transients, {"size": size}).predict(transients[:3])
+    >>> list(found.to_pandas())
+    ['size', 'size_low', 'size_high', 'verdict', 'reason']
     """
 
     estimate: Floats

@@ -94,7 +94,7 @@ class Acquirer:
 
     Examples
     --------
-    >>> class Analyser(Acquirer):
+    >>> class Analyser(labctl.Acquirer):
     ...     instruments = ("analyser",)
     ...
     ...     def play(self, tasks, playback):

@@ -71,7 +71,7 @@ class Channel:
 
     Examples
     --------
-    >>> class MagneticField(Channel):
+    >>> class MagneticField(labctl.Channel):
     ...     unit, instrument = "T", "magnet"
     ...     get, set = "field", "set_field"
     ...     safe = 0.0

@@ -39,7 +39,7 @@ class Preview:
 
     Examples
     --------
-    >>> Preview(peak_drive=0.5, peak_bias=30).peak_voltage
+    >>> labctl.Preview(peak_drive=0.5, peak_bias=30).peak_voltage
     30.5
     """
 

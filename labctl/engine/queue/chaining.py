@@ -32,8 +32,7 @@ def carry(
 
     Examples
     --------
-    >>> import labctl
-    >>> found = labctl.run("sweep", points=41, vac=0.1)
+    >>> found = bench.run("sweep", points=41, vac=0.1)
     >>> round(labctl.carry(found, "ringdown")["nominal_f0"], -3)
     189000.0
     """

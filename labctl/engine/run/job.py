@@ -75,11 +75,12 @@ class Job:
 
     Examples
     --------
-    >>> import labctl
-    >>> with labctl.Bench() as bench:
-    ...     job = bench.start("sweep", points=21)
-    ...     job.wait().status
-    'finished'
+    >>> job = bench.start("sweep", points=21, realtime=True)
+    >>> job.started.result()
+    >>> job.pause()
+    >>> job.abort()
+    >>> job.wait().status
+    'aborted'
     """
 
     def __init__(
