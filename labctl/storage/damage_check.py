@@ -12,14 +12,13 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from labctl.core.child_process import ChildDied, call_in_child
 from labctl.core.errors import InputError
 from labctl.core.paths import cache_folder
 
 from . import open_runs
-from .damage_check_child import DamageCheck
+from .damage_check_child import DamageCheck, read_attributes
 
 STEP_SECONDS = 3.0
 """Seconds that one step of the check may take. It normally takes a millisecond."""
@@ -46,15 +45,17 @@ def check_for_damage(path: Path) -> None:
     with suppress(OSError, ValueError):
         if _verdict_file(stamp).read_text(encoding="ascii") == stamp:
             return
-    _check_with_retries(path, ())
+    _check_with_retries(path)
     if not is_left_open(path):
         _remember(stamp)
 
 
-def run_attributes(path: Path, names: Sequence[str]) -> dict[str, str]:
-    """Read only these attributes, as text. A file that is not a run gives none."""
-    found: dict[str, str] = _check_with_retries(path, names)["attributes"]
-    return found
+def run_attributes(paths: Sequence[str], names: Sequence[str]) -> list[dict[str, str] | None]:
+    """Read a few attributes of many files in one call. None means that a file needs `load`."""
+    try:
+        return call_in_child("h5py", read_attributes, paths, names, STEP_SECONDS)
+    except ChildDied:
+        return [None] * len(paths)
 
 
 def mark_as_sound(path: Path) -> None:
@@ -105,30 +106,26 @@ def _superblock(path: Path) -> tuple[bool, bool, int]:
     return signature == _SIGNATURE, is_recent and bool(flags), size * is_recent
 
 
-def _check_with_retries(path: Path, attributes: Sequence[str]) -> dict[str, Any]:
+def _check_with_retries(path: Path) -> None:
     """A file that is being written, or is opened for that just now, can look bad for a moment."""
     for _ in range(_TRIES):
         _, left_open, size = _superblock(path)
         # A writer that was killed, or ran out of room, may not have reached the end that it noted.
         is_short = size > path.stat().st_size
         if is_short and not open_runs.is_listed(path):
-            answer = {"problem": "its end is missing"}
+            problem = "its end is missing"
         else:
-            answer = _check_in_child(path, left_open or is_short, attributes)
-        if "problem" not in answer:
-            return answer
+            check = DamageCheck(path.absolute(), left_open or is_short, STEP_SECONDS)
+            try:
+                problem = call_in_child("h5py", check.run)
+            except ChildDied:
+                problem = f"the HDF5 library crashed on it, or hung for {STEP_SECONDS:g} s"
+                break
+        if not problem:
+            return
         if not (left_open or is_left_open(path)):
             break
         time.sleep(0.05)
     if not is_hdf5(path):
-        raise InputError(f"{path} is not a labctl run, or is damaged: {answer['problem']}")
-    raise DamagedFile(path, answer["problem"])
-
-
-def _check_in_child(path: Path, left_open: bool, attributes: Sequence[str]) -> dict[str, Any]:
-    check = DamageCheck(path.absolute(), left_open, STEP_SECONDS)
-    try:
-        return call_in_child("h5py", check.run, attributes)
-    except ChildDied:
-        cause = f"the HDF5 library crashed on it, or hung for {STEP_SECONDS:g} s"
-        raise DamagedFile(path, cause) from None
+        raise InputError(f"{path} is not a labctl run, or is damaged: {problem}")
+    raise DamagedFile(path, problem)

@@ -3,6 +3,8 @@
 It imports as little of labctl as it can, because every first look at a run waits for its start.
 """
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,26 +21,43 @@ from .layout import FORMAT_VERSION, OVERVIEW_FACTOR, SCAN
 _CHUNKS_IN_A_STEP = 1000
 
 
+def read_attributes(
+    paths: Sequence[str], names: Sequence[str], step_seconds: float
+) -> list[dict[str, str] | None]:
+    """Read attributes as text. Another program's file gives none, and a bad file gives None."""
+    found: list[dict[str, str] | None] = []
+    restarted = -math.inf
+    for path in paths:
+        # Restarting the timer makes a thread, which takes nearly as long as reading a file.
+        if time.monotonic() - restarted > step_seconds / 10:
+            end_child_after(step_seconds)
+            restarted = time.monotonic()
+        try:
+            with h5py.File(path, "r", locking=False) as file:
+                attributes = file.attrs
+                found.append({n: str(attributes[n]) for n in names} if is_run(file) else {})
+        except Exception:
+            found.append(None)
+    return found
+
+
 @dataclass
 class DamageCheck:
     path: Path
     left_open: bool
     step_seconds: float
 
-    def run(self, attributes: Sequence[str]) -> dict[str, Any]:
-        """Read only `attributes` if there are any, and otherwise everything but the rows."""
+    def run(self) -> str:
+        """Read everything but the rows. Return what is wrong, or nothing."""
         end_child_after(self.step_seconds)
         try:
             with h5py.File(self.path, "r", swmr=self.left_open, locking=False) as file:
-                if attributes:
-                    names = attributes if is_run(file) else ()
-                    return {"attributes": {name: str(file.attrs[name]) for name in names}}
                 # labctl reads no further into any other file.
                 if file.attrs.get("format_version", 0) <= FORMAT_VERSION and is_run(file):
                     self._check_run(file)
         except Exception as error:
-            return {"problem": str(error.args[-1] if error.args else repr(error))}
-        return {}
+            return str(error.args[-1] if error.args else "") or repr(error)
+        return ""
 
     def _check_run(self, file: Any) -> None:
         # A kill can spoil the attributes that change, and a repair then takes the journal's.

@@ -17,6 +17,7 @@ from .atomic_files import replace_text_file
 
 MOST_FILES = 500_000
 DEEPEST = 8
+_BATCH = 100
 _TEXTS = ("experiment", "sample", "note", "started", "status")
 DAMAGED = "damaged"
 # A file that seemed damaged may only have been on a slow disk, so that verdict expires.
@@ -52,7 +53,7 @@ def list_runs(
     search : str
         Words that must all occur in a run's file name, experiment, sample, note, date or status.
     progress : callable, optional
-        It gets `done` and `total` before each file that is opened, and may raise to cancel.
+        It gets `done` and `total` for each file that is opened, and may raise to cancel.
     damaged : bool
         Whether to list damaged files too. Their `note` gives the cause.
     **filters
@@ -84,10 +85,10 @@ def list_runs(
     }
     new = [path for path in stamps if path not in rows]
     try:
-        for done, path in enumerate(new):
+        for done, (path, attributes) in enumerate(_with_attributes(new)):
             progress(done, len(new))
             with suppress(OSError, InputError):
-                rows[path] = [*stamps[path], now, *_read(Path(path))]
+                rows[path] = [*stamps[path], now, *_row(path, attributes)]
     finally:
         if rows != known:
             with suppress(OSError, InputError):
@@ -148,20 +149,26 @@ def _stamps(root: Path) -> Iterator[tuple[str, list[Any]]]:
                         yield entry.path, [(stat := entry.stat()).st_mtime_ns, stat.st_size]
 
 
-def _read(path: Path) -> list[Any]:
+def _with_attributes(paths: list[str]) -> Iterator[tuple[str, dict[str, str] | None]]:
+    """Read in batches, because a call to the child process takes longer than a file does."""
+    for start in range(0, len(paths), _BATCH):
+        # A folder without new files is listed without loading h5py, NumPy or pydantic.
+        from .damage_check import run_attributes
+
+        batch = paths[start : start + _BATCH]
+        yield from zip(batch, run_attributes(batch, [*_TEXTS, "simulated"]), strict=True)
+
+
+def _row(name: str, attributes: dict[str, str] | None) -> list[Any]:
     """Return a file's row of the index, which is empty if the file is not a run."""
-    # A folder without new files is listed without loading h5py, NumPy or pydantic.
-    from .damage_check import DamagedFile, is_hdf5, is_left_open, run_attributes
+    if attributes and _has_ended(attributes):
+        return [*(attributes[name] for name in _TEXTS), attributes["simulated"] == "1"]
+    from .damage_check import DamagedFile, is_hdf5
     from .run import load
 
-    if not is_hdf5(path):
+    if attributes == {} or not is_hdf5(path := Path(name)):
         return []
     try:
-        if not is_left_open(path):
-            if not (found := run_attributes(path, [*_TEXTS, "simulated"])):
-                return []
-            if _has_ended(found):
-                return [*(found[name] for name in _TEXTS), found["simulated"] == "1"]
         # Its writer may have died. Or else this says what is wrong with it.
         run = load(path)
     except DamagedFile as error:

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections import deque
 from pathlib import Path
-from unittest.mock import Mock
+from unittest.mock import DEFAULT, Mock
 
 import h5py
 import pytest
@@ -20,6 +20,7 @@ from benchmarks.damaged_files import (
     write_damaged,
 )
 from labctl.cli import main
+from labctl.core.child_process import ChildDied
 from labctl.storage import damage_check, folder_index
 
 PATH = Path("bad.h5")
@@ -74,7 +75,7 @@ def test_a_cut_copy_of_a_live_run_is_left_alone_and_a_whole_one_is_repaired():
         assert list(file["data/envelope/x"][:]) == list(range(1, 50_001))
 
 
-def test_a_file_on_which_hdf5_hangs_is_given_up(monkeypatch):
+def test_a_file_on_which_hdf5_hangs_is_given_up(monkeypatch, checks):
     """An SWMR reader takes a wrong checksum for a write in progress, and waits for it to end."""
     monkeypatch.setattr("labctl.storage.damage_check.STEP_SECONDS", 0.5)
     data = bytearray(copy_of_killed_run(Path("live.h5")))
@@ -83,6 +84,16 @@ def test_a_file_on_which_hdf5_hangs_is_given_up(monkeypatch):
     with pytest.raises(labctl.InputError, match=r"bad\.h5 is damaged"):
         labctl.load(PATH)
     assert PATH.read_bytes() == data
+    listed = labctl.list_runs(".", "bad", damaged=True)
+    checks.reset_mock()
+    assert [run.status for run in listed] == ["damaged"]
+    assert (labctl.list_runs(".", "bad", damaged=True), checks.called) == (listed, False)
+
+
+def test_a_crash_in_a_batch_loses_none_of_its_good_runs(whole, checks):
+    PATH.write_bytes(whole)
+    checks.side_effect = [ChildDied(), DEFAULT]
+    assert [run.status for run in labctl.list_runs(".")] == ["finished"]
 
 
 @pytest.fixture

@@ -79,7 +79,9 @@ def test_the_index_opens_only_what_is_new_and_finds_by_any_text(monkeypatch, cap
     opened = []
     read = damage_check.run_attributes
     monkeypatch.setattr(
-        damage_check, "run_attributes", lambda p, n: opened.append(p.name) or read(p, n)
+        damage_check,
+        "run_attributes",
+        lambda p, n: opened.extend(Path(each).name for each in p) or read(p, n),
     )
     assert names("é BAKING") == names(until="2020-05-06") == names("2020-05") == ["a.h5"]
     assert names(sample="b") == names(experiment="digits") == names(since="2020-05-07") == ["b.h5"]
