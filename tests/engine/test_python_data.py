@@ -220,3 +220,15 @@ def test_what_is_kept_as_text_refuses_a_dataframe(bench):
         labctl.Recipe("fit-sweep", {"file": SWEEP}).command()
     with pytest.raises(labctl.InputError, match="scan"):
         bench.run("fit-sweep", scan={"file": [SWEEP, SWEEP]})
+
+
+def test_arrays_serve_as_transients_labels_and_decays(bench):
+    size = RNG.uniform(1, 2, 200)
+    signals = np.outer(size, np.arange(12) ** 2 + 0.5) + RNG.normal(0, 0.01, (200, 12))
+    trained = bench.run("train-extractor", file=signals, labels=size, seed=1)
+    # With fewer parts than samples, the matrix is wider than it is high.
+    parts = bench.run("extract", file=signals[:5], extractor=trained).read("parts")
+    assert parts["data"] == pytest.approx(size[:5], abs=0.01)
+    decay = bench.run("fit-ringdown", file=np.column_stack([SECONDS, DECAY]))
+    assert decay.results["q"] == pytest.approx(np.pi * 5e3 * 0.01, rel=0.01)
+    assert decay.parameters["file"] == "<array of shape (4000, 2)>"

@@ -260,6 +260,6 @@ def read_for_rescue(path: str | PathLike[str]) -> BenchFile:
             )
             for name, table in tables.setups.items()
         }
-        bench = BenchFile.model_construct(**dict(tables) | {"setups": setups})
+        bench = BenchFile.model_construct(None, **dict(tables) | {"setups": setups})
         bench._path = str(path)
         return bench
