@@ -161,7 +161,7 @@ def drawing(window):
     met = costs[3600] < 1.25 * costs[1]
     report("a frame after a second, a minute and an hour", measured, "within 25%", met)
     measured = ", ".join(f"{1e3 * cost:.1f} ms" for cost in median_times(thinnings, 5).values())
-    report("thinning those, off the window's thread", measured)
+    report("downsampling those, off the window's thread", measured)
 
 
 def long_run(window, path):

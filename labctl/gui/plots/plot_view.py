@@ -96,7 +96,7 @@ class PlotView(QWidget):
             chart.forget_zoom()
 
     def draw_later(self, make: Callable[[], Sequence[Plot]]) -> None:
-        """Make the plots and thin them in the background, so that their size costs nothing here."""
+        """Make and downsample the plots in the background, so that their size costs nothing."""
 
         def prepare() -> tuple[Sequence[Plot], list[Plot]]:
             plots = on_shared_scales(make())
