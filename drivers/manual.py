@@ -2,8 +2,10 @@
 
 import cmath
 import math
+from functools import partial
+from typing import Any
 
-from labctl.bench import Backend
+from labctl.bench import Backend, Channel, Station
 from labctl.core.recorded import TEXT_BYTES, Part
 from labctl.core.steps import SHORT
 from labctl.core.units import format_quantity, parse_quantity, with_its_unit
@@ -31,7 +33,8 @@ class Manual(Backend):
             try:
                 if not math.isfinite(value := parse_quantity(reply, unit)):
                     raise ValueError("that is too large")
-                with_its_unit(reply)
+                if unit:
+                    with_its_unit(reply)
             except ValueError as error:
                 complaint = f"Sorry, {error}. "
             else:
@@ -125,3 +128,31 @@ class ManualHandler(Manual):
             if len(reply.encode(errors="replace")) <= TEXT_BYTES and reply.isprintable():
                 return Part(reply)
             complaint = f"Sorry, an identifier is at most {TEXT_BYTES} plain characters. "
+
+
+class ManualChannels(Manual):
+    """Any instrument that the bench file adds. It has the methods that its channels name."""
+
+    def __init__(self, station: Station, options: Any) -> None:
+        super().__init__(station, options)
+        self._switched_on: dict[str, str] = {}
+        for channel in station.channels:
+            example = format_quantity(1, channel.unit)
+            setattr(
+                self, channel.get, partial(self._read, f"the {channel.name}", channel.unit, example)
+            )
+            if channel.set:
+                setattr(self, channel.set, partial(self._set, channel))
+
+    def make_safe(self) -> None:
+        while self._switched_on:
+            self.station.operator.instruct(self._switched_on.popitem()[1])
+
+    def _set(self, channel: Channel, value: float) -> None:
+        def sentence(level: float) -> str:
+            return f"Bring the {channel.name} slowly to {format_quantity(level, channel.unit)}."
+
+        self._switched_on[channel.name] = sentence(safe := (channel.safe or 0) / channel.gain)
+        self.station.operator.ask(sentence(value))
+        if value == safe:
+            del self._switched_on[channel.name]

@@ -1,11 +1,6 @@
 """The slow simulated instruments. Each is a thin handle on the shared world."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
-from labctl.bench import Backend
-from labctl.bench.instruments.roles import Instrument
+from labctl.bench import Backend, Channel
 from labctl.core.recorded import Part
 from labctl.core.units import format_quantity
 from labctl.devices.constants import ROOM_TEMPERATURE
@@ -24,8 +19,18 @@ class Simulated(Backend):
     def __init__(self, world: World) -> None:
         self.world = world
 
+    def serve(self, channel: Channel) -> None:
+        """Gain the methods that a channel of the bench file names."""
+        values, name, gain = self.world.other_values, channel.name, channel.gain
+        setattr(self, channel.get, lambda: values[name] / gain)
+        if channel.set:
+            setattr(self, channel.set, lambda value: values.update({name: value * gain}))
+
     def identity(self) -> str:
         return "Simulated"
+
+    def end_drive(self) -> None:
+        self.make_safe()
 
     def make_safe(self) -> None:
         pass
@@ -128,44 +133,3 @@ class SimulatedHandler(Simulated):
         part = self.world.load(index)
         self.world.sleep(_HANDLING_TIME)
         return part
-
-
-class SimulatedChannels(Simulated):
-    """Any instrument that the bench file adds. It has the methods that its channels name."""
-
-    def __init__(self, world: World, role: str) -> None:
-        super().__init__(world)
-        for name, channel in world.channels.items():
-            if role in channel.sensors:
-                setattr(self, channel.get, partial(self._get, name, channel.gain))
-                if channel.set:
-                    setattr(self, channel.set, partial(self._set, name, channel.gain))
-
-    def _get(self, name: str, gain: float) -> float:
-        return self.world.other_values[name] / gain
-
-    def _set(self, name: str, gain: float, value: float) -> None:
-        self.world.other_values[name] = value * gain
-
-
-class SimulatedOperator:
-    """Wraps a manual instrument, so that what its operator does also happens in the simulation."""
-
-    def __init__(
-        self, manual: Instrument, simulated: Instrument, advance: Callable[[float], None]
-    ) -> None:
-        self._manual, self._simulated, self._advance = manual, simulated, advance
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._manual, name)
-        if not callable(member):
-            return member
-
-        def both(*arguments: object) -> object:
-            answer = member(*arguments)
-            getattr(self._simulated, name)(*arguments)
-            if name.startswith("set_") and name != "set_ceiling":
-                self._advance(_OPERATOR_TIME)
-            return answer
-
-        return both

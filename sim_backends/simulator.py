@@ -24,9 +24,11 @@ _INSTRUMENTS: dict[str, type[instruments.Simulated]] = {
 
 class Simulator(World):
     def instrument(self, role: str) -> Instrument:
-        if role not in _INSTRUMENTS:
-            return cast(Instrument, instruments.SimulatedChannels(self, role))
-        return cast(Instrument, _INSTRUMENTS[role](self))
+        instrument = _INSTRUMENTS.get(role, instruments.Simulated)(self)
+        for channel in map(self.channels.__getitem__, self.other_values):
+            if role in channel.sensors:
+                instrument.serve(channel)
+        return cast(Instrument, instrument)
 
     def mirror(self, role: str, manual: Instrument) -> Instrument:
         return cast(Instrument, SimulatedOperator(manual, self.instrument(role), self.advance))

@@ -25,7 +25,7 @@ from labctl import (
     Volts,
     Wait,
 )
-from labctl.bench.acquirers.acquirer import Acquirer, Route, acquirers_of
+from labctl.bench.acquirers.acquirer import Acquirer, Route, find_acquirer
 from labctl.core.arrays import Complexes, Floats
 from labctl.core.drives import decay_time
 from labctl.core.units import Radians, format_quantity, round_significant
@@ -217,7 +217,7 @@ class Sweep(Experiment):
 
     @property
     def _acquirer(self) -> Acquirer:
-        return acquirers_of(self.setup)[self.route]
+        return find_acquirer(self.route, self.setup)
 
     @property
     def _searches(self) -> bool:

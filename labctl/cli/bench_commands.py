@@ -77,13 +77,16 @@ def safe(given: Path | None, bench: Path | None) -> None:
     """Switch the drives off, ramp the bias down, and switch the heater off."""
     from labctl.bench.config.bench_file import read_bench_file, read_for_rescue
     from labctl.bench.safety.safe_state import rescue
+    from labctl.core.events import Notice
 
     from .printing import print_event
 
-    file = read_for_rescue(path) if (path := bench or given) else read_bench_file()
+    file, left_out = read_for_rescue(path) if (path := bench or given) else (read_bench_file(), [])
+    for text in left_out:
+        print_event(Notice(text, warning=True))
     failures = rescue(file, print_event)
     _repair_runs()
-    if failures:
+    if failures or left_out:
         raise InstrumentError("not every output could be made safe. Switch those off by hand.")
     if file.path:
         click.echo(f"{file.name}: every output that labctl can reach is off.")

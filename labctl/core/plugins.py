@@ -1,5 +1,6 @@
 """Finds what extends labctl, whether it is labctl's own or a lab's, through entry points."""
 
+import logging
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -22,3 +23,15 @@ def load_plugin(kind: str, name: str) -> Any:
         return plugins(kind)[name].load()
     except Exception as error:
         raise InputError(f"the {what} {name} cannot be loaded: {explain(error)}") from error
+
+
+@cache
+def working_plugins(kind: str) -> dict[str, Any]:
+    """A broken plug-in is left out, so that it cannot keep a bench from being made safe."""
+    working = {}
+    for name in plugins(kind):
+        try:
+            working[name] = load_plugin(kind, name)
+        except InputError as error:
+            logging.getLogger("labctl").warning(error)
+    return working

@@ -321,6 +321,10 @@ class Measure(Excitation):
         return tone(self.frequency, self.amplitude, _UNTIL_SETTLED)
 
     @property
+    def frequency_of_drive(self) -> float:
+        return self.frequency
+
+    @property
     def drive_time(self) -> float:
         return self.dwell
 
@@ -367,5 +371,5 @@ def _number(value: Quantity, unit: str, what: str) -> float:
 
 def _check_known(names: Sequence[str], units: Mapping[str, str]) -> None:
     for name in names:
-        if name not in units:
+        if not isinstance(name, str) or name not in units:
             raise InputError(f"the bench has no channel {name!r:.60}; it has {', '.join(units)}")

@@ -78,6 +78,17 @@ def in_si(value: Quantity, unit: str) -> float:
         raise InputError(str(error)) from None
 
 
+@cache
+def is_si_unit(unit: str) -> bool:
+    """A unit that Pint does not know, such as counts, has no other size that it could mean."""
+    if unit in ("", "V", "A", "T", "K", "Pa", "Hz", "F", "m", "s", "W", "N"):
+        return True
+    try:
+        return math.isclose(_registry().Quantity(1.0, unit).to_base_units().magnitude, 1)
+    except Exception:
+        return True
+
+
 def check_range(what: str, value: float, low: float, high: float, unit: str) -> None:
     if not low <= value <= high:
         side, bound = ("most", high) if value > high else ("least", low)
@@ -128,7 +139,7 @@ def format_quantity(value: float, unit: str, digits: int = 7) -> str:
 
 def format_estimate(value: float, error: float, unit: str) -> str:
     """Write a value and its error down to the error's second digit: `189145.61 ± 0.12 Hz`."""
-    scale, unit = display_unit(min(max(abs(value), error), 1e3 * error), unit)
+    scale, unit = display_unit(min(max(abs(value), error), max(1e3 * error, unit == "Hz")), unit)
     value, error, power = value * scale, error * scale, 0
     if not 1e-3 <= (size := max(abs(value), error)) < 1e7 and not 1e-3 <= error < 1e3:
         power = math.floor(math.log10(size))

@@ -1,6 +1,6 @@
 """The extension point for a kind of device."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -67,6 +67,8 @@ class Device(Generic[_Setup]):
     ----------
     setup : Setup
         The set-up in which the device is wired. Its `model` holds the constants.
+    stepped : collection of str
+        The channels that jump to their targets without a ramp, which makes a device overshoot.
 
     Examples
     --------
@@ -89,8 +91,8 @@ class Device(Generic[_Setup]):
     is_resonator: ClassVar[bool] = False
     """Whether its runs take the options `nominal_f0`, `nominal_q` and `twin`."""
 
-    def __init__(self, setup: _Setup) -> None:
-        self.setup = setup
+    def __init__(self, setup: _Setup, stepped: Collection[str] = ()) -> None:
+        self.setup, self.stepped = setup, stepped
 
     def simulate(self, options: Any) -> Simulation:
         """Build the simulated device. `options` are its `SimulationOptions`."""
@@ -136,8 +138,8 @@ def find_device(name: str) -> type[Device[Any]]:
     return kind
 
 
-def device_of(setup: Setup) -> Device[Any]:
-    return find_device(setup.device)(setup)
+def device_of(setup: Setup, stepped: Collection[str] = ()) -> Device[Any]:
+    return find_device(setup.device)(setup, stepped)
 
 
 def check_measured(run: "Run", key: str = "") -> None:

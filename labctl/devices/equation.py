@@ -2,14 +2,14 @@
 
 import math
 from collections import namedtuple
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 
 from labctl.core.arrays import Floats
-from labctl.core.drives import Carrier, Drive
+from labctl.core.drives import Carrier, Drive, Levels
 from labctl.core.errors import InputError, explain
 from labctl.core.recorded import Part
 from labctl.core.steps import Excitation, LoadPart
@@ -26,6 +26,11 @@ _MEMORY = 12
 _ALIKE = 1e-3
 _RINGING_PHASES = 8
 _LONGEST_PIECE = 1 << 16
+# In gaps: the noise that seeds an instability, and the change in a decay time that counts as none.
+_NOISE, _SETTLED = 1e-5, 1e-8
+# A motion that has not settled after this many decay times has shown its largest travel.
+_LONGEST_HOLD = 300
+_OVERSHOOT_CYCLES, _HIGHEST_DRIVE = 20, 21.3
 
 
 class EquationDevice(Device[Setup]):
@@ -81,26 +86,34 @@ class EquationDevice(Device[Setup]):
         self, plan: Plan, start: Conditions, drive_scale: float, ringing: float
     ) -> Travel:
         motion = _Motion(self, start)
+        if abs(motion.at_rest()[0]) == 1:
+            raise InputError(
+                f"{type(self).__name__} has no stable rest: check its equation's signs"
+            )
         states, peak, cycles, path = motion.ringing_states(ringing), ringing, 0.0, None
         for action in plan():
             if action is None:
                 states = motion.distinct([*states, motion.at_rest()])
                 continue
             before, path = path, action.path if isinstance(action, Excitation) else None
-            if before and path != before:
-                states = motion.ringing_states(max(map(motion.amplitude, states)))
+            left = 0.0 if isinstance(action, LoadPart) else max(map(motion.amplitude, states))
+            if path != before or path is None:
+                states = motion.ringing_states(
+                    left * math.exp(-action.waiting_time / motion.decay_time)
+                )
             if isinstance(action, Excitation):
-                for volts in motion.samples(action.waveform, cycles):
-                    for state in states:
-                        travel, _ = motion.advance(state, MARGIN * drive_scale * volts, motion.rate)
-                        peak = max(peak, travel)
+                scale = MARGIN * drive_scale
+                peak = max(peak, *(motion.play(s, action.waveform, scale, cycles) for s in states))
                 cycles += action.frequency_of_drive * action.drive_time
-            else:
-                left = 0.0 if isinstance(action, LoadPart) else max(map(motion.amplitude, states))
-                left *= math.exp(-action.waiting_time / motion.decay_time)
+            elif action.targets:
                 motion = _Motion(self, {**motion.conditions, **action.targets})
-                states = motion.ringing_states(left)
                 peak = max(peak, abs(motion.at_rest()[0]))
+                if any(name in self.stepped for name in action.targets):
+                    # The swing is followed for a while, but it may still last when a drive begins.
+                    silence = Levels([0], _OVERSHOOT_CYCLES / motion.slowest_frequency)
+                    peak = max(peak, *(motion.play(s.copy(), silence, 0, 0) for s in states))
+                    left = max(map(motion.amplitude, states))
+                states = motion.ringing_states(left)
             if peak > self.setup.travel_limit:
                 return Travel(peak, peak)
         return Travel(peak, max(map(motion.amplitude, states)))
@@ -114,7 +127,10 @@ class _Motion:
 
     def __init__(self, device: EquationDevice, conditions: Conditions) -> None:
         self.conditions, self._kind = conditions, type(device)
-        values = {"pressure": USUAL_PRESSURE, **conditions, **dict(device.setup.model)}
+        values, constants = {"pressure": USUAL_PRESSURE, **conditions}, dict(device.setup.model)
+        if clash := values.keys() & constants.keys():
+            raise InputError(f"rename the constant {min(clash)}: a channel has that name")
+        values |= constants
         self._p = _record(tuple(values))(*map(float, values.values()))
         self._no_drive = np.zeros(len(device.setup.outputs))
         self._rest: Floats = np.zeros(device.states)
@@ -126,6 +142,7 @@ class _Motion:
         slowest = np.argmax(rates.real)
         self.decay_time = 1 / max(-float(rates[slowest].real), 1e-6)
         self.rate = _STEPS_PER_CYCLE * float(np.abs(rates).max()) / math.tau
+        self.slowest_frequency = max(float(np.abs(rates).min()), 1e-3) / math.tau
         self._mode = modes[:, slowest] / (modes[0, slowest] or 1)
 
     def at_rest(self) -> Floats:
@@ -147,45 +164,74 @@ class _Motion:
                 kept.append(state)
         return kept
 
-    def samples(self, drive: Drive, cycles: float) -> Iterator[Floats]:
-        """Yield the drive at `rate`, in pieces. A symbol ends once the device has settled."""
-        volts, start = np.atleast_2d(drive.volts), 0.0
-        for n, end in enumerate(drive.ends):
+    def play(self, state: Floats, drive: Drive, scale: float, cycles: float) -> float:
+        """Move `state` through a drive that starts at this phase, and return the peak travel."""
+        volts, offsets = scale * np.atleast_2d(drive.volts), getattr(drive, "offsets", None)
+        levels, peak = self._no_drive.copy(), 0.0
+        for n, seconds in enumerate(np.diff(drive.ends, prepend=0)):
             frequency = drive.frequency if isinstance(drive, Carrier) else 0.0
-            frequency += (
-                offsets[n] if (offsets := getattr(drive, "offsets", None)) is not None else 0
-            )
-            played = end - start
-            if (surplus := played - _MEMORY * self.decay_time) > 0:
-                # Whole cycles are skipped, so that the next symbol keeps its phase.
-                played -= math.floor(surplus * frequency) / frequency if frequency else surplus
-            count = round((start + played) * self.rate) - round(start * self.rate)
-            for first in range(0, count, _LONGEST_PIECE):
-                time = (np.arange(first, min(first + _LONGEST_PIECE, count)) + 0.5) / self.rate
-                wave = np.sin(math.tau * (cycles + frequency * time)) if frequency else 0 * time + 1
-                piece = np.zeros((len(self._no_drive), len(time)))
-                piece[: len(volts)] = np.outer(volts[:, n], wave)
-                yield piece
-            cycles, start = cycles + frequency * (end - start), end
+            frequency += 0 if offsets is None else offsets[n]
+            levels[: len(volts)] = volts[:, n]
+            # Without some noise, a parametric drive would never leave the exact rest.
+            state[0] += _NOISE * (abs(state[0]) < 1 - _NOISE)
+            peak = max(peak, self._hold(state, levels, frequency, cycles, seconds))
+            cycles += frequency * seconds
+        return peak
+
+    def _hold(
+        self, state: Floats, levels: Floats, frequency: float, cycles: float, seconds: float
+    ) -> float:
+        """Once an odd number of cycles leaves the state as it was, such stretches are skipped."""
+        # Far above every mode, a drive moves the device no more than this lower one does.
+        frequency = min(frequency, _HIGHEST_DRIVE * self.rate / _STEPS_PER_CYCLE)
+        per_cycle = max(math.ceil(self.rate / frequency), _STEPS_PER_CYCLE) if frequency else 1
+        rate = per_cycle * frequency or self.rate
+        count = per_cycle * (min(round(self.decay_time * rate), _LONGEST_PIECE) // per_cycle | 1)
+        left, most, peak = round(seconds * rate), _LONGEST_HOLD * self.decay_time * rate, 0.0
+        left -= count * max(0, math.floor((left - most) / count))
+        phases = math.tau * (cycles + (np.arange(min(count, left)) + 0.5) / per_cycle)
+        piece = np.outer(levels, np.sin(phases) if frequency else np.ones(len(phases)))
+        while left and peak < 1:
+            before = state.copy()
+            peak = max(peak, self.advance(state, piece[:, :left], rate)[0])
+            left = max(left - count, 0)
+            if self._distance(state, before) < _SETTLED * count / (rate * self.decay_time):
+                left %= count
+        return peak
 
     def advance(self, state: Floats, volts: Floats, rate: float) -> tuple[float, Floats]:
         """Move `state` on in place. Return the largest travel, and the readout at each sample."""
+        from numba.core.errors import NumbaError
+
         readout, substeps = np.empty(volts.shape[1]), math.ceil(self.rate / rate - 1e-9)
         drives = np.ascontiguousarray(volts.T, np.float64)
         integrate = _integrator(self._kind.derivatives, self._kind.readout)
-        return integrate(state, drives, self._p, 1 / (rate * substeps), substeps, readout), readout
+        try:
+            return integrate(
+                state, drives, self._p, 1 / (rate * substeps), substeps, readout
+            ), readout
+        except NumbaError as error:
+            raise InputError(
+                f"Numba cannot compile {self._kind.__name__}. Its functions may use only "
+                "arithmetic, math and NumPy, and `derivatives` must return a tuple of floats"
+            ) from error
 
     def _distance(self, one: Floats, other: Floats) -> float:
         scales = np.abs(self._mode)
         return math.hypot(*((one - other)[scales > 0] / scales[scales > 0]))
 
     def _derivatives(self, state: Floats) -> Floats:
+        name = self._kind.__name__
         try:
-            return np.array(self._kind.derivatives(state, self._no_drive, self._p), float)
+            float(self._kind.readout(state, self._no_drive, self._p))
+            rates = np.array(self._kind.derivatives(state, self._no_drive, self._p), float)
         except Exception as error:
+            raise InputError(f"{name} cannot be evaluated: {explain(error)}") from error
+        if rates.shape != state.shape or not np.isfinite(rates).all():
             raise InputError(
-                f"{self._kind.__name__} cannot be evaluated: {explain(error)}"
-            ) from error
+                f"{name}.derivatives must return {len(state)} finite numbers; see `states`"
+            )
+        return rates
 
     def _jacobian(self, state: Floats) -> Floats:
         steps = 1e-6 * np.eye(len(state))

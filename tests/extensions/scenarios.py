@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import labctl
+from labctl.bench.config.bench_file import parse_bench_text
 from labctl.core.events import Progress, Readings
 from labctl.gui.bench_page.manual_controls import Knob
 from labctl.gui.experiment_page.experiment_list import list_experiments
@@ -149,3 +150,11 @@ def test_each_has_its_place_in_the_window(qtbot, lever):
     user.choose("sweep")
     assert user.launcher.form.editors["route"].findText("boxcar") >= 0
     dispose(window)
+
+
+def test_a_real_bench_with_a_new_acquirer_must_state_its_gains_and_a_trip_level():
+    text = REAL_BENCH.replace(
+        "channels.field", 'instruments.analyser = { backend = "file", port = "a" }\nchannels.field'
+    )
+    with pytest.raises(labctl.InputError, match=r"generator_gain, readout_gain, limits\.response"):
+        parse_bench_text(text)

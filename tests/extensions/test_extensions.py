@@ -14,8 +14,11 @@ ENTRY_POINTS = """
 field = my_lab.magnet:MagneticField
 [labctl.backends]
 magnet.file = my_lab.magnet:FileMagnet
+analyser.file = my_lab.magnet:FileMagnet
 [labctl.acquirers]
 boxcar = my_lab.boxcar:Boxcar
+analyser = my_lab.boxcar:Analyser
+broken = my_lab.nowhere:Nothing
 [labctl.devices]
 cantilever = my_lab.cantilever:Cantilever
 [labctl.experiments]

@@ -102,5 +102,13 @@ def test_a_bench_whose_twin_is_lost_can_still_be_made_safe(rig_with):
     real = "\n".join(line for line in rig.text.splitlines() if not line.startswith("emulator"))
     real = real.replace('device = "beam"', 'device = "beam"\ntwin = "gone.h5"')
     Path("real.toml").write_text(real, "utf-8")
-    assert rescue(read_for_rescue("real.toml"), print) == []
+    assert rescue(read_for_rescue("real.toml")[0], print) == []
     assert rig.outputs() == {}
+
+
+def test_every_call_on_a_bench_that_is_in_use_says_so(rig):
+    with labctl.Bench(rig.path) as first, labctl.Bench(rig.path, connect=False) as second:
+        first.opened.result()
+        for call in (second.read, lambda: second.set(bias=1, setup="beam").result()):
+            with pytest.raises(labctl.BenchInUse):
+                call()

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from labctl.bench.instruments.roles import PROTOCOLS
 from labctl.bench.safety.response_trip import ResponseTrip
 from labctl.core.errors import InputError
 from labctl.core.events import Block, Readings
-from labctl.core.plugins import load_plugin, plugins
+from labctl.core.plugins import load_plugin, plugins, working_plugins
 from labctl.core.recorded import STREAMS
 from labctl.core.steps import Action, Excitation, Measure
 from labctl.devices.setup import Setup
@@ -44,10 +45,9 @@ class Task:
     def block(self, stream: str, **columns: ArrayLike) -> Block:
         """Return rows of one of the standard streams, such as `envelope`, for this task's unit."""
         given = {"unit": UNRECORDED if self.unit is None else self.unit, **columns}
-        arrays = np.broadcast_arrays(*map(np.atleast_1d, given.values()))
-        schema = STREAMS[stream]
+        rows, schema = max(map(np.size, given.values())), STREAMS[stream]
         return Block(
-            stream, {k: v.astype(schema[k].dtype) for k, v in zip(given, arrays, strict=True)}
+            stream, {name: np.full(rows, v, schema[name].dtype) for name, v in given.items()}
         )
 
 
@@ -110,8 +110,6 @@ class Acquirer:
 
     instruments: ClassVar[tuple[str, ...]] = ()
     """The roles that it uses. They are the first to be made safe."""
-    required_keys: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """For each of its roles, the keys that a set-up must state if a real bench has it."""
     records_transients: ClassVar[bool] = False
     """Whether it records the envelope all through a drive, which searches and decays need."""
 
@@ -127,6 +125,13 @@ class Acquirer:
     def time_limit(self) -> float | None:
         """The seconds for which it can wait for the next step with its drive on."""
         return 2.0
+
+    def required_keys(self, role: str) -> tuple[str, ...]:
+        """Return the keys that a set-up must state if a real bench has this role of the acquirer.
+
+        With `readout_gain` among them, the set-up must also state the level at which a run trips.
+        """
+        return () if role in PROTOCOLS else ("generator_gain", "readout_gain")
 
     def can_play(self, step: Excitation) -> bool:
         return isinstance(step, Measure)
@@ -159,12 +164,17 @@ class Acquirer:
 
 
 def acquirers_of(setup: Setup) -> dict[str, Acquirer]:
-    return {name: load_plugin("acquirers", name)(name, setup) for name in plugins("acquirers")}
+    return {name: kind(name, setup) for name, kind in working_plugins("acquirers").items()}
+
+
+def find_acquirer(name: str, setup: Setup) -> Acquirer:
+    acquirer: Acquirer = load_plugin("acquirers", name)(name, setup)
+    return acquirer
 
 
 def drive_roles() -> list[str]:
     """Return the roles of all instruments that can drive the device."""
-    kinds = (load_plugin("acquirers", name) for name in plugins("acquirers"))
+    kinds = working_plugins("acquirers").values()
     return list(dict.fromkeys(role for kind in kinds for role in kind.instruments))
 
 
@@ -184,5 +194,8 @@ class Routing:
         for acquirer in self._acquirers:
             if step.route in (None, acquirer.name) and acquirer.can_play(step):
                 return acquirer
+        if step.route in plugins("acquirers"):
+            # This raises if the acquirer is installed but broken.
+            load_plugin("acquirers", step.route)
         which = "no signal path" if step.route is None else f"no signal path {step.route!r:.60}"
         raise InputError(f"there is {which} that can play a {type(step).__name__}")

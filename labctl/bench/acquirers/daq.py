@@ -24,7 +24,6 @@ _STEP_ALLOWANCE = 1.02
 
 class DaqPath(Acquirer):
     instruments = ("daq",)
-    required_keys = {"daq": ("outputs", "input", "drive_gain", "readout_gain")}  # noqa: RUF012
     records_transients = True
 
     def __init__(self, name: str, setup: Setup) -> None:
@@ -35,6 +34,9 @@ class DaqPath(Acquirer):
     @property
     def time_limit(self) -> float | None:
         return QUEUE_TIME / 2 if self._is_streaming else None
+
+    def required_keys(self, role: str) -> tuple[str, ...]:
+        return "outputs", "input", "drive_gain", "readout_gain"
 
     def can_play(self, step: Excitation) -> bool:
         return isinstance(step, Play)

@@ -14,11 +14,13 @@ _FILTER_SHARE = 0.5
 
 class LockInPath(Acquirer):
     instruments = ("generator", "lock_in")
-    required_keys = {"generator": ("generator_gain",), "lock_in": ("readout_gain",)}  # noqa: RUF012
 
     @property
     def drives(self) -> tuple[str, ...]:
         return ("generator",)
+
+    def required_keys(self, role: str) -> tuple[str, ...]:
+        return ("generator_gain",) if role == "generator" else ("readout_gain",)
 
     def needs(self, step: Measure) -> Iterator[Need]:
         yield "generator", "frequency", step.frequency

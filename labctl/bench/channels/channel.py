@@ -7,8 +7,8 @@ from pydantic import Field, StrictInt
 
 from labctl.core.errors import InputError
 from labctl.core.parameters import Declared
-from labctl.core.plugins import load_plugin, plugins
-from labctl.core.units import Number, Seconds, parse_quantity
+from labctl.core.plugins import load_plugin, plugins, working_plugins
+from labctl.core.units import Number, Seconds, is_si_unit, parse_quantity
 from labctl.devices.setup import Setup
 
 _NAME = r"^[A-Za-z][A-Za-z0-9_.]{0,63}$"
@@ -20,7 +20,7 @@ _TOLERANCE_SHARE = 1e-3
 class _Keys(Declared):
     """The keys of a bench file's `[channels.NAME]`. Quantities are in the channel's own unit."""
 
-    unit: str = Field("", max_length=40)
+    unit: str = Field("", pattern=r"^([^\W\d]|[°%/]|\*|\^-?\d){0,24}$")
     instrument: str = Field("", pattern=f"^$|{_NAME}")
     get: str = Field("", pattern=f"^$|{_NAME}")
     set: str = Field("", pattern=f"^$|{_NAME}")
@@ -125,7 +125,7 @@ class Channel:
 
     def is_on(self, value: float) -> bool:
         """Say whether a reading shows an output away from its safe value."""
-        return self.safe is not None and abs(value - self.safe) > self.tolerance_at(self.safe)
+        return self.safe is not None and not abs(value - self.safe) <= self.tolerance_at(self.safe)
 
     def read(self, instrument: Any) -> float:
         return float(getattr(instrument, self.get)()) * self.gain + 0.0
@@ -164,7 +164,11 @@ class Channel:
             raise InputError(fields={within: "give it another name, of letters, digits and _"})
         keys = _Keys.parse(table, within)
         stated = {key: value for key, value in keys if key in keys.model_fields_set}
-        unit = stated.get("unit", self.unit)
+        if not is_si_unit(unit := stated.get("unit", self.unit)):
+            reason = (
+                "write the SI unit, without a prefix. `gain` converts the instrument's own unit"
+            )
+            raise InputError(fields={f"{within}.unit": reason})
         for key, value in stated.items():
             try:
                 if key == "limits":
@@ -190,18 +194,17 @@ class Channel:
 
 def channels_of(setup: Setup) -> dict[str, Channel]:
     """Return every installed channel and those of the bench file, in the order they are set."""
-    installed = plugins("channels")
-    channels: list[Channel] = [
-        (load_plugin("channels", name) if name in installed else Channel)(name, setup)
-        for name in {**installed, **setup.channels}
-    ]
+    kinds = working_plugins("channels") | {
+        name: load_plugin("channels", name) if name in plugins("channels") else Channel
+        for name in setup.channels
+    }
+    channels: list[Channel] = [kind(name, setup) for name, kind in kinds.items()]
     return {each.name: each for each in sorted(channels, key=lambda each: each.order)}
 
 
 def settable_units(setup: Setup | None = None) -> dict[str, str]:
     """Return the unit of each channel that can be set. No set-up means the installed ones."""
-    installed = {name: load_plugin("channels", name) for name in plugins("channels")}
-    channels = channels_of(setup) if setup else installed
+    channels = channels_of(setup) if setup else working_plugins("channels")
     return {name: channel.unit for name, channel in channels.items() if channel.set}
 
 

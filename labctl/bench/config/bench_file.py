@@ -11,7 +11,13 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from labctl.bench.acquirers.acquirer import acquirers_of, drive_roles
 from labctl.bench.channels.channel import Channel, channels_of, settable_units
-from labctl.bench.instruments.backend import SIMULATED, backends, find_backend
+from labctl.bench.instruments.backend import (
+    ANY_ROLE,
+    SIMULATED,
+    backends,
+    find_backend,
+    has_backend,
+)
 from labctl.bench.instruments.roles import PROTOCOLS
 from labctl.core.errors import InputError
 from labctl.core.parameters import Declared
@@ -25,6 +31,7 @@ if TYPE_CHECKING:
     from labctl.storage import Run
 
 _LOOPBACK = re.compile(r"socket://127\.0\.0\.1:\d+|TCPIP0?::127\.0\.0\.1::\d+::SOCKET")
+_RESCUE_KEYS = {"device", "limits", "bias_gain"}
 
 
 class Binding(Declared):
@@ -34,8 +41,11 @@ class Binding(Declared):
     backend: Annotated[str, StringConstraints(to_lower=True)]
 
     def options(self, role: str) -> Declared:
-        is_installed = f"{role}.{self.backend}" in plugins("backends")
-        kind = find_backend(role, self.backend).Options if is_installed else Declared
+        kind = (
+            find_backend(role, self.backend).Options
+            if has_backend(role, self.backend)
+            else Declared
+        )
         return kind.parse(self.model_extra or {}, within=f"instruments.{role}")
 
 
@@ -99,8 +109,11 @@ class BenchFile(Declared):
                     f"is no role, and no channel uses it. Try {', '.join(dict.fromkeys(roles))}"
                 )
                 raise InputError(fields={f"instruments.{role}": reason})
-            if binding.backend not in (choices := installed.get(role, [])) + [SIMULATED]:
-                known = ", ".join(choices or [SIMULATED])
+            # The simulator has the built-in roles and any channel, but no signal path of a lab's.
+            is_simulated = role in PROTOCOLS or role not in drive_roles()
+            general = installed[ANY_ROLE] if role not in PROTOCOLS and is_simulated else []
+            if binding.backend not in (choices := [*installed.get(role, []), *general]):
+                known = ", ".join(choices) or "none"
                 raise ValueError(f"{role} has no back end {binding.backend!r}; it has {known}")
             binding.options(role)
 
@@ -123,13 +136,12 @@ class BenchFile(Declared):
                 raise ValueError(f"on a real bench, setups.{name} must state {', '.join(lacking)}")
 
     def _required_keys(self, setup: Setup) -> list[str]:
-        by_role = [(c.instrument, c.required_keys) for c in channels_of(setup).values()]
-        by_role += [
-            item for each in acquirers_of(setup).values() for item in each.required_keys.items()
-        ]
-        keys = (
-            key for role in self.instruments for r, keys in by_role if r == role for key in keys
-        )
+        keys: list[str] = []
+        for role in self.instruments:
+            for channel in channels_of(setup).values():
+                keys += channel.required_keys if role == channel.instrument else ()
+            for acquirer in acquirers_of(setup).values():
+                keys += acquirer.required_keys(role) if role in acquirer.instruments else ()
         return list(dict.fromkeys(keys))
 
     def settable_units(self) -> dict[str, str]:
@@ -245,21 +257,35 @@ def read_bench_file(path: str | PathLike[str] | None = None) -> BenchFile:
         return parse_bench_text(text, "" if path is None else str(user_path(path).absolute()))
 
 
-def read_for_rescue(path: str | PathLike[str]) -> BenchFile:
-    """Read only what making a bench safe needs, so that a lost twin, say, cannot prevent that."""
+def read_for_rescue(path: str | PathLike[str]) -> tuple[BenchFile, list[str]]:
+    """Read only what making a bench safe needs, so that a lost twin, say, cannot prevent that.
+
+    An instrument with a faulty channel cannot be ramped, so it is left out and gets a sentence.
+    """
     with blaming(f"bench file {path}", 'drive = "5 V"'):
         values = parse_toml(text := read_toml_text(user_path(path)))
         with suppress(InputError):
-            return parse_bench_text(text, str(user_path(path).absolute()))
-        tables = _RescueTables.parse({k: v for k, v in values.items() if k != "name"})
+            return parse_bench_text(text, str(user_path(path).absolute())), []
+        tables = _RescueTables.parse(
+            {k: values[k] for k in _RescueTables.model_fields & values.keys()}
+        )
         setups = {
-            name: Setup.parse(
-                {key: table[key] for key in ("device", "limits", "bias_gain") if key in table}
-                | {"channels": tables.channels},
-                f"setups.{name}",
-            )
+            name: Setup.parse({k: table[k] for k in _RESCUE_KEYS & table.keys()}, f"setups.{name}")
             for name, table in tables.setups.items()
         }
-        bench = BenchFile.model_construct(None, **dict(tables) | {"setups": setups})
-        bench._path = str(path)
-        return bench
+    instruments, left_out = dict(tables.instruments), []
+    for name, table in tables.channels.items():
+        update = {"channels": next(iter(setups.values())).channels | {name: table}}
+        with_it = {key: setup.model_copy(update=update) for key, setup in setups.items()}
+        try:
+            channels_of(next(iter(with_it.values())))[name].check_complete()
+            setups = with_it
+        except InputError as error:
+            left_out.append(f"{name} MAY STILL BE ON: {error}")
+            if (role := str(table.get("instrument"))) not in PROTOCOLS:
+                instruments.pop(role, None)
+    bench = BenchFile.model_construct(
+        **dict(tables) | {"setups": setups, "instruments": instruments}
+    )
+    bench._path = str(path)
+    return bench, left_out

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
+from labctl.bench.channels.channel import Channel
 from labctl.core.errors import InstrumentError
 from labctl.core.events import Event, Instruction, Notice
 from labctl.core.parameters import Declared
@@ -15,6 +16,8 @@ from labctl.devices.setup import Setup
 from .roles import PROTOCOLS, Instrument
 
 SIMULATED = "simulated"
+ANY_ROLE = "any"
+"""A back end that is registered as `any.NAME` serves the channels of any role that a lab adds."""
 
 
 class Clock(Protocol):
@@ -92,6 +95,8 @@ class Station:
     operator: Operator
     log: Callable[[str], None]
     """Takes what goes over the wire, for the run's journal."""
+    channels: Sequence[Channel] = ()
+    """The channels that it reads or sets."""
 
 
 class Backend:
@@ -153,13 +158,22 @@ class Backend:
 
 
 def backends() -> dict[str, list[str]]:
-    """The names of the installed back ends for each role."""
-    found: dict[str, list[str]] = {role: [SIMULATED] for role in PROTOCOLS}
+    """Return the names of the installed back ends for each role."""
+    found: dict[str, list[str]] = {role: [SIMULATED] for role in (*PROTOCOLS, ANY_ROLE)}
     for role, _, name in (key.partition(".") for key in sorted(plugins("backends"))):
         found.setdefault(role, []).append(name)
     return found
 
 
+def has_backend(role: str, name: str) -> bool:
+    return _entry_point(role, name) in plugins("backends")
+
+
 def find_backend(role: str, name: str) -> type[Backend]:
-    backend: type[Backend] = load_plugin("backends", f"{role}.{name}")
+    backend: type[Backend] = load_plugin("backends", _entry_point(role, name))
     return backend
+
+
+def _entry_point(role: str, name: str) -> str:
+    is_general = role not in PROTOCOLS and f"{role}.{name}" not in plugins("backends")
+    return f"{ANY_ROLE if is_general else role}.{name}"

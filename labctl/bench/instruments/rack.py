@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, cast
 
+from labctl.bench.acquirers.acquirer import drive_roles
 from labctl.bench.channels.channel import Channel, channels_of
 from labctl.bench.config.bench_file import BenchFile
 from labctl.core.errors import InstrumentError, explain
@@ -14,7 +15,15 @@ from labctl.core.events import Connected
 from labctl.core.plugins import plugins
 
 from . import roles
-from .backend import SIMULATED, Clock, Operator, Simulator, Station, WallClock, find_backend
+from .backend import (
+    Clock,
+    Operator,
+    Simulator,
+    Station,
+    WallClock,
+    find_backend,
+    has_backend,
+)
 from .background_call import BackgroundCall
 from .calls import Log, LoggedInstrument
 from .locks import DriftMark
@@ -61,6 +70,10 @@ class Rack:
         return [
             c for c in reversed(self.channels.values()) if c.is_output and c.instrument in roles
         ]
+
+    def end_drive(self, role: str) -> None:
+        """`make_safe` would also drop any output channel that the same instrument holds."""
+        self[role].end_drive() if self.outputs(role) else self[role].make_safe()
 
     def drift_mark(self, channel: Channel) -> DriftMark:
         if channel.instrument not in self._drift_marks:
@@ -118,14 +131,16 @@ class Rack:
 
     def _build(self, role: str) -> roles.Instrument:
         binding = self.file.instruments[role]
-        is_installed = f"{role}.{binding.backend}" in plugins("backends")
-        if self.simulator and binding.backend == SIMULATED and not is_installed:
+        if self.simulator and not has_backend(role, binding.backend):
             return self.simulator.instrument(role)
         calls = self._calls[role]
-        station = Station(self.clock, _Unhurried(self.operator, calls), calls.exchanged)
+        channels = [channel for channel in self.channels.values() if role in channel.sensors]
+        station = Station(self.clock, _Unhurried(self.operator, calls), calls.exchanged, channels)
         built = find_backend(role, binding.backend)(station, binding.options(role))
-        used = [c.get for c in self.channels.values() if role in c.sensors]
-        used += [c.set for c in self.channels.values() if role == c.instrument and c.set]
+        used = [c.get for c in channels] + [
+            c.set for c in channels if c.set and role == c.instrument
+        ]
+        used += ["end_drive"] if role in drive_roles() and self.outputs(role) else []
         lacking = [name for name in used if not callable(getattr(built, name, None))]
         if lacking or not isinstance(built, roles.PROTOCOLS.get(role, roles.Instrument)):
             built.close()

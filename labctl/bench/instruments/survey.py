@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from labctl.bench.acquirers.acquirer import acquirers_of
+from labctl.bench.safety.limits import check_channel
 from labctl.core.errors import explain
 from labctl.core.units import format_quantity
 
@@ -38,11 +39,16 @@ def _examine(rack: Rack, role: str) -> InstrumentReport:
 
     def look() -> None:
         found.live_output, found.settings = instrument.live_output(), instrument.settings()
+        channels = [c for c in rack.channels.values() if role in rack.automatic_sensors(c)]
+        values = {channel: channel.read(instrument) for channel in channels}
         found.reading = ", ".join(
-            format_quantity(channel.read(instrument), channel.unit, digits=5)
-            for channel in rack.channels.values()
-            if role in rack.automatic_sensors(channel)
+            f"{c.name} " * (len(values) > 1) + format_quantity(value, c.unit, digits=5)
+            for c, value in values.items()
         )
+        # A run can bring its chamber into range, but not a channel that can only be read.
+        for channel, value in values.items():
+            if not channel.set:
+                attempt(partial(check_channel, channel, value, is_reading=True))
 
     attempt(look)
     for name, setup in rack.file.setups.items():

@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 
 from labctl.bench.acquirers.acquirer import Need, Routing
-from labctl.bench.channels.channel import Channel, channels_of
+from labctl.bench.channels.channel import Channel, channels_of, units_of
 from labctl.core.errors import InputError, LimitError
 from labctl.core.parameters import Declared
 from labctl.core.steps import FREQUENCY_RANGE, Action, Excitation, Read
@@ -48,6 +48,11 @@ def check_values(values: Mapping[str, tuple[str, float]], setup: Setup) -> None:
 
 def check_fields(fields: Declared, setup: Setup) -> None:
     """Refuse by name each field that is declared with a limit and lies beyond it."""
+    units = units_of(channels_of(setup))
+    for spec in fields.specs():
+        if (unit := units.get(spec.limit or "", spec.unit)) != spec.unit:
+            reason = f"it is declared in {spec.unit}, but the {spec.limit} is in {unit}"
+            raise InputError(fields={spec.name: reason})
     given = ((spec, getattr(fields, spec.name)) for spec in fields.specs())
     check_values({s.name: (s.limit, v) for s, v in given if s.limit and v is not None}, setup)
 

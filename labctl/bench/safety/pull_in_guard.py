@@ -35,7 +35,10 @@ def check_travel(
     assumes the worst that a bench with these `roles` allows.
     """
     limit, channels = setup.travel_limit, channels_of(setup)
-    predict = partial(device_of(setup).predict_travel, start=_assumed_conditions(setup, roles))
+    stepped = [name for name, channel in channels.items() if channel.is_output and not channel.slew]
+    predict = partial(
+        device_of(setup, stepped).predict_travel, start=_assumed_conditions(setup, roles)
+    )
 
     def passes(quantity: str, scale: float, ringing: float = ringing) -> bool:
         if quantity == "drive":

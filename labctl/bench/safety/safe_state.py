@@ -45,7 +45,7 @@ def start_clean(rack: Rack, control: ChannelControl) -> None:
         if (drive := rack.instruments.get(role)) and not drive.by_hand:
             if live := drive.live_output():
                 rack.operator.warn(f"The {role} was already on ({live}), and is switched off.")
-            drive.make_safe()
+            rack.end_drive(role)
     outputs = [each for each in rack.outputs() if each.instrument in rack.automatic_sensors(each)]
     for output in outputs:
         try:
@@ -57,7 +57,7 @@ def start_clean(rack: Rack, control: ChannelControl) -> None:
                 level = format_quantity(found, output.unit)
                 text = f"The {output.name} was already on, at {level}, and is ramped down first."
                 rack.operator.warn(text)
-            control.ramp(output, safe)
+            control.apply({output.name: safe})
     for role in {output.instrument for output in outputs}:
         rack[role].make_safe()
 
@@ -103,6 +103,10 @@ class _Shutdown:
         try:
             rack.connect_one(role)
             try:
+                if outputs and role in self._drives:
+                    with suppress(Exception):
+                        rack.end_drive(role)
+                    self._drives[role].set()
                 self._return_to_safe([] if rack[role].by_hand else outputs)
             finally:
                 # If a ramp failed, a sudden drop is better than an output that is left on.
@@ -123,6 +127,7 @@ class _Shutdown:
             self._await_turn(output)
             try:
                 _twice(partial(self._ramp_down, output))
+                self._await_safe_reading(output)
             except Exception as error:
                 errors.append(error)
             self._outputs[output].set()
@@ -130,9 +135,8 @@ class _Shutdown:
             raise errors[0]
 
     def _await_turn(self, output: Channel) -> None:
-        for role, done in self._drives.items():
-            if role != output.instrument:
-                done.wait(max(0.0, self._deadline - time.monotonic()))
+        for done in self._drives.values():
+            done.wait(max(0.0, self._deadline - time.monotonic()))
         for earlier, done in self._outputs.items():
             while earlier.order > output.order and not done.wait(0.05):
                 if self._rack.is_hung(earlier.instrument):
@@ -141,6 +145,20 @@ class _Shutdown:
     def _ramp_down(self, output: Channel) -> None:
         for level in ramp(self._rack, output, output.safe or 0.0):
             self._emit(Readings({output.name: level}))
+
+    def _await_safe_reading(self, output: Channel) -> None:
+        """An instrument such as a magnet's supply may still be on its way."""
+        rack = self._rack
+        deadline = rack.clock.now() + output.longest_settling
+        while output.poll_interval:
+            self._emit(Readings({output.name: (value := output.read(rack[output.instrument]))}))
+            if not output.is_on(value):
+                return
+            if rack.clock.now() > deadline:
+                raise InstrumentError(
+                    f"the {output.name} is still {format_quantity(value, output.unit)}"
+                )
+            rack.clock.sleep(output.poll_interval)
 
 
 def rescue(file: BenchFile, emit: Callable[[Event], None], setup: str = "") -> list[str]:

@@ -102,7 +102,7 @@ class WorkerClient:
         reply.set_running_or_notify_cancel()
         with self._ordering:
             if self.lost:
-                reply.set_exception(self.lost)
+                reply.set_exception(self._why_gone(self.lost))
             else:
                 self._awaited.append((message, reply))
                 self.send(message)
@@ -180,7 +180,11 @@ class WorkerClient:
         if not self._closing or lost.rescued:
             self._deliver(lost)
         while self._awaited:
-            self._awaited.popleft()[1].set_exception(lost)
+            self._awaited.popleft()[1].set_exception(self._why_gone(lost))
+
+    def _why_gone(self, lost: WorkerLost) -> BaseException:
+        """A worker that could not open the bench leaves, and has said why."""
+        return (self.opened.done() and self.opened.exception()) or lost
 
     def _take(self, message: object) -> None:
         match message:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from labctl.bench import BenchFile, Channel
+from labctl.bench import BenchFile, Channel, Task
 from labctl.bench.channels.channel import channels_of
 from labctl.bench.safety.pull_in_guard import PullIn, Ringing, check_travel, ringing_after
 from labctl.core.errors import LimitError
@@ -17,6 +17,7 @@ from .validation import PlanSummary
 BEYOND_TWIN = ", which is more than its twin has seen"
 # The guard's margin covers this much ringing, as a share of the gap.
 _NEGLIGIBLE_RINGING = 1e-3
+_BYTES_PER_STEP, _MOST_BYTES_KEPT = 1000, 30e6
 
 
 class _Passed(NamedTuple):
@@ -44,6 +45,7 @@ class PullInCheck:
         is_believed = bool(stated or request.options.twin) and setup not in stated
         self._models = stated + [setup] * is_believed
         self._passed: _Passed | None = None
+        self._kept: tuple[Stage, list[list[Task]]] | None = None
         self._playing: tuple[int, Travel] | None = None
 
     def check(self, stage: Stage, summary: PlanSummary, readings: Mapping[str, float]) -> str:
@@ -103,7 +105,7 @@ class PullInCheck:
     def _predict(self, stage: Stage, start: Conditions, ringing: float) -> Travel:
         def actions() -> Iterator[Action | None]:
             yield Set(**start)
-            for tasks in stage.tasks():
+            for tasks in self._tasks_of(stage):
                 self._check_cancelled()
                 for task in tasks:
                     may_pause = task.opens and not task.action.continues
@@ -113,6 +115,19 @@ class PullInCheck:
 
         travels = [check_travel(actions, model, ringing, self._roles) for model in self._models]
         return Travel(*map(max, zip(*travels, strict=True)))
+
+    def _tasks_of(self, stage: Stage) -> Iterator[list[Task]]:
+        """The guard goes through a stage many times, so one that is small enough is kept."""
+        if self._kept and self._kept[0] is stage:
+            yield from self._kept[1]
+            return
+        kept, size = list[list[Task]](), 0.0
+        for tasks in stage.tasks():
+            yield tasks
+            drives = (task.action.waveform for task in tasks if isinstance(task.action, Excitation))
+            size += _BYTES_PER_STEP + sum(3 * drive.volts.nbytes for drive in drives)
+            kept += [tasks] if size < _MOST_BYTES_KEPT else []
+        self._kept = (stage, kept) if size < _MOST_BYTES_KEPT else None
 
     def _is_alike(self, one: Conditions, other: Conditions) -> bool:
         return one.keys() == other.keys() and all(

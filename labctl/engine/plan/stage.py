@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from labctl.core.errors import InputError
 from labctl.core.steps import Action, Ask, Step, Together
 
 Steps = Callable[[], Iterable[Step]]
+_PLAIN = (str, float, int, np.ndarray, np.floating, np.integer)
+_NOTHING = ()
 
 
 class FixedSteps:
@@ -30,12 +33,12 @@ class FixedSteps:
     def __call__(self) -> Iterator[Step]:
         count = 0
         for count, step in enumerate(map(self._in_si, self._steps()), 1):
-            exact = hash(b"".join(_contents(step, np.float64)))
+            exact = hash(tuple(map(_exact, contents := _contents(step))))
             if count > len(self._hashes) and not self._complete:
                 self._hashes.append(exact)
                 # Another computer may round a plan's arithmetic or a prompt's numbers differently.
                 if not isinstance(step, Ask):
-                    self._digest.update(b"".join(_contents(step, np.float32)))
+                    self._digest.update(b"".join(map(_rounded, contents)))
             elif count > len(self._hashes) or exact != self._hashes[count - 1]:
                 raise _changed(count)
             yield step
@@ -84,23 +87,31 @@ class Stage:
             unit += 1
 
 
-def _contents(value: object, precision: type[np.floating]) -> Iterator[bytes]:
-    if isinstance(value, np.ndarray | np.number | float | int):
-        yield np.asarray(value, precision).tobytes()
-    elif isinstance(value, tuple | list):
-        yield b"("
-        for item in value:
-            yield from _contents(item, precision)
-        yield b")"
-    elif isinstance(value, dict | Action) or hasattr(value, "__dataclass_fields__"):
-        yield type(value).__name__.encode()
-        # What is left at its default does not count, so that a later release may add fields.
-        for name, item in (value if isinstance(value, dict) else vars(value)).items():
-            if not (item is None or item is False or (isinstance(item, tuple) and not item)):
-                yield name.encode()
-                yield from _contents(item, precision)
-    else:
-        yield repr(value).encode()
+def _contents(value: object) -> list[object]:
+    """Flatten a step into its names, numbers and arrays."""
+    if isinstance(value, _PLAIN):
+        return [value]
+    if isinstance(value, tuple | list):
+        return ["(", *(part for item in value for part in _contents(item)), ")"]
+    if not (isinstance(value, dict | Action) or hasattr(value, "__dataclass_fields__")):
+        return [repr(value)]
+    parts: list[object] = [type(value).__name__]
+    # What is left at its default does not count, so that a later release may add fields.
+    for name, item in (value if isinstance(value, dict) else vars(value)).items():
+        if not (item is None or item is False or item is _NOTHING):
+            parts += (name, item) if isinstance(item, _PLAIN) else (name, *_contents(item))
+    return parts
+
+
+def _exact(part: Any) -> object:
+    """A number is not hashed as it is, because Python gives -1 and -2 the same hash."""
+    if isinstance(part, str):
+        return part
+    return part.tobytes() if isinstance(part, np.ndarray) else float(part).hex()
+
+
+def _rounded(part: Any) -> bytes:
+    return part.encode(errors="replace") if isinstance(part, str) else np.float32(part).tobytes()
 
 
 def _changed(number: int) -> InputError:

@@ -160,8 +160,15 @@ def _with_keys(table: dict[str, Any], keys: Any, values: dict[str, Any]) -> dict
 
 def _check_unchanged(then: Setup, now: Setup) -> None:
     keys = [key for key in type(then).model_fields if key not in _FREE_TO_CHANGE]
-    if changed := [key for key in keys if getattr(then, key) != getattr(now, key, None)]:
+    changed = [key for key in keys if getattr(then, key) != getattr(now, key, None)]
+    channels = _fixed_channel_keys(then) ^ _fixed_channel_keys(now)
+    if changed := changed + sorted({f"channels.{name}" for name, *_ in channels}):
         raise InputError(f"the set-up has changed since the run began: {', '.join(changed)}")
+
+
+def _fixed_channel_keys(setup: Setup) -> set[tuple[object, ...]]:
+    channels = channels_of(setup).values()
+    return {(c.name, c.unit, c.gain, c.get, c.set) for c in channels if c.name in setup.channels}
 
 
 def _plan_digest(experiment: Experiment) -> str:

@@ -146,7 +146,7 @@ class Sequencer:
                     trip.drive = values.get("drive", trip.drive)
                     self._emit(item)
         for role in acquirer.drives:
-            self._rack[role].make_safe()
+            self._rack.end_drive(role)
         self._emit(Readings({"drive": 0.0}))
 
     def _unbroken_tasks(self, first: Excitation, acquirer: Acquirer) -> Iterator[Task]:

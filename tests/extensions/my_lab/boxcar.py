@@ -32,3 +32,9 @@ class Boxcar(labctl.Acquirer):
             z = 2j * np.mean(volts[last] * np.exp(-1j * phases[last]))
             yield task.block("envelope", time=playback.now(), x=z.real, y=z.imag)
             yield Played(task, start)
+
+
+class Analyser(labctl.Acquirer):
+    """This one has an instrument of its own."""
+
+    instruments = ("analyser",)
