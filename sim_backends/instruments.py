@@ -1,6 +1,10 @@
 """The slow simulated instruments. Each is a thin handle on the shared world."""
 
+from collections.abc import Callable
+from typing import Any
+
 from labctl.bench import Backend, Channel
+from labctl.bench.instruments.roles import Instrument
 from labctl.core.recorded import Part
 from labctl.core.units import format_quantity
 from labctl.devices.constants import ROOM_TEMPERATURE
@@ -133,3 +137,26 @@ class SimulatedHandler(Simulated):
         part = self.world.load(index)
         self.world.sleep(_HANDLING_TIME)
         return part
+
+
+class SimulatedOperator:
+    """Wraps a manual instrument, so that what its operator does also happens in the simulation."""
+
+    def __init__(
+        self, manual: Instrument, simulated: Instrument, advance: Callable[[float], None]
+    ) -> None:
+        self._manual, self._simulated, self._advance = manual, simulated, advance
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._manual, name)
+        if not callable(member):
+            return member
+
+        def both(*arguments: object) -> object:
+            answer = member(*arguments)
+            getattr(self._simulated, name)(*arguments)
+            if name.startswith("set_") and name != "set_ceiling":
+                self._advance(_OPERATOR_TIME)
+            return answer
+
+        return both

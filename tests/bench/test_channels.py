@@ -71,7 +71,7 @@ def test_a_parameter_in_another_unit_than_its_channel_is_refused(with_channels):
 def lagging(rack, sent, speed):
     """The magnet's supply takes its own time, at `speed` tesla a second."""
     start, magnet = rack.clock.now(), rack["magnet"].instrument
-    magnet.field = lambda: max(0.0, 1 - speed * (rack.clock.now() - start))
+    magnet.field = lambda: max(0.0, round(1 - speed * (rack.clock.now() - start), 6))
     magnet.make_safe = lambda: sent.append(f"off at {magnet.field()} T")
 
 

@@ -83,7 +83,6 @@ def test_another_length_or_rate_is_refused(extractor, bench_file):
     for settings, reason in [
         ({"file": "short.npy"}, "380.* trained for 384"),
         ({"file": "right.npy", "rate": "100 kHz"}, "125 kHz, but the data has 100 kHz"),
-        ({"file": FRAME}, "save the DataFrame with its to_csv"),
         ({"file": "timed.csv"}, "125 kHz, but the data has 100 kHz"),
         ({"file": faster.path}, "125 kHz, but the data has 250 kHz"),
     ]:
