@@ -284,8 +284,7 @@ def read_for_rescue(path: str | PathLike[str]) -> tuple[BenchFile, list[str]]:
             left_out.append(f"{name} MAY STILL BE ON: {error}")
             if (role := str(table.get("instrument"))) not in PROTOCOLS:
                 instruments.pop(role, None)
-    bench = BenchFile.model_construct(
-        **dict(tables) | {"setups": setups, "instruments": instruments}
-    )
+    fields: dict[str, Any] = dict(tables) | {"setups": setups, "instruments": instruments}
+    bench = BenchFile.model_construct(**fields)
     bench._path = str(path)
     return bench, left_out
