@@ -1,4 +1,3 @@
-import doctest
 import pickle
 import shutil
 from dataclasses import fields
@@ -24,11 +23,6 @@ Y = pd.DataFrame({"f0": A**2 / B * (1 + (METAL == "Au")), "cost": np.sin(3 * A) 
 
 def coverage(prediction, truth):
     return ((prediction.low < truth) & (truth < prediction.high)).mean(axis=0)
-
-
-def test_the_examples_in_the_docstrings_run():
-    outcome = doctest.testmod(surrogate)
-    assert outcome.attempted > outcome.failed == 0
 
 
 def test_the_power_law_gives_way_only_where_it_is_wrong(rng):

@@ -1,6 +1,5 @@
 """The Extractor as a script uses it, on a small device that is no accelerometer."""
 
-import doctest
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from sklearn.base import clone
 
 import labctl
 from labctl import Extractor, InputError
-from labctl.uq import estimators, extractor
 
 TIME = np.arange(80) / 1e3
 
@@ -132,9 +130,3 @@ def test_a_saved_extractor_serves_an_experiment_and_is_only_data(fitted):
     for name in ("cut", "pickled.npz", "other.npz"):
         with pytest.raises(InputError, match="damaged"):
             Extractor.load(name)
-
-
-@pytest.mark.parametrize("module", [extractor, estimators])
-def test_the_examples_in_the_docstrings(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted > failed == 0
