@@ -37,7 +37,7 @@ class _Symbols:
 
     @property
     def peak(self) -> float:
-        return float(np.abs(self.volts).max())
+        return abs(self.volts.item()) if self.volts.size == 1 else float(np.abs(self.volts).max())
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Collection, Iterator
 
-import numpy as np
-
 from labctl.core.drives import Carrier, Demodulator, tone
 from labctl.core.errors import InputError, LimitError
 from labctl.core.events import Block, Readings
@@ -55,7 +53,7 @@ class DaqPath(Acquirer):
                 )
         elif len(drive.volts) > (outputs := len(setup.outputs)):
             raise InputError(f"the drive has {len(drive.volts)} outputs, the set-up {outputs}")
-        shortest = float(np.diff(drive.ends, prepend=0).min())
+        shortest = float((drive.ends[1:] - drive.ends[:-1]).min(initial=drive.ends[0]))
         if shortest < (floor := SHORTEST_SYMBOL_SAMPLES / setup.sample_rate) * (1 - 1e-6):
             check_range("a symbol", shortest, floor, math.inf, "s")
         if step.loopback and setup.loopback is None:
@@ -94,7 +92,8 @@ class DaqPath(Acquirer):
         self._samples_played, self._is_streaming = stream.sample - playback.first_sample, False
 
     def _highest_step(self, step: Play) -> float:
-        return step.peak / float(np.sinc(step.frequency_of_drive / self.setup.sample_rate))
+        angle = math.pi * step.frequency_of_drive / self.setup.sample_rate
+        return step.peak * (angle / math.sin(angle) if angle else 1)
 
     def _check_frequency(self, what: str, frequency: float) -> None:
         low, high = (share * self.setup.sample_rate for share in CYCLES_PER_SAMPLE)
