@@ -154,7 +154,7 @@ def ranges():
     from pydantic import TypeAdapter
 
     from labctl.core.parameters import FieldSpec
-    from labctl.engine.scan import design as scan_design
+    from labctl.engine.scan import axes_and_ranges as scan_design
     from labctl.studies.design_search import variables_of_plan
     from labctl.uq.lots import parse_limits
 

@@ -9,7 +9,7 @@ from scipy.optimize import differential_evolution
 from sklearn.linear_model import RidgeCV
 
 from labctl.bench import read_bench_file
-from labctl.core.search import narrowing_search
+from labctl.core.narrowing_search import narrowing_search
 from labctl.devices.beam.envelope import BeamEnvelope
 from labctl.reservoir import encoding_for, fit_ridge, mnist
 from labctl.reservoir import task as tasks

@@ -19,7 +19,7 @@ from labctl.studies.examples import (
     kirigami_samples,
     tensile_curve,
 )
-from labctl.studies.process import Process
+from labctl.studies.process_variation import Process
 from labctl.studies.yields import MonteCarlo, shapley_values
 from labctl.surrogates.cross_validation import accuracy, choose, compare, cross_validate, draw_folds
 from labctl.surrogates.models import NO_CALLBACKS

@@ -29,7 +29,7 @@ from labctl.core.drives import decay_time
 from labctl.devices.beam.setup import BeamSetup
 
 if TYPE_CHECKING:
-    from labctl.devices.beam.dynamics import Orbit
+    from labctl.devices.beam.orbits_and_chaos import Orbit
 
 Rate = Annotated[float, Unit("1/s")]
 # In decay times.
@@ -100,7 +100,7 @@ class Dynamics(Experiment):
         return True
 
     def analyse(self, recording: Recording) -> Iterator[DynamicsResult | AtDrive]:
-        from labctl.devices.beam.dynamics import orbit, static_pull_in
+        from labctl.devices.beam.orbits_and_chaos import orbit, static_pull_in
 
         setup = self.setup_as(BeamSetup)
         beam, pressure = setup.model, self.pressure or setup.pressure
@@ -157,7 +157,7 @@ class Dynamics(Experiment):
         )
 
     def _equilibria(self, highest: float) -> Plot:
-        from labctl.devices.beam.dynamics import equilibria
+        from labctl.devices.beam.orbits_and_chaos import equilibria
 
         biases, series = np.linspace(0, 1.1 * highest, 200)[1:], []
         found = [equilibria(self.setup_as(BeamSetup).model, bias) for bias in biases]

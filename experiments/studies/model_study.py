@@ -15,7 +15,7 @@ from labctl.core.entries import Listed
 from labctl.storage.named_arrays import as_rows
 from labctl.studies import examples
 from labctl.studies.dies import place_among_samples
-from labctl.studies.process import Process, read_limits, read_process
+from labctl.studies.process_variation import Process, read_limits, read_process
 from labctl.surrogates import Surrogate
 from labctl.surrogates.cross_validation import (
     Comparison,

@@ -16,7 +16,7 @@ from labctl.readers import read_table
 from labctl.storage.named_arrays import ArrayRow, ValueRow
 from labctl.studies import examples
 from labctl.studies.dies import Chances, Dies, apply_test_results, chances_of_passing
-from labctl.studies.process import Process
+from labctl.studies.process_variation import Process
 from labctl.studies.yields import MonteCarlo
 from labctl.surrogates.models import Callbacks
 from labctl.surrogates.training_data import TrainingData

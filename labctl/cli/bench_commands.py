@@ -49,9 +49,9 @@ def check(outcome: Outcome, given: Path | None, bench: Path | None, json: bool) 
     """Report each instrument's identity and state. No output moves."""
     from labctl.bench import read_bench_file
     from labctl.bench.instruments.backend import Unattended
+    from labctl.bench.instruments.health_check import survey
     from labctl.bench.instruments.locks import Holder, InstrumentLocks
     from labctl.bench.instruments.rack import Rack
-    from labctl.bench.instruments.survey import survey
 
     from .printing import print_event, print_survey
 

@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from labctl.bench import BenchFile, backends
-from labctl.bench.instruments.survey import InstrumentReport
+from labctl.bench.instruments.health_check import InstrumentReport
 from labctl.core.errors import LabctlError
 from labctl.core.events import Event, Instruction, Notice
 from labctl.core.results import readable

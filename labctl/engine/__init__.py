@@ -4,9 +4,12 @@
 `worker` owns the instruments. `resume`, `scan` and `queue` build on single runs.
 """
 
+from labctl.engine.scan.axes_and_ranges import ScanOptions
+
 from .bench import Bench
 from .catalogue import experiment_names, find_experiment
 from .experiment import Experiment
+from .oscilloscope import ScopeSettings
 from .plan.preview import Preview
 from .queue.chaining import carry
 from .queue.plan_file import QueuedRun
@@ -16,9 +19,7 @@ from .recipe import Recipe
 from .run.job import Job, RunState
 from .run.options import RunOptions
 from .run.recording import Recording
-from .scan.design import ScanOptions
 from .scan.experiment import scannable
-from .scope import ScopeSettings
 
 __all__ = [
     "Bench",

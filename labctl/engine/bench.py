@@ -23,7 +23,7 @@ from labctl.storage import Run
 from .ipc.messages import ChannelState, ReadChannels
 from .ipc.worker_client import awaited
 from .manual_control import ManualControl
-from .scope import Sampled, Scope, ScopeSettings, sampled
+from .oscilloscope import Sampled, Scope, ScopeSettings, sampled
 from .session import Listener, Session
 
 Source = str | PathLike[str] | BenchFile | None

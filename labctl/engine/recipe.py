@@ -15,7 +15,7 @@ from labctl.core.errors import InputError
 from labctl.core.parameters import FieldSpec, nones_as_words, plain, without_idle_nones
 from labctl.engine.run.options import RunOptions
 from labctl.engine.run.request import STORED_OPTIONS
-from labctl.engine.scan.design import ScanOptions, as_text
+from labctl.engine.scan.axes_and_ranges import ScanOptions, as_text
 from labctl.readers.python_data import require_paths
 from labctl.storage import Run, load
 from labctl.storage.layout import SCAN_PREFIX

@@ -24,7 +24,7 @@ from labctl.engine.run.job import Job
 from labctl.engine.run.request import Request
 from labctl.storage import repair_abandoned
 
-from .scope import Scope
+from .oscilloscope import Scope
 
 Listener = Callable[[Event], None]
 

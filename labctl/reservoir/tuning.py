@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from labctl.core.arrays import Floats
-from labctl.core.search import narrowing_search
+from labctl.core.narrowing_search import narrowing_search
 from labctl.core.units import round_significant
 from labctl.devices.beam.setup import BeamSetup
 

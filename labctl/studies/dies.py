@@ -13,7 +13,7 @@ from labctl.surrogates.models import NO_CALLBACKS, Callbacks
 from labctl.surrogates.training_data import TrainingData, TrainingRegion
 from labctl.surrogates.variables import EMPTY, Variable, VariableTable, counted, listed
 
-from .process import Process
+from .process_variation import Process
 from .yields import BLOCK_ROWS, MonteCarlo
 
 MOST_DIES = 200_000

@@ -14,7 +14,7 @@ from labctl.surrogates.predictive_distribution import PredictiveDistribution
 from labctl.surrogates.training_data import TrainingData
 from labctl.surrogates.variables import listed
 
-from .process import Process, normal_draws
+from .process_variation import Process, normal_draws
 
 BLOCK_ROWS, _FINE_DRAWS, _CURVE_POINTS = 20_000, 4096, 100
 # A tolerance may be at most this many times the present spread.

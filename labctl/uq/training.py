@@ -9,7 +9,7 @@ import numpy as np
 
 from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError, LabctlError
-from labctl.core.search import narrowing_search
+from labctl.core.narrowing_search import narrowing_search
 from labctl.core.units import round_significant
 
 from .device_model import DeviceModel, draw_parts

@@ -11,10 +11,10 @@ import tomlkit
 import labctl
 from labctl import Experiment, InputError, Measure, Read, Set, Wait
 from labctl.bench import read_bench_file
-from labctl.bench.channels.control import ChannelControl
+from labctl.bench.channels.ramp_and_settle import ChannelControl
 from labctl.bench.config.bench_file import read_for_rescue
+from labctl.bench.instruments.health_check import survey
 from labctl.bench.instruments.rack import Rack
-from labctl.bench.instruments.survey import survey
 from labctl.bench.safety.safe_state import make_safe, start_clean
 
 FIELD = {"instrument": "magnet", "get": "field", "set": "set_field", "unit": "T"}

@@ -8,7 +8,7 @@ import pytest
 
 from labctl import InstrumentError, Set
 from labctl.bench import read_bench_file
-from labctl.bench.channels.control import ChannelControl, ramp
+from labctl.bench.channels.ramp_and_settle import ChannelControl, ramp
 from labctl.bench.instruments.rack import Rack
 from labctl.bench.safety.safe_state import make_safe, start_clean
 from labctl_sim.daq import SimulatedDaq

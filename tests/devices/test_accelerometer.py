@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from labctl.devices.accelerometer.integrator import AccelerometerMotion, release_transients
 from labctl.devices.accelerometer.model import Accelerometer, Parts, ReleaseTest
-from labctl.devices.accelerometer.motion import AccelerometerMotion, release_transients
 
 NOMINAL = 20e-6, 0.4e-6, 0.0, 1.0
 FIRST, THIRD = np.array([[13.4059, 10.3553, 3.1527, 0.0346], [-9.6368, -6.6130, 0.5242, 3.6129]])

@@ -5,8 +5,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from labctl import tone
+from labctl.devices.beam.integrator import BeamMotion
 from labctl.devices.beam.model import Beam
-from labctl.devices.beam.motion import BeamMotion
 from labctl.dsp.timeline import Timeline
 
 RATE = 2e6

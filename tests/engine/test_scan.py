@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import labctl
 from labctl import Experiment, NoResult, Play, Result, Set, Tiles, tone
 from labctl.core.events import Live, Progress
-from labctl.engine.scan.design import as_text, read_values
+from labctl.engine.scan.axes_and_ranges import as_text, read_values
 from labctl.readers import read_table
 from labctl.storage.named_arrays import ArrayRow, ValueRow, as_rows
 

@@ -17,9 +17,9 @@ import labctl
 from labctl import Carrier, Experiment, Levels, Measure, Play, Set, tone
 from labctl.bench import BenchFile, read_bench_file
 from labctl.bench.safety.pull_in_guard import PullIn, check_travel
+from labctl.devices.accelerometer.integrator import AccelerometerMotion
 from labctl.devices.accelerometer.model import Accelerometer
-from labctl.devices.accelerometer.motion import AccelerometerMotion
-from labctl.devices.beam.motion import BeamMotion
+from labctl.devices.beam.integrator import BeamMotion
 from labctl.dsp.timeline import Timeline
 from labctl.engine import experiment_names, find_experiment
 

@@ -8,7 +8,7 @@ from labctl.studies.design_goals import Goal, Goals
 from labctl.studies.design_search import DesignSpace, pareto_front, refine
 from labctl.studies.dies import chances_of_passing
 from labctl.studies.examples import kirigami, kirigami_samples
-from labctl.studies.process import Process, normal_draws
+from labctl.studies.process_variation import Process, normal_draws
 from labctl.studies.yields import MonteCarlo, shapley_values
 from labctl.surrogates.cross_validation import compare
 from labctl.surrogates.models import NO_CALLBACKS

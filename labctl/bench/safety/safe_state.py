@@ -8,7 +8,7 @@ from functools import partial
 
 from labctl.bench.acquirers.acquirer import drive_roles
 from labctl.bench.channels.channel import Channel
-from labctl.bench.channels.control import ChannelControl, ramp
+from labctl.bench.channels.ramp_and_settle import ChannelControl, ramp
 from labctl.bench.config.bench_file import BenchFile
 from labctl.bench.instruments.backend import Unattended
 from labctl.bench.instruments.background_call import BackgroundCall

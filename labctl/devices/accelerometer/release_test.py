@@ -44,7 +44,7 @@ class ReleaseModel:
         self.bench_errors = dict(zip(names, errors, strict=True))
 
     def transients(self, parts: Floats, errors: Floats) -> Floats:
-        from .motion import release_transients
+        from .integrator import release_transients
 
         gain, offset, drive, delay = errors.T[..., np.newaxis]
         found = release_transients(Parts(self.design, *parts.T), self.test, 1 + drive[:, 0])

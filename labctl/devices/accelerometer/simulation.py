@@ -11,8 +11,8 @@ from labctl.core.steps import SHORT
 from labctl.devices.constants import STANDARD_GRAVITY
 from labctl.devices.device import Conditions
 
+from .integrator import AccelerometerMotion
 from .model import TARGET_UNITS, Accelerometer
-from .motion import AccelerometerMotion
 from .setup import AccelerometerSetup, LotOptions
 
 _MAINS = 50 * math.tau

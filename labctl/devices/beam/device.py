@@ -31,8 +31,8 @@ class BeamDevice(Device[BeamSetup]):
         return worst_travel(self.setup, plan, start, drive_scale, ringing)
 
     def ringing_after(self, ringing: float, seconds: float, conditions: Conditions) -> float:
-        from .ensemble import decayed
         from .travel import operating_point
+        from .worst_case_states import decayed
 
         return decayed(ringing, seconds, operating_point(self.setup, conditions))
 

@@ -10,7 +10,7 @@ from labctl.core.drives import decay_time
 from labctl.core.recorded import Part
 from labctl.devices.device import Conditions
 
-from .motion import BeamMotion
+from .integrator import BeamMotion
 from .setup import BeamSetup, ReadoutOptions
 
 _HARSH_BANDWIDTH, _HARSH_OFFSET, _HARSH_HUM, _MAINS = 400e3, 0.05, 0.02, 50.0

@@ -9,9 +9,9 @@ from labctl.core.steps import Action, Excitation, LoadPart
 from labctl.devices.constants import ROOM_TEMPERATURE
 from labctl.devices.device import MARGIN, Conditions, Plan, Travel
 
-from .ensemble import BeamEnsemble, decayed, time_to_settle
 from .envelope import OperatingPoint
 from .setup import BeamSetup
+from .worst_case_states import BeamEnsemble, decayed, time_to_settle
 
 # A nonlinear beam may travel further under a weaker drive, so these shares of it are tried too.
 _FEW_SHARES = (1.0, 0.95, 1.025, 0.975)

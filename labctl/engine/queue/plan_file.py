@@ -16,7 +16,7 @@ from labctl.core.paths import user_path
 from labctl.core.toml_files import blaming, parse_toml, read_toml_text
 from labctl.engine.catalogue import find_experiment, is_file_name
 from labctl.engine.run.options import RunOptions
-from labctl.engine.scan.design import ScanOptions
+from labctl.engine.scan.axes_and_ranges import ScanOptions
 from labctl.readers.python_data import require_paths
 from labctl.storage.atomic_files import new_text_file
 

@@ -22,7 +22,7 @@ from labctl.engine.plan.stage import FixedSteps, Stage, Steps
 from labctl.engine.plan.validation import PlanSummary
 from labctl.engine.resume.digests import code_digest, given_files
 from labctl.engine.resume.recorded_run import RecordedRun
-from labctl.engine.scan.design import ScanOptions
+from labctl.engine.scan.axes_and_ranges import ScanOptions
 from labctl.engine.scan.experiment import Scan, own_class, scan_of
 from labctl.readers.python_data import PythonData
 from labctl.storage import Header, Run, load

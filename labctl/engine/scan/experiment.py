@@ -26,7 +26,7 @@ from labctl.storage import Run
 from labctl.storage.layout import SCAN_PREFIX
 from labctl.storage.named_arrays import MODEL_TABLES
 
-from .design import Point, Scanned, ScanOptions, Span, lay_out, read_values
+from .axes_and_ranges import Point, Scanned, ScanOptions, Span, lay_out, read_values
 from .point import ScanPoint
 from .result import ScanResult
 from .table import ScanTable, scan_schemas, tagged

@@ -10,7 +10,7 @@ from pydantic import InstanceOf
 from labctl.core.plots import Axis, Bars, Line, Plot, Points, Series, Tiles
 from labctl.core.results import Result
 
-from .design import Scanned, ScanOptions
+from .axes_and_ranges import Scanned, ScanOptions
 from .table import ScanTable
 
 _SHOWN = 2

@@ -17,7 +17,7 @@ from labctl.engine.run.tables import TableRows
 from labctl.storage import Run
 from labctl.storage.layout import SCAN
 
-from .design import Point, Scanned
+from .axes_and_ranges import Point, Scanned
 
 _UNITS = "scan_units"
 _POINT = "scan_point"

@@ -6,7 +6,7 @@ import numpy as np
 
 from labctl.bench import Acquirer, Playback, Played, Task
 from labctl.bench.acquirers.acquirer import UNRECORDED
-from labctl.bench.channels.control import ChannelControl, read_channels
+from labctl.bench.channels.ramp_and_settle import ChannelControl, read_channels
 from labctl.bench.instruments.rack import Rack
 from labctl.bench.safety.limits import StepChecker
 from labctl.bench.safety.monitor import Monitor

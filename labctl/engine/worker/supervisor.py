@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from labctl.bench import BenchFile
-from labctl.bench.channels.control import read_channels
+from labctl.bench.channels.ramp_and_settle import read_channels
 from labctl.bench.instruments.backend import Unattended
 from labctl.bench.instruments.background_call import BackgroundCall
 from labctl.bench.instruments.calls import STOP

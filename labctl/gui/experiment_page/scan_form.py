@@ -11,7 +11,7 @@ from labctl.bench import BenchFile
 from labctl.core.errors import InputError
 from labctl.core.parameters import FieldSpec
 from labctl.engine import Experiment, ScanOptions
-from labctl.engine.scan.design import as_text
+from labctl.engine.scan.axes_and_ranges import as_text
 from labctl.engine.scan.experiment import scannable
 
 from ..forms import ChoiceField, Form, TextField

@@ -258,7 +258,7 @@ def _swing(
     steps: int,
     point: OperatingPoint,
 ) -> tuple[complex, float]:
-    """Integrate as motion.py does, with the drive computed at each kick, and keep the peak."""
+    """Integrate as integrator.py does, with the drive computed at each kick, and keep the peak."""
     w, q, gamma, beta, bias = point
     h, static, loss = w * seconds / steps, gamma * bias * bias, 1 / (2 * q)
     softening = 1 - 4 * static
