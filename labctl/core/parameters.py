@@ -1,7 +1,7 @@
 """Fields declared once, with a unit and a help text, for forms, options and files to read."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from functools import cache
 from itertools import groupby
@@ -219,3 +219,19 @@ def without_idle_nones(settings: Mapping[str, Any], specs: Iterable[FieldSpec]) 
 def nones_as_words(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A command line and a plan file have only a word for None. `with_nones` reads it back."""
     return {name: NONE if value is None else value for name, value in settings.items()}
+
+
+@dataclass(eq=False, repr=False)
+class HasParameters:
+    """The base of dataclasses whose fields are their parameters, in scikit-learn's manner."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the constructor's parameters by name, as scikit-learn's `clone` expects."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def set_params(self, **parameters: Any) -> Self:
+        """Change some of the constructor's parameters. They take effect at the next `fit`."""
+        if unknown := parameters.keys() - self.get_params():
+            raise InputError(f"{min(unknown)} is not one of {', '.join(self.get_params())}")
+        vars(self).update(parameters)
+        return self

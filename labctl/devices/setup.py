@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, cast
 
@@ -43,6 +44,8 @@ Gain = Annotated[Number, AfterValidator(_is_a_gain)]
 Terminal = Annotated[str, AfterValidator(_is_a_terminal)]
 OneOrMany = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 _WIDEST_INPUT = 10.0
+FREE_ON_RESUME = {"limits", "pressure_tolerance", "temperature_tolerance", "simulation", "channels"}
+"""A run may go on under other limits, but not on other wiring."""
 
 
 class Limits(Declared):
@@ -127,6 +130,11 @@ class Setup(Declared):
                 "add a divider, and state its ratio as loopback_gain"
             )
         return self
+
+    def with_usual(self, conditions: Mapping[str, float]) -> Self:
+        """Return the set-up in which these are the conditions that experiments go to by default."""
+        usual = {name: value for name, value in conditions.items() if name == "pressure"}
+        return self.model_copy(update=usual) if usual else self
 
     @property
     def input_gain(self) -> float:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from os import PathLike
@@ -13,6 +13,7 @@ import numpy as np
 
 from labctl.core.arrays import Flags, Floats
 from labctl.core.errors import InputError
+from labctl.core.parameters import HasParameters
 from labctl.core.paths import user_path
 from labctl.core.threads import one_thread
 from labctl.storage import Run
@@ -84,7 +85,7 @@ class SurrogatePrediction:
 
 
 @dataclass(eq=False)
-class Surrogate:
+class Surrogate(HasParameters):
     """A model that predicts the responses of a design or a part, with intervals.
 
     It compares families of models by five-fold cross-validation, and chooses one for each
@@ -285,17 +286,6 @@ class Surrogate:
         surrogate = cls().set_params(**state.parameters)
         surrogate._state = state
         return surrogate
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Give the constructor's parameters by name, as scikit-learn's `clone` expects."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Change some of the constructor's parameters. They take effect at the next `fit`."""
-        if unknown := parameters.keys() - self.get_params():
-            raise InputError(f"{min(unknown)} is not one of {listed(self.get_params())}")
-        vars(self).update(parameters)
-        return self
 
     @property
     def state(self) -> saved.FittedState:

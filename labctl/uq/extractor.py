@@ -3,7 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
+from labctl.core.parameters import HasParameters
 from labctl.core.paths import user_path
 from labctl.readers.simulated_mark import SIMULATED_NOTE
 from labctl.storage import Run
@@ -90,7 +91,7 @@ class Extraction:
 
 
 @dataclass(eq=False)
-class Extractor:
+class Extractor(HasParameters):
     """Learns to estimate a part's parameters from its transient, with calibrated intervals.
 
     `train-extractor`, `extract` and `accelerometer-test` use this class.
@@ -260,17 +261,6 @@ class Extractor:
         extractor = cls(**stored.calibrated.options.model_dump(), model=stored.calibrated.model)
         extractor._stored = stored
         return extractor
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor's parameters by name, as scikit-learn's `clone` expects."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
-
-    def set_params(self, **parameters: Any) -> Self:
-        """Change some of the constructor's parameters. They take effect at the next `fit`."""
-        if unknown := parameters.keys() - self.get_params():
-            raise InputError(f"{min(unknown)} is not one of {', '.join(self.get_params())}")
-        vars(self).update(parameters)
-        return self
 
     def __repr__(self) -> str:
         defaults = Extractor().get_params() | {"model": self.model}

@@ -15,6 +15,7 @@ from labctl.bench.safety.limits import check_fields
 from labctl.core.errors import InputError
 from labctl.core.toml_files import blaming
 from labctl.devices.device import parse_setup
+from labctl.devices.setup import FREE_ON_RESUME
 from labctl.engine.catalogue import experiment_names, find_experiment
 from labctl.engine.experiment import Experiment
 from labctl.engine.plan.stage import FixedSteps
@@ -29,14 +30,6 @@ from .recorded_run import RecordedRun
 
 RunPath = str | PathLike[str]
 Kind = str | type[Experiment] | None
-# A run may go on under other limits, but not on other wiring.
-_FREE_TO_CHANGE = {
-    "limits",
-    "pressure_tolerance",
-    "temperature_tolerance",
-    "simulation",
-    "channels",
-}
 
 
 def bench_of(path: RunPath) -> BenchFile:
@@ -159,7 +152,7 @@ def _with_keys(table: dict[str, Any], keys: Any, values: dict[str, Any]) -> dict
 
 
 def _check_unchanged(then: Setup, now: Setup) -> None:
-    keys = [key for key in type(then).model_fields if key not in _FREE_TO_CHANGE]
+    keys = [key for key in type(then).model_fields if key not in FREE_ON_RESUME]
     changed = [key for key in keys if getattr(then, key) != getattr(now, key, None)]
     channels = _fixed_channel_keys(then) ^ _fixed_channel_keys(now)
     if changed := changed + sorted({f"channels.{name}" for name, *_ in channels}):

@@ -164,11 +164,8 @@ class Scan(Experiment, ScanOptions):
                 check_values({name: (name, value) for name, value in conditions.items()}, setup)
         except InputError as error:
             raise type(error)(fields={"scan": str(error)}) from None
-        if setup and "pressure" in conditions:
-            # An experiment without a parameter for it goes to the usual pressure.
-            setup = setup.model_copy(update={"pressure": conditions["pressure"]})
         safe = {} if self.scan_keep_bias else self._safe_values
-        bound = experiment.bound(setup, self._seed)
+        bound = experiment.bound(setup and setup.with_usual(conditions), self._seed)
         return ScanPoint(bound, conditions, list(self._safe_values), safe, self.scan_settle)
 
     @classmethod
