@@ -127,7 +127,7 @@ def show(outcome: Outcome, file: Path, journal: bool, language: Any, json: bool)
 
 @click.command()
 @click.argument("file", type=PATH)
-@click.option("--part", metavar="NAME", help="The sheet, group or array, where there are several.")
+@click.option("--part", metavar="NAME", help="The sheet, group, array or run, among several.")
 @click.option("--decimal", type=click.Choice(["point", "comma"]), help="Where 1,234 is ambiguous.")
 @json_option
 @click.pass_obj

@@ -11,7 +11,7 @@ import numpy as np
 from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 
-from .headings import is_unit, normal_unit
+from .headings import TICKS, is_unit, normal_unit
 from .table import Column, Table
 
 ROLES = ("frequency", "time", "x", "y", "amplitude", "phase", "drive", "signal")
@@ -22,7 +22,7 @@ _SIGNS = {
         "freq|frequency|frequenz|fréquence|frq",
         r"[kMG]?Hz|rad/s",
     ),
-    "time": ("t|x-axis", "time|zeit|temps", r"[pnµm]?s|min"),
+    "time": ("t|x-axis", "time|zeit|temps", rf"[pnµm]?s|min|{TICKS}"),
     "drive": ("", "drive|excitation|vac|exc", ""),
     "x": ("x|i|g", "x|re|real|inphase|conductance", ""),
     "y": ("y|q|b", "y|im|imag|imaginary|quadrature|susceptance", ""),

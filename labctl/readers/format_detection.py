@@ -1,5 +1,6 @@
 """Finds out which format a file has, and calls the reader for that format."""
 
+import gzip
 import re
 from collections.abc import Callable
 from os import PathLike
@@ -11,8 +12,9 @@ from labctl.core.paths import user_path
 
 from .instrument_text import read_text
 from .number_parsing import Decimal
-from .numpy_matlab_hdf5 import read_hdf5, read_matlab, read_numpy
+from .numpy_matlab_hdf5 import read_classic_netcdf, read_hdf5, read_matlab, read_numpy
 from .python_data import python_data_at
+from .qcodes_database import read_qcodes_database
 from .simulated_mark import without_mark
 from .spreadsheet_tdms_touchstone_wav import (
     check_unpacked_size,
@@ -22,11 +24,17 @@ from .spreadsheet_tdms_touchstone_wav import (
     read_wav,
 )
 from .table import Table, choose_part
+from .uff_and_parquet import read_parquet, read_uff
 
 LARGEST_FILE = 4_000_000_000
 LARGEST_TEXT = 1_000_000_000
 # A reader gets a base budget, and more for each megabyte. Deflate packs at most 1,000 bytes in one.
 BUDGET, BUDGET_FOR_A_MEGABYTE = Budget(5, 500), Budget(5, 1000)
+_GZIP = b"\x1f\x8b"
+# A UFF file starts with -1 and a dataset's number, each in six places.
+_UFF = re.compile(
+    rb"\s*?    -1 *\r?\n(?: {4}(?:15|18|55|58|82)| {3}(?:151|164)| {2}(?:1858|24\d\d))\D"
+)
 
 
 def read_table(
@@ -39,7 +47,8 @@ def read_table(
     path : path or Run
         The file.
     part : str, optional
-        The sheet, group or array, in a file that has several. The default is the largest.
+        The sheet, group, array or run, in a file that has several. The default is the largest,
+        or a database's last run.
     decimal : "point" or "comma", optional
         The decimal mark, for a text in which 1,234 could mean two things.
 
@@ -87,6 +96,8 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
             if "truncated file" in str(error):
                 raise InputError("it is damaged: its end is missing") from None
             raise
+    if start.startswith(b"SQLite format 3"):
+        return read_isolated("sqlite3", read_qcodes_database, path, part)
     if size > LARGEST_FILE:
         raise InputError("it is larger than 4 GB")
     check_unpacked_size(path)
@@ -96,14 +107,19 @@ def _read(path: Path, part: str | None, decimal: Decimal | None) -> Table:
         return read_isolated("scipy.io", read_matlab, path, part)
     if start.startswith(b"TDSm"):
         return read_isolated("nptdms", read_tdms, path, part)
+    if start.startswith((b"CDF\x01", b"CDF\x02")):
+        return read_isolated("scipy.io", read_classic_netcdf, path, part)
+    if start.startswith(b"PAR1") and b"\0" in start:
+        return read_isolated("pandas", read_parquet, path)
+    if _UFF.match(start):
+        return read_isolated("pyuff", read_uff, path, part)
     if start.startswith(b"RIFF"):
         return read_wav(path)
     if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return read_isolated("pandas", read_spreadsheet, path, part, decimal)
-    if size > LARGEST_TEXT:
-        raise InputError("it is a text larger than 1 GB")
-    if re.fullmatch(r"\.(s\d+p|ts)", suffix):
-        return read_touchstone(decoded(path), path.name)
+    name = re.sub(r"(?i)\.gz$", "", path.name)
+    if re.search(r"(?i)\.(s\d+p|ts)$", name):
+        return read_touchstone(decoded(path), name)
     return read_text(decoded(path), part, decimal)
 
 
@@ -126,10 +142,25 @@ def _start(path: Path) -> bytes:
         return file.read(520)
 
 
+def _unpacked(path: Path) -> bytes:
+    """Return a text's bytes, which gzip may have packed."""
+    size = path.stat().st_size
+    if is_packed := _start(path).startswith(_GZIP):
+        try:
+            # It is counted first, so that a text past the limit takes no memory.
+            with gzip.open(path) as file:
+                size = file.seek(LARGEST_TEXT + 1)
+        except EOFError:
+            raise InputError("it is damaged: its end is missing") from None
+    if size > LARGEST_TEXT:
+        raise InputError("it is a text larger than 1 GB")
+    return gzip.decompress(path.read_bytes()) if is_packed else path.read_bytes()
+
+
 def decoded(path: Path) -> str:
     from ftfy import fixes, guess_bytes
 
-    raw = path.read_bytes()
+    raw = _unpacked(path)
     # Guessing takes as long as parsing.
     text = raw.decode() if raw.isascii() else guess_bytes(raw)[0].removeprefix("\ufeff")
     del raw

@@ -2,6 +2,8 @@
 
 import re
 
+TICKS = "ticks"
+"""This is the unit of a time that counts the cycles of an instrument's clock."""
 _SPELLINGS = {
     "V": "volt volts v",
     "mV": "mv",
@@ -74,7 +76,8 @@ def split_heading(heading: str) -> tuple[str, str]:
         is_word = re.fullmatch(r"[A-Za-z]{1,2}\d+|[A-Z][a-z]{4,}|[XYZHR]", found[2])
         if is_unit(found[2]) or not is_word:
             return found[1] or heading, normal_unit(found[2])
-    if is_unit(heading) and heading not in _LETTERS:
+    # Alone, s is as often a spacing or a signal as it is seconds.
+    if is_unit(heading) and heading not in {*_LETTERS, "s"}:
         return heading, normal_unit(heading)
     found = _SUFFIXED.fullmatch(heading)
     if found and is_unit(found[2]) and (found[2] not in _LETTERS or re.search(",|/| in ", heading)):

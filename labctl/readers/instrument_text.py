@@ -1,4 +1,4 @@
-"""Reads the text files of LabVIEW (LVM), LabOne, Nanonis and oscilloscopes."""
+"""Reads the text files of LabVIEW (LVM), LabOne, QCoDeS, Nanonis and other instruments."""
 
 import math
 import re
@@ -12,9 +12,10 @@ from labctl.core.arrays import Floats
 from labctl.core.errors import InputError
 
 from .delimited_text import read_delimited
-from .headings import normal_unit
+from .headings import TICKS, normal_unit, split_heading
 from .number_parsing import Decimal
-from .table import Column, Table, choose_part
+from .stacked_tables import read_stacked, stacked_texts
+from .table import Column, Table, choose_part, number_columns
 
 _NUMBER = r"([-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)(?![\d.])"
 _AXIS_UNITS = re.compile(
@@ -22,6 +23,18 @@ _AXIS_UNITS = re.compile(
 )
 _LABONE_UNITS = {"frequency": "Hz", "grid": "", "x": "V", "y": "V", "r": "V", "phase": "rad"}
 _LABONE_TRACE = re.compile(r"(?m)(?:^%.*\n\s*)+")
+_LABONE_STREAM = re.compile(r"chunk[;,\t]timestamp[;,\t]")
+_STREAM_UNITS = _LABONE_UNITS | {"timestamp": TICKS, "freq": "Hz", "auxin0": "V", "auxin1": "V"}
+# The three comments hold the names, the labels and the number of points in each loop.
+_QCODES = re.compile(r'# (.+)\n# (".*")\t*\n# \d[\d\t]*\n')
+_ANALYSER = re.compile(r'(?m)^"?MEASURE PARAMETER: *([^"\t\n]*)')
+_ANALYSER_TRACES = {
+    f"{name.upper()} MAG PHASE ({angle.upper()})": [(name, unit), ("Phase", angle)]
+    for name, unit in (("Impedance", "ohm"), ("Admittance", "S"))
+    for angle in ("deg", "rad")
+}
+_NO_TABLE = re.compile(r'\s*(?:\{\s*"|\[\s*[\[{]|<[?!]?\w+[^>]*>\s*<)')
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 _HEADINGS = re.compile(r"(?m)^(X_Value.*)\n")
 _HEADER_START = re.compile(r"(?m)^(?:Notes|Channels|Test_\w+|UUT_[\w/]+)[\t,]")
 
@@ -33,8 +46,58 @@ def read_text(text: str, part: str | None, decimal: Decimal | None) -> Table:
         return _labone_module(text)
     if text.startswith("% Module"):
         return _labone_plot(text, part)
-    table, above = read_delimited(text, decimal)
+    if _LABONE_STREAM.match(text):
+        return _labone_stream(text)
+    if found := _QCODES.match(text):
+        return _qcodes_loop(found[1], found[2], text[found.end() :])
+    start = text[:4096].rstrip("\0")
+    if found := _ANALYSER.search(start):
+        return _impedance_analyser(text, found[1].strip(), decimal)
+    if _NO_TABLE.match(start) or len(_CONTROL.findall(start)) > max(2, len(start) / 50):
+        raise InputError("labctl does not know its format. Export it as a table, such as CSV.")
+    table, above = read_stacked(text, part, decimal)
     return _with_centre_frequency(_with_scope_time(table, "\n".join(above)))
+
+
+def _qcodes_loop(names: str, labels: str, rows: str) -> Table:
+    """Read a file of QCoDeS's older loops. Only a label can state a unit."""
+    table, _ = read_delimited(f"{names}\n{rows}", "point")
+    units = {
+        name: split_heading(label.strip('"'))[1]
+        for name, label in zip(names.split("\t"), labels.split("\t"), strict=False)
+    }
+    columns = [replace(c, unit=units.get(c.heading or c.name) or c.unit) for c in table.columns]
+    return replace(table, columns=columns, format="QCoDeS")
+
+
+def _impedance_analyser(text: str, parameter: str, decimal: Decimal | None) -> Table:
+    """Read a Keysight 4294A's file, in which the traces A and B stand one below the other."""
+    texts = stacked_texts(text, decimal)
+    if len(texts) > 2 or len(texts) != text.count("TRACE: "):
+        raise InputError("its traces do not have the same frequencies: is its end missing?")
+    known = dict(zip("AB", _ANALYSER_TRACES.get(parameter, []), strict=False))
+    columns, notes = list[Column](), list[str]()
+    for each in texts:
+        table, _ = read_delimited(each, decimal)
+        axis, *parts = table.columns
+        letter = each.partition("TRACE: ")[2][:1]
+        if not parts or not all(c.is_numeric for c in table.columns):
+            raise InputError(f"its trace {letter} is no table of numbers")
+        if columns and not np.array_equal(columns[0].values, axis.values):
+            raise InputError("its traces do not have the same frequencies: is its end missing?")
+        name, unit = known.get(letter, (f"Trace {letter}", ""))
+        values = parts[0].values + 1j * (parts[1].values if parts[1:] else 0)
+        columns = columns or [replace(axis, unit="Hz" if axis.name == "Frequency" else axis.unit)]
+        columns += number_columns(name, unit, values)
+        notes += table.notes
+    return Table(columns, "impedance analyser", notes)
+
+
+def _labone_stream(text: str) -> Table:
+    """Read LabOne's recorded samples. The file does not say how fast its clock ticks."""
+    table, _ = read_delimited(text, "point")
+    columns = [replace(c, unit=_STREAM_UNITS.get(c.name.lower(), c.unit)) for c in table.columns]
+    return replace(table, columns=columns, format="LabOne")
 
 
 def _labone_module(text: str) -> Table:

@@ -1,25 +1,30 @@
-"""Reads NumPy, MATLAB and HDF5 files, which are trees of arrays, as tables."""
+"""Reads NumPy, MATLAB, HDF5 and netCDF files, which are trees of arrays, as tables."""
 
 import json
-import math
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labctl.core.errors import InputError
 from labctl.core.file_marks import is_run
 
-from .headings import normal_unit, split_heading
+from .array_tables import Array, table_of_arrays
 from .simulated_mark import SIMULATED_NOTE
-from .table import Column, Table, check_size, choose_part, number_columns
+from .table import Table
 
 _MOST_ARRAYS = 100_000
 _DEEPEST = 32
-_RATES, _STEPS = ("fs", "rate", "sample_rate", "samplerate"), ("dt", "tinterval", "sample_interval")
+# The numbers are those that the HDF Group has registered.
+_FILTERS = {307: "bzip2", 32001: "Blosc", 32004: "LZ4", 32008: "bitshuffle", 32013: "ZFP"}
+_FILTERS |= {4: "SZIP", 32015: "Zstandard", 32026: "Blosc2"}
+_MATLAB_NUMBERS = ("double", "single", "logical", "int", "uint")
+_ONLY_A_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 
 
 def read_numpy(path: Path, part: str | None) -> Table:
@@ -27,125 +32,164 @@ def read_numpy(path: Path, part: str | None) -> Table:
     if isinstance(loaded, np.ndarray):
         # Records of several channels, as for a network, become one row each.
         loaded = loaded.reshape(len(loaded), -1) if loaded.ndim == 3 else loaded
-        return _choose({"data": loaded}, part, "NumPy")
+        return table_of_arrays({"data": Array.of(loaded)}, part, "NumPy")
     with loaded:
-        return _choose(dict(loaded), part, "NumPy")
+        return table_of_arrays({name: Array.of(loaded[name]) for name in loaded}, part, "NumPy")
 
 
 def read_matlab(path: Path, part: str | None) -> Table:
     from scipy.io import loadmat
 
     tree = loadmat(str(path), simplify_cells=True)
-    return _choose(dict(_flattened(tree, "", 0)), part, "MATLAB")
+    return table_of_arrays(dict(_flattened(tree, "", 0)), part, "MATLAB")
+
+
+def read_classic_netcdf(path: Path, part: str | None) -> Table:
+    from scipy.io import netcdf_file
+
+    with netcdf_file(path, mmap=False) as file:
+        arrays = {
+            name: Array(
+                each.data.shape,
+                each.data.dtype,
+                partial(_unpacked, each.data, vars(each)),
+                partial(_unit, vars(each)),
+                tuple(each.dimensions),
+            )
+            for name, each in file.variables.items()
+            if each.data.dtype.kind != "S"
+        }
+        return table_of_arrays(arrays, part, "netCDF")
 
 
 def read_hdf5(path: Path, part: str | None) -> Table:
     import h5py
 
     with h5py.File(path, "r", locking=False) as file:
-        arrays: dict[str, Any] = {}
+        if any("MATLAB_class" in getattr(item, "attrs", ()) for item in islice(file.values(), 9)):
+            return table_of_arrays(_limited(_matlab_arrays(file, "", 0)), part, "MATLAB 7.3")
+        arrays: dict[str, Array] = {}
 
         def collect(name: str, item: Any) -> bool | None:
-            # A virtual or external dataset would read other files.
-            if isinstance(item, h5py.Dataset) and not (item.is_virtual or item.external):
-                arrays[name] = item
+            if _is_own_dataset(item) and _ONLY_A_DIMENSION not in _text(item.attrs.get("NAME", "")):
+                arrays[name] = _lazy(item)
             return True if len(arrays) > _MOST_ARRAYS else None
 
-        if file.visititems(collect):
-            raise InputError(f"it holds more than {_MOST_ARRAYS:,} arrays")
+        file.visititems(collect)
+        arrays = _limited(iter(arrays.items()))
         if not is_run(file):
-            return _choose(arrays, part, "HDF5")
+            is_netcdf = "_NCProperties" in file.attrs
+            return table_of_arrays(arrays, part, "netCDF" if is_netcdf else "HDF5")
         order = {
             f"{stream}/{column}": arrays[f"data/{stream}/{column}"]
             for stream, group in file["data"].items()
             for column in json.loads(group.attrs["columns"])
         }
         own = next(iter(json.loads(file.attrs["tables"])), "envelope")
-        table = _choose(order, part or own, "labctl run")
+        table = table_of_arrays(order, part or own, "labctl run")
         simulated = [SIMULATED_NOTE] * int(file.attrs["simulated"])
         return replace(table, notes=table.notes + simulated)
 
 
-def _flattened(tree: object, name: str, depth: int) -> Iterator[tuple[str, Any]]:
+def _limited(arrays: Iterator[tuple[str, Array]]) -> dict[str, Array]:
+    if len(found := dict(islice(arrays, _MOST_ARRAYS + 1))) > _MOST_ARRAYS:
+        raise InputError(f"it holds more than {_MOST_ARRAYS:,} arrays")
+    return found
+
+
+def _check_depth(depth: int) -> None:
     if depth > _DEEPEST:
         raise InputError(f"it is nested more than {_DEEPEST} deep")
+
+
+def _flattened(tree: object, name: str, depth: int) -> Iterator[tuple[str, Array]]:
+    _check_depth(depth)
+    is_cell = isinstance(tree, np.ndarray) and tree.dtype.kind == "O"
+    tree = list(np.ravel(np.asarray(tree), "F")) if is_cell else tree
     if isinstance(tree, Mapping | list):
         for key, branch in tree.items() if isinstance(tree, Mapping) else enumerate(tree, 1):
             yield from _flattened(branch, f"{name}/{key}".lstrip("/"), depth + 1)
     elif isinstance(tree, np.ndarray | float | int):
-        yield name, np.asarray(tree)
+        yield name, Array.of(np.asarray(tree))
 
 
-def _choose(arrays: Mapping[str, Any], part: str | None, format: str) -> Table:
-    """Choose a table. Each matrix is one, and so are the equally long vectors of a group."""
-    tables: dict[str, dict[str, Any]] = {}
-    lengths: dict[str, int] = {}
-    vectors = {name: array for name, array in arrays.items() if _shape(array)}
-    for name in sorted(vectors, key=lambda name: -max(_shape(vectors[name]))):
-        group, _, leaf = name.rpartition("/")
-        array, key = vectors[name], name
-        if len(shape := _shape(array)) == 1 and not array.dtype.names:
-            key = group or "/"
-            if lengths.setdefault(key, shape[0]) != shape[0]:
-                key = f"{key} ({shape[0]} rows)"
-        tables.setdefault(key, {})[leaf] = array
-    if not tables:
-        raise InputError("it holds no vector or matrix of numbers")
-    names = sorted(
-        tables,
-        key=lambda name: [s.zfill(20) if s.isdigit() else s for s in re.split(r"(\d+)", name)],
+def _matlab_arrays(item: Any, name: str, depth: int) -> Iterator[tuple[str, Array]]:
+    """Find the numbers in a file of version 7.3, which also stores text and objects as numbers."""
+    import h5py
+
+    _check_depth(depth)
+    if {"MATLAB_empty", "MATLAB_sparse", "MATLAB_object_decode"} & {*item.attrs}:
+        return
+    kind = _text(item.attrs.get("MATLAB_class", "double"))
+    if isinstance(item, h5py.Group):
+        for key in item:
+            if not key.startswith("#") and isinstance(item.get(key, getlink=True), h5py.HardLink):
+                yield from _matlab_arrays(item[key], f"{name}/{key}".lstrip("/"), depth + 1)
+    elif _is_own_dataset(item) and h5py.check_ref_dtype(item.dtype):
+        group, _, field = name.rpartition("/")
+        for n, reference in enumerate(np.ravel(_read(item)), 1):
+            # Without a class, it is one field of an array of structures.
+            inner = f"{name}/{n}" if "MATLAB_class" in item.attrs else f"{group}/{n}/{field}"
+            yield from _matlab_arrays(item.file[reference], inner, depth + 1)
+    elif _is_own_dataset(item) and kind.startswith(_MATLAB_NUMBERS):
+        # MATLAB stores columns first.
+        yield name, Array(item.shape[::-1], item.dtype, lambda: _read(item).T)
+
+
+def _is_own_dataset(item: Any) -> bool:
+    """Tell whether an item holds values. A virtual or external dataset would read other files."""
+    import h5py
+
+    is_dataset = isinstance(item, h5py.Dataset) and item.shape is not None
+    return is_dataset and not (item.is_virtual or item.external)
+
+
+def _lazy(dataset: Any) -> Array:
+    scales = dataset.attrs.get("DIMENSION_LIST", ()) if dataset.ndim > 1 else ()
+    return Array(
+        dataset.shape,
+        dataset.dtype,
+        lambda: _unpacked(_read(dataset), dataset.attrs),
+        lambda: _unit(dataset.attrs),
+        tuple(dataset.file[each[0]].name.lstrip("/") for each in scales if len(each)),
     )
-    largest = max(names, key=lambda name: sum(array.size for array in tables[name].values()))
-    name, notes = choose_part(names, part, largest)
-    rows = max(max(_shape(array)) for array in tables[name].values())
-    check_size(rows, sum(array.size for array in tables[name].values()) // rows)
-    columns = [column for leaf, array in tables[name].items() for column in _columns(leaf, array)]
-    return _timed(Table(columns, format, notes, name, names if names[1:] else []), arrays)
 
 
-def _shape(array: Any) -> tuple[int, ...]:
-    """Return the shape of a vector or a matrix, and an empty shape for anything else."""
-    shape = tuple(length for length in array.shape or () if length != 1)
-    readable = array.dtype.names or array.dtype.kind in "fiucbSU"
-    return shape if readable and len(shape) <= 2 and math.prod(shape) else ()
+def _read(dataset: Any) -> NDArray[Any]:
+    from h5py import h5z
+
+    try:
+        return np.asarray(dataset[()])
+    except OSError:
+        settings = dataset.id.get_create_plist()
+        for number, _, _, own in map(settings.get_filter, range(settings.get_nfilters())):
+            if not h5z.filter_avail(number):
+                name = _FILTERS.get(number) or _text(own) or "unnamed"
+                raise InputError(
+                    f"{dataset.name.lstrip('/')} is compressed with HDF5 filter {number} ({name}), "
+                    "which labctl lacks. Save it with gzip, or without compression."
+                ) from None
+        raise
 
 
-def _columns(name: str, array: Any) -> Iterator[Column]:
-    attributes = getattr(array, "attrs", {})
-    stated = next((attributes[key] for key in attributes if key.lower() in ("unit", "units")), "")
-    stated = next(iter(np.ravel(stated)), "")
-    values = np.squeeze(array[()])
-    if values.dtype.names == ("real", "imag"):
-        values = values["real"] + 1j * values["imag"]
-    if values.dtype.names:
-        for field in values.dtype.names:
-            if _shape(values[field]):
-                yield from _columns(field, values[field])
-    elif values.ndim == 2:
-        for n, column in enumerate(values.T if len(values) >= values.shape[1] else values):
-            yield from _columns(f"column {n + 1}", column)
-    else:
-        whole, (name, unit) = name, split_heading(name)
-        heading = whole if unit else ""
-        unit = normal_unit(stated.decode() if isinstance(stated, bytes) else str(stated)) or unit
-        if values.dtype.kind in "SU":
-            text = (
-                np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
-            )
-            yield Column(name, unit, text, heading)
-        else:
-            columns = number_columns(name, unit, values)
-            yield from columns if columns[1:] else [replace(columns[0], heading=heading)]
+def _unpacked(values: NDArray[Any], attributes: Mapping[str, Any]) -> NDArray[Any]:
+    """Apply netCDF's marks for a missing value, and its scale and offset."""
+    if values.dtype.kind not in "fiu":
+        return values
+    for key in ("_FillValue", "missing_value"):
+        if key in attributes:
+            values = np.where(np.isin(values, attributes[key]), np.nan, values)
+    if "scale_factor" in attributes or "add_offset" in attributes:
+        scale, offset = attributes.get("scale_factor", 1), attributes.get("add_offset", 0)
+        values = values.astype(float) * scale + offset
+    return values
 
 
-def _timed(table: Table, arrays: Mapping[str, Any]) -> Table:
-    if not any(column.name.lower() in ("t", "time") for column in table.columns):
-        for name, array in arrays.items():
-            leaf = name.rpartition("/")[2].lower()
-            if (
-                leaf in _RATES + _STEPS
-                and array.size == 1
-                and (value := float(np.ravel(array)[0])) > 0
-            ):
-                return table.with_time(0, 1 / value if leaf in _RATES else value)
-    return table
+def _unit(attributes: Mapping[str, Any]) -> str:
+    stated = (attributes[key] for key in attributes if key.lower() in ("unit", "units"))
+    return _text(next(stated, ""))
+
+
+def _text(attribute: Any) -> str:
+    first = next(iter(np.ravel(attribute)), "")
+    return first.decode(errors="replace") if isinstance(first, bytes) else str(first)

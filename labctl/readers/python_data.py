@@ -72,6 +72,10 @@ def python_data_at(path: object) -> PythonData | None:
     return _BY_PATH.get(path) if isinstance(path, Path) else None
 
 
+def table_of_frame(frame: "pd.DataFrame") -> Table:
+    return _as_table(_as_frame(frame), frame.attrs)
+
+
 def require_paths(settings: Mapping[str, Any], specs: Iterable[FieldSpec]) -> None:
     """Refuse a DataFrame or an array in settings that are to be kept as text."""
     for spec in specs:
@@ -110,7 +114,7 @@ def _as_frame(data: Any) -> "pd.DataFrame":
     return frame
 
 
-def _as_table(frame: "pd.DataFrame", attributes: Mapping[str, Any]) -> Table:
+def _as_table(frame: "pd.DataFrame", attributes: Mapping[Any, Any]) -> Table:
     if not isinstance(units := attributes.get("units", {}), Mapping):
         raise InputError('its attrs["units"] must be a dict from headings to units')
     columns: list[Column] = []

@@ -1,5 +1,6 @@
 """Reads the column by which labctl's CSV files say that their data is simulated."""
 
+import gzip
 import zipfile
 from contextlib import suppress
 from dataclasses import replace
@@ -29,4 +30,6 @@ def has_mark(path: Path) -> bool:
             heads.append(file.read(_HEAD_BYTES))
         with zipfile.ZipFile(path) as book:
             heads += [book.open(name).read(_HEAD_BYTES) for name in book.namelist()[:_MOST_MEMBERS]]
+    with suppress(Exception), gzip.open(path) as unpacked:
+        heads.append(unpacked.read(_HEAD_BYTES))
     return any(SIMULATED_HEADING.encode() in head.replace(b"\0", b"").lower() for head in heads)

@@ -63,6 +63,8 @@ def read_tdms(path: Path, part: str | None) -> Table:
         name, notes = choose_part(
             list(groups), part, max(groups, key=lambda n: sum(map(len, groups[n])))
         )
+        if file.file_status.incomplete_final_segment:
+            notes.append("The file is cut short, so its last values are missing.")
         check_size(rows := max(map(len, groups[name])), len(groups[name]))
         columns = []
         for channel in groups[name]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from .column_roles import (
     seems_a_power,
     stated_roles,
 )
+from .headings import TICKS
 from .table import Column, Table
 
 # SCPI instruments write 9.9e37 for an overflow, and 9.91e37 for no reading.
@@ -74,8 +76,23 @@ def as_decay(table: Table, columns: str) -> Measurement:
     chooser.response("signal")
     # No time is in siemens.
     unit = axis.unit.replace("S", "s") or chooser.assume(axis, "s")
-    seconds = axis.values * _factor(axis, unit, "s")
+    seconds = _seconds(axis, unit)
     return chooser.measurement(seconds, is_sweep=False)
+
+
+def _seconds(time: Column, unit: str) -> Floats:
+    """Convert a time to seconds. For clock ticks, the clock's rate stands in place of the unit."""
+    if unit == TICKS:
+        reason = (
+            f"{time.name} counts clock ticks, and the file does not say how fast. Give the clock's "
+            f"rate, as in --columns time={time.name}:60MHz. It is 60MHz for an MFLI, 210MHz for "
+            "an HF2LI and 1.8GHz for a UHFLI"
+        )
+        raise InputError(fields={"columns": reason})
+    with suppress(ValueError):
+        if unit.endswith("Hz") and (rate := parse_quantity(unit, "Hz")) > 0:
+            return np.asarray((time.values - np.nanmin(time.values)) / rate)
+    return np.asarray(time.values * _factor(time, unit, "s"))
 
 
 class _Chooser:
