@@ -53,6 +53,11 @@ _TEXTS = [
     "chunk;timestamp;size;fieldname\n0;17;3;frequency;1.5;2.5;3.5\n0;17;3;r;0.5;-0.0015;2\n",
     "% Module: Sweeper\n" + 2 * ("% Trace: 1\n% Frequency (Hz); R (V)\n" + _rows("{f}; {r}\n", 4)),
     _rows("{f} {r:.4f}\n"),
+    "die,f0 (Hz)\n" + _rows("Die {n},5{n}\n", 4) + _rows("#{n},{f}\n", 4),
+    '# f\tr\n# "Frequency (Hz)"\t"R"\n# 12\n' + _rows("{f}\t{r}\n"),
+    "chunk;timestamp;x;y\n" + _rows("0;6{n}000;{r};{r}\n"),
+    '"MEASURE PARAMETER: IMPEDANCE MAG PHASE (DEG)"\n'
+    + "".join(f'\n"TRACE: {x}"\n"Frequency"\t"Real"\n' + _rows("{f}\t{r}\n", 4) for x in "AB"),
 ]
 _COLUMNS = ["frequency=1:kHz,x=2,y=3", "frequency=1,amplitude=2:dB,phase=3", "time=1:ms,signal=2"]
 

@@ -140,8 +140,10 @@ def _left_out(lines: list[str], what: str) -> list[str]:
 def _decimal(rows: list[list[str]], layout: Layout) -> Decimal:
     marked = (cell for row in rows for cell in row if "." in cell or "," in cell)
     proven, doubtful = decimal_of(islice(filter(is_number, marked), _CELLS_FOR_DECIMAL))
-    if doubtful and not proven:
-        reason = f"the comma in {doubtful} may mark decimals or thousands: say comma or point"
+    # Semicolons are usual where a point groups thousands.
+    if not proven and ("," in doubtful or (doubtful and layout.separator == ";")):
+        mark = "comma" if "," in doubtful else "point"
+        reason = f"the {mark} in {doubtful} may mark decimals or thousands: say comma or point"
         raise InputError(fields={"decimal": reason})
     return proven or "point"
 

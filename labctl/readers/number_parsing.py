@@ -55,7 +55,7 @@ def decimal_of(cells: Iterable[str]) -> tuple[Decimal | None, str]:
     for found in filter(None, map(NUMBER.fullmatch, cells)):
         marks = re.findall("[.,]", number := found["number"])
         if _COULD_BE_GROUPED.fullmatch(number):
-            doubtful = number if "," in number else doubtful
+            doubtful = number if "," in number or not doubtful else doubtful
         elif marks:
             # A mark that comes twice groups thousands.
             repeated = marks.count(marks[-1]) > 1

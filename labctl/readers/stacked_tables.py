@@ -11,7 +11,7 @@ from .delimited_text import read_delimited
 from .headings import split_heading
 from .number_parsing import MISSING, Decimal, is_number
 from .table import Table, choose_part
-from .text_layout import COMMENT, RULE, find_layout, head_lines, split
+from .text_layout import COMMENT, RULE, Layout, find_layout, head_lines, split
 
 _LONGEST_SEARCHED = 50_000_000
 _LINE_WITH_A_DIGIT = re.compile(r"\d.*")
@@ -50,7 +50,7 @@ def stacked_texts(text: str, decimal: Decimal | None) -> list[str]:
     if len(text) > _LONGEST_SEARCHED:
         return [text]
     tables: list[list[_Block]] = []
-    for block in _blocks(text, find_layout(head_lines(text), decimal).separator):
+    for block in _blocks(text, find_layout(head_lines(text), decimal)):
         first = tables[-1][0] if tables else block
         is_trace = block.axis == first.axis and not set(block.titles) <= set(first.titles)
         if tables and block.headings == first.headings and not is_trace:
@@ -60,20 +60,23 @@ def stacked_texts(text: str, decimal: Decimal | None) -> list[str]:
     return ["\n".join(block.text for block in blocks) for blocks in tables]
 
 
-def _blocks(text: str, separator: str) -> list[_Block]:
+def _blocks(text: str, layout: Layout) -> list[_Block]:
     """Cut a text after each row of data that is followed by new headings."""
-    lines = text.split("\n")
+    lines, separator = text.split("\n"), layout.separator
+    rows = ((n, split(line, separator)) for n, line in enumerate(lines) if not COMMENT.match(line))
+    # Above the table, a name with a number is a setting.
     data = {
-        n: row[0]
-        for n, line in enumerate(lines)
-        if not COMMENT.match(line) and _is_data(row := split(line, separator))
+        n: row[0] for n, row in rows if any(map(is_number, row[: 1 if n < layout.first else None]))
     }
     starts: list[tuple[int, tuple[str, ...], list[str]]] = []
     for last, first in pairwise([-1, *data]):
         between = [line for line in lines[last + 1 : first] if not RULE.fullmatch(line)]
         cells = split(COMMENT.sub("", between[-1]), separator) if between else []
-        # A row of a part that failed also has words only, but it has no gap and no units.
-        stands_out = first - last > 2 or any(split_heading(cell)[1] for cell in cells)
+        # A remark, or the row of a part that failed, also has words only.
+        is_remark = bool(between and COMMENT.match(between[-1]))
+        is_known = bool(starts) and tuple(cells) == starts[-1][1]
+        has_units = any(split_heading(cell)[0] != cell for cell in cells)
+        stands_out = has_units or (first - last > 2 and (is_known or not is_remark))
         is_full = len({*cells} - MISSING) >= max(2, len(split(lines[first], separator)))
         if not starts or (is_full and stands_out and not any(map(is_number, cells))):
             starts.append((last + 1, tuple(cells), between[:-1]))
@@ -82,7 +85,3 @@ def _blocks(text: str, separator: str) -> list[_Block]:
         _Block("\n".join(lines[a:b]), cells, titles, [data[n] for n in range(a, b) if n in data])
         for (a, cells, titles), b in zip(starts, ends, strict=False)
     ]
-
-
-def _is_data(row: list[str]) -> bool:
-    return any(map(is_number, row))

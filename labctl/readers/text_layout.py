@@ -19,7 +19,9 @@ Heading = tuple[str, str, str]
 _IN_BRACKETS = r"[(\[][^)\]]{0,100}+[)\]]"
 _WORDS = re.compile(rf""""[^"]*"|'[^']*'|[^\s(\[]+(?:\s*{_IN_BRACKETS})*|{_IN_BRACKETS}""")
 _LABEL = re.compile(r"(?i)^(?:(units)|channels|columns|fields|names) ?:\s*")
-_SAMPLE_LINES, _MOST_FLAWED_ROWS = 200, 3
+# This is a rule, or a comment that has only counts.
+_NAMES_NOTHING = re.compile(rf"\s*+{MARK}[-=_*+|\s,;\d]*|{RULE.pattern}")
+_SAMPLE_LINES, _MOST_FLAWED_ROWS, _MOST_SETTINGS = 200, 3, 50
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,12 @@ class Layout:
 
     def is_comment(self, line: str) -> bool:
         """Tell a comment from a row whose name starts with a mark, such as `#4` or `*B1`."""
-        return bool(COMMENT.match(line)) and (0 in self.numeric or not self.fits(line))
+        if not (is_marked := bool(COMMENT.match(line))) or 0 in self.numeric:
+            return is_marked
+        cells = fields(line, self.separator)
+        # A row may have a bad cell, but its name is no sentence.
+        has_name = self.separator != SPACES and len(cells) == self.width and " " not in cells[0]
+        return not (has_name or self.fits(line))
 
 
 def fields(line: str, separator: str) -> list[str]:
@@ -75,14 +82,21 @@ def head_lines(text: str) -> list[str]:
 
 def find_layout(lines: list[str], decimal: Decimal | None) -> Layout:
     """Choose a plain table if there is one, and otherwise the layout that reads most digits."""
-    found = {mark: layout for mark in f"\t;|,{SPACES}" if (layout := _try(lines, mark))}
+    text = "".join(lines)
+    # A table of one column is read as if it had commas.
+    marks = [*(mark for mark in "\t;|" if mark in text), ",", SPACES]
+    found: dict[str, Layout] = {}
+    for layout in filter(None, (_try(lines, mark) for mark in marks)):
+        if layout.is_plain and layout.wholly_numeric and not found:
+            return layout
+        found[layout.separator] = layout
     if not found:
         raise InputError("it holds no table of numbers")
     spaced, comma = found.get(SPACES), found.get(",")
     most = max(layout.digits for layout in found.values())
     for mark, layout in found.items():
         is_likely = mark in "\t;|" and layout.width > 1 and 3 * layout.digits > most
-        if layout.is_plain or is_likely:
+        if is_likely or (layout.is_plain and mark != SPACES):
             mixed = spaced and spaced.wholly_numeric and spaced.digits > layout.digits
             return spaced if spaced and mixed and spaced.width > 1 else layout
     best = max(found.values(), key=lambda layout: (layout.digits, layout.separator == ","))
@@ -110,7 +124,8 @@ def _one_column_or_two(lines: list[str], comma: Layout, single: Layout) -> Layou
 
 
 def _try(lines: list[str], separator: str) -> Layout | None:
-    if layout := _layout(["" if COMMENT.match(x) else x for x in lines], lines, separator):
+    unmarked = ["" if COMMENT.match(line) else line for line in lines]
+    if (layout := _layout(unmarked, lines, separator)) or unmarked == lines:
         return layout
     # Every name may start with a comment's mark.
     layout = _layout(lines, lines, separator)
@@ -144,6 +159,7 @@ def _layout(candidates: list[str], lines: list[str], separator: str) -> Layout |
         if 2 * len(cells) > len(usual) and all(map(is_number, cells)):
             layout = Layout(separator, first, width, numeric, usual, digits, not texts)
             layout = replace(layout, first=_row_under_headings(lines, layout))
+            layout = replace(layout, first=_row_after_settings(lines, layout))
             data = [line for line, mark in zip(sample, marks, strict=True) if any(mark)]
             return replace(layout, is_plain=_is_plain(lines[: layout.first], data, layout))
     return None
@@ -158,8 +174,7 @@ def _row_under_headings(lines: list[str], layout: Layout) -> int:
             continue
         row = split(line, layout.separator)
         has_number = any(is_number(row[n]) for n in layout.usual if n < len(row))
-        is_named = row and 0 not in layout.numeric and row[0].lower() not in MISSING
-        if not (has_number or (is_named and layout.fits(line) and not is_unit(row[0]))):
+        if not (has_number or _is_named_row(line, lines[layout.first], layout)):
             return first if len(row) >= layout.width else layout.first
         flawed += not layout.fits(line)
         is_apart = not layout.fits(line) and number + 1 < first
@@ -171,8 +186,38 @@ def _row_under_headings(lines: list[str], layout: Layout) -> int:
     return layout.first
 
 
+def _row_after_settings(lines: list[str], layout: Layout) -> int:
+    """Go down to the headings, past settings such as `Wafer,7`, which look like named rows."""
+    if 0 in layout.numeric or layout.width < 2:
+        return layout.first
+    filled = [n for n in range(layout.first, len(lines)) if not RULE.fullmatch(lines[n])]
+    has_headings = bool(headings(lines[: layout.first], layout))
+    for count, (above, number, below) in enumerate(
+        zip(filled[:_MOST_SETTINGS], filled[1:], filled[2:], strict=False), 1
+    ):
+        cells = split(lines[number], layout.separator)
+        if len(cells) < layout.width or any(map(is_number, cells)) or 2 * count > len(filled):
+            continue
+        stands_out = above + 1 < number or any(split_heading(cell)[1] for cell in cells)
+        is_row = _is_named_row(lines[number], lines[below], layout)
+        is_heading = not (is_row or COMMENT.match(lines[number])) and layout.fits(lines[below])
+        is_repeated = lines[number] in lines[: layout.first]
+        if is_heading and (stands_out or not has_headings) and not is_repeated:
+            return below
+    return layout.first
+
+
+def _is_named_row(line: str, clean: str, layout: Layout) -> bool:
+    """Tell a part's row without numbers from headings, by its empty cells or by its name's form."""
+    name, other = ("".join(split(each, layout.separator)[:1]) for each in (line, clean))
+    if 0 in layout.numeric or name.lower() in MISSING or is_unit(name):
+        return False
+    is_alike = name != other and re.sub(r"\d+", "0", name) == re.sub(r"\d+", "0", other)
+    return is_alike or layout.fits(re.sub(ERROR_CELL, "nan", line))
+
+
 def _is_plain(above: list[str], data: list[str], layout: Layout) -> bool:
-    heading = next((line for line in reversed(above) if not RULE.fullmatch(line)), "")
+    heading = next((line for line in reversed(above) if not _NAMES_NOTHING.fullmatch(line)), "")
     count = len(split(heading, layout.separator))
     alike = sum(len(fields(line, layout.separator)) in (count, count + 1) for line in data[-20:])
     # A few rows at the end may be a footer.
@@ -181,7 +226,7 @@ def _is_plain(above: list[str], data: list[str], layout: Layout) -> bool:
 
 def headings(above: list[str], layout: Layout) -> list[Heading]:
     """Read the names, units and whole headings from the last line or two above the data."""
-    lines = [line for line in above if not RULE.fullmatch(COMMENT.sub("", line))][-2:]
+    lines = [line for line in above if not _NAMES_NOTHING.fullmatch(line)][-2:]
     rows = [_split_headings(line, layout) for line in lines]
     if not rows or all(map(is_number, rows[-1])):
         return []
@@ -215,7 +260,8 @@ def _split_headings(line: str, layout: Layout) -> list[str]:
     # Prose has numbers and labels among its words.
     is_prose = any(is_number(word.rstrip(",;")) or word[-1] in ":=" for word in words)
     if layout.width == 1:
-        is_title = len(words) > 1 and (is_comment or is_prose) and not line.endswith((")", "]"))
+        is_phrase = is_comment and len(words) > 1 and (is_prose or not split_heading(line)[1])
+        is_title = is_phrase or (is_prose and len(cells) > 1)
         return [] if is_title else [line.strip('" \t,;')]
     ways = [re.split(mark, line.strip()) for mark in (r"\t+", r"\s--\s", r"\s{2,}", "[,;]")]
     ways += [] if is_prose and is_comment else [words]

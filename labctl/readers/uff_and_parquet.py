@@ -50,7 +50,7 @@ def read_uff(path: Path, part: str | None) -> Table:
         alike.setdefault((axis.name, axis.unit, axis.values.tobytes()), {})[number] = function
     parts = {f"function {min(functions)}": functions for functions in alike.values()}
     if not parts:
-        raise InputError("it is a UFF file without a function, which is dataset 58")
+        raise InputError("labctl finds no function (dataset 58) in this UFF file")
     largest = max(parts, key=lambda name: sum(each["num_pts"] for each in parts[name].values()))
     name, notes = choose_part(list(parts), part, largest)
     functions = parts[name]

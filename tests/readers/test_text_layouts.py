@@ -55,11 +55,22 @@ def test_a_comment_among_the_rows_is_counted(mark):
     assert table.notes == [f"2 comments among the rows were left out, such as '{mark}2.5,3'."]
 
 
-@pytest.mark.parametrize("first", ["B1,,", "B1,n/a,n/a"])
+@pytest.mark.parametrize("first", ["B1,,", "B1,n/a,n/a", "first,#DIV/0!,#REF!", "B1,open,short"])
 def test_a_first_row_without_numbers_is_no_heading(first):
     table = read(f"die,a,b\n{first}\nB2,1.5,2\nB3,2.5,3\nB4,3.5,4\n")
     assert headings(table) == [("die", ""), ("a", ""), ("b", "")]
     assert "1 rows without numbers" in table.notes[0]
+
+
+def test_a_marked_name_beside_a_bad_cell_keeps_its_row():
+    table = read("die,a,b\n*B1,#DIV/0!,7\nB2,1.5,2\n#3,open,3\nB4,3.5,4\nB5,4.5,5\n")
+    assert (headings(table)[0], values(table)[2]) == (("die", ""), [7, 2, 3, 4, 5])
+
+
+@pytest.mark.parametrize("settings", ["Wafer,7\n", "Made by,us\nWafer,7\nLot,12\n\n"])
+def test_settings_above_a_table_of_names_are_no_rows(settings):
+    table = read(f"{settings}die,f0\n" + "".join(f"Die {n},500{n}\n" for n in range(8)))
+    assert (headings(table), values(table)[1]) == ([("die", ""), ("f0", "")], [*range(5000, 5008)])
 
 
 def test_numbers_above_the_table_are_noted_and_name_nothing():
@@ -76,6 +87,9 @@ def test_numbers_above_the_table_are_noted_and_name_nothing():
         ("# run 12", "1.5 2", [("column 1", ""), ("column 2", "")]),
         ("# Operator: nobody", "1.5 2", [("column 1", ""), ("column 2", "")]),
         ("# cold, dark", "1.5,2,3", [(f"column {n}", "") for n in (1, 2, 3)]),
+        ("# f,r\n# 4,", "1.5,2", [("f", ""), ("r", "")]),
+        ("# time in s", "1.5", [("time", "s")]),
+        ("Channel 1", "1.5", [("Channel 1", "")]),
         ("w,s", "1.5,2", [("w", ""), ("s", "")]),
         ("s,mV", "1.5,2", [("s", "s"), ("mV", "mV")]),
         ("#,f (Hz)", "1,2.5", [("#", ""), ("f", "Hz")]),
@@ -102,6 +116,7 @@ def test_names_and_units_are_the_files_own_or_none(above, row, expected):
         ('{\n "f": [\n 1.5,\n 2.5,\n 3.5\n ]\n}', "format"),
         ("<?xml version='1.0'?>\n<a>\n1 2\n3 4\n</a>", "format"),
         ("\1\2\3\4\n1\n2\n3\n", "format"),
+        ("die;f0\nA;5.000\nB;5.007\n", "point in 5.000 may mark decimals or thousands"),
         ("Die 1,5000\nDie 2,5007\nDie 3,5014\n", "say comma or point"),
     ],
 )
@@ -132,7 +147,9 @@ def test_stacked_tables_are_parts(second, expected):
     assert values(read(text, part="table 2")) == expected
 
 
-@pytest.mark.parametrize("between", ["f,R\n", "\nPage 2\nf,R\n", "fail,open\n"])
+@pytest.mark.parametrize(
+    "between", ["f,R\n", "\nPage 2\nf,R\n", "fail,open\n", "\n# moved, again\n"]
+)
 def test_a_table_goes_on_after_its_own_headings_or_a_row_of_words(between):
     table = read(f"f,R\n1,5\n2,6\n{between}3,7\n4,8\n")
     assert (values(table), table.parts) == ([[1, 2, 3, 4], [5, 6, 7, 8]], [])
