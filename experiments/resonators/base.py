@@ -101,7 +101,7 @@ class AtOnePoint(Searching):
 
 class FromFile(Experiment):
     file: Path
-    """Delimited text, a spreadsheet, LVM, TDMS, Touchstone, NumPy, MATLAB or HDF5."""
+    """A table in any format that labctl reads, such as text, a spreadsheet, MATLAB or HDF5."""
     columns: str = ""
     """Which column is what, where the file does not say, as in frequency=1:GHz,x=2,y=3."""
     part: Annotated[str | None, Advanced] = None
