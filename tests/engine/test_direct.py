@@ -104,7 +104,9 @@ def test_a_run_keeps_the_temperature_that_was_set_by_hand():
         bench.wait("1 s")
         run = bench.run("identify", vdc=55, seed=1)
     assert run.parameters["temperature"] == pytest.approx(333.15)
-    *_, last = (each for each in run.journal("readings") if "temperature" in each)
+    # An idle reading may come after the heater has gone off, while the file is still open.
+    end = run.read("units")["time"][-1]
+    *_, last = (r for r in run.journal("readings") if "temperature" in r and r["time"] <= end)
     assert last["temperature"] == pytest.approx(333.15, abs=0.2)
     assert run.results["f0"] < 0.98 * F0
     assert labctl.carry(run, "sweep")["temperature"] == run.parameters["temperature"]
