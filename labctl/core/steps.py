@@ -363,6 +363,13 @@ class Together:
 Step = Action | Together
 
 
+def as_action(item: object) -> Action:
+    """Refuse whatever a plan has yielded that is no step."""
+    if not isinstance(item, Action):
+        raise InputError(f"a plan yields steps such as Set and Play(drive), not {item!r:.80}")
+    return item
+
+
 def _number(value: Quantity, unit: str, what: str) -> float:
     if not isinstance(number := in_si(value, unit), Real):
         raise InputError(f"{what} takes a number, not {value!r:.60}")

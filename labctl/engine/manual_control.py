@@ -57,9 +57,8 @@ class ManualControl:
             if self._last_set.done():
                 held = worker.held(name)
                 for key, channel in channels_of(self._file.setups[name]).items():
-                    if key in step.targets and channel.slew and channel.safe is not None:
-                        change = step.targets[key] - held.get(key, channel.safe)
-                        self._ringing.count(abs(change) / channel.slew)
+                    if key in step.targets and channel.is_output:
+                        self._ringing.count(channel.ramp_time(held.get(key), step.targets[key]))
             self._last_set = worker.request(message)
             self._setup, self._realtime = name, realtime
             return self._last_set

@@ -127,6 +127,11 @@ class Channel:
         """Say whether a reading shows an output away from its safe value."""
         return self.safe is not None and not abs(value - self.safe) <= self.tolerance_at(self.safe)
 
+    def ramp_time(self, start: float | None, target: float | None) -> float:
+        """Return the seconds that a ramp takes. None stands for the safe value."""
+        first, last = ((self.safe or 0.0) if each is None else each for each in (start, target))
+        return abs(last - first) / self.slew if self.slew else 0.0
+
     def read(self, instrument: Any) -> float:
         return float(getattr(instrument, self.get)()) * self.gain + 0.0
 

@@ -10,7 +10,7 @@ from labctl.bench.acquirers.acquirer import Need, Routing
 from labctl.bench.channels.channel import Channel, channels_of, units_of
 from labctl.core.errors import InputError, LimitError
 from labctl.core.parameters import Declared
-from labctl.core.steps import FREQUENCY_RANGE, Action, Excitation, Read
+from labctl.core.steps import FREQUENCY_RANGE, Action, Excitation, Read, as_action
 from labctl.core.units import format_quantity
 from labctl.devices.setup import Setup
 
@@ -73,9 +73,7 @@ class StepChecker:
 
     def check(self, action: Action) -> list[Need]:
         """Return what the action needs of the instruments, or raise InputError."""
-        if not isinstance(action, Action):
-            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
-        action.check()
+        as_action(action).check()
         check_limit("drive", action.peak, self._setup)
         for name, value in action.targets.items():
             if not self.channels[name].set:

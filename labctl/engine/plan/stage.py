@@ -10,7 +10,7 @@ import numpy as np
 
 from labctl.bench import Task
 from labctl.core.errors import InputError
-from labctl.core.steps import Action, Ask, Step, Together
+from labctl.core.steps import Action, Ask, Step, Together, as_action
 
 Steps = Callable[[], Iterable[Step]]
 _PLAIN = (str, float, int, np.ndarray, np.floating, np.integer)
@@ -55,13 +55,8 @@ class FixedSteps:
         if isinstance(step, Together):
             if not step.actions or any(isinstance(each, Together) for each in step.actions):
                 raise InputError("a Together needs at least one action, and no other Together")
-            return Together(*map(self._action_in_si, step.actions))
-        return self._action_in_si(step)
-
-    def _action_in_si(self, action: object) -> Action:
-        if not isinstance(action, Action):
-            raise InputError(f"a plan yields steps such as Set and Play(drive), not {action!r:.80}")
-        return action.in_si(self._units)
+            return Together(*(as_action(each).in_si(self._units) for each in step.actions))
+        return as_action(step).in_si(self._units)
 
 
 @dataclass(frozen=True)

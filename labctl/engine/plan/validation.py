@@ -107,14 +107,16 @@ class _Validator:
             self._fingerprint.hexdigest(),
             self._stage.steps.digest,
         )
-        for name in summary.conditions:
-            summary.waiting_time += self._ramp_time(name, self._checker.channels[name].safe or 0.0)
+        for name, value in summary.conditions.items():
+            summary.waiting_time += self._checker.channels[name].ramp_time(value, None)
         return summary
 
     def _add_action(self, action: Action) -> float:
         """Return how many rows it records."""
         summary, checker, targets = self._summary, self._checker, action.targets
-        ramps = [self._ramp_time(name, value) for name, value in targets.items()]
+        ramps = [
+            checker.channels[k].ramp_time(checker.values.get(k), v) for k, v in targets.items()
+        ]
         summary.requirements.add(checker.check(action))
         if action.continues and type(action) is not type(self._previous):
             raise InputError("a step that `continues` must directly follow one of its kind")
@@ -133,8 +135,3 @@ class _Validator:
         summary.requirements.acquirers.add((acquirer := checker.acquirer_for(action)).name)
         summary.demodulators.update(each.name for each in action.demodulators)
         return acquirer.rows(action)
-
-    def _ramp_time(self, name: str, target: float) -> float:
-        channel = self._checker.channels[name]
-        start = self._checker.values.get(name, channel.safe or 0.0)
-        return abs(target - start) / channel.slew if channel.slew else 0.0

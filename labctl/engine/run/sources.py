@@ -177,8 +177,8 @@ class LiveSource(FileSource):
         self._stream.end()
         self._guard.end_stage(is_whole=False)
         for name, value in self._readings_while_driven.items():
-            if (channel := self._channels.get(name)) and channel.slew and channel.safe is not None:
-                self._ringing.count(abs(value - channel.safe) / channel.slew)
+            if (channel := self._channels.get(name)) and channel.is_output:
+                self._ringing.count(channel.ramp_time(value, None))
 
     def _check_travel(self, stage: Stage, summary: PlanSummary) -> str:
         # A channel that drifts is checked again at the value at which it comes to rest.
